@@ -1,5 +1,5 @@
 // Package grid is what the examples share: their command line, a cluster on
-// loopback, and the report of who did the work.
+// loopback, their progress, and the report of who did the work.
 package grid
 
 import (
@@ -11,7 +11,7 @@ import (
 	"os"
 )
 
-// maxNodes bounds --nodes, since all of them share one process.
+// maxNodes bounds --nodes, since all of them share one machine.
 const maxNodes = 64
 
 // A Command is one run of an example. Add the example's own flags, then call Parse.
@@ -22,6 +22,11 @@ type Command struct {
 
 	Nodes  int
 	Device string
+	// KillOne gives each node a process of its own. The example then calls Cluster.Kill.
+	KillOne bool
+
+	// OnProgress lets a test act in mid-run. Cluster.Progress calls it, and waits for it.
+	OnProgress func(c Cluster, done, total int)
 }
 
 // NewCommand declares --nodes and --device. The usage is what follows the flags, such as "[FILE]".
@@ -35,6 +40,11 @@ func NewCommand(name, usage string, stdin io.Reader, stdout, stderr io.Writer) *
 		c.PrintDefaults()
 	}
 	return c
+}
+
+// OfferKillOne declares --kill-one.
+func (c *Command) OfferKillOne() {
+	c.BoolVar(&c.KillOne, "kill-one", false, "run each node as a process, and send SIGKILL to one in mid-run")
 }
 
 // Parse returns the operands. Flags may come before, between or after them, up to a "--".
@@ -57,12 +67,16 @@ func (c *Command) Parse(args []string) (operands []string, err error) {
 	if c.Nodes < 1 || c.Nodes > maxNodes {
 		return nil, fmt.Errorf("--nodes %d is out of range: want 1 to %d", c.Nodes, maxNodes)
 	}
+	if c.KillOne && c.Nodes < 2 {
+		return nil, errors.New("--kill-one would leave no node to finish the work: give --nodes 2 or more")
+	}
 	return operands, nil
 }
 
 // Main runs an example on the process's own arguments and streams, and on an
 // error prints it and exits.
 func Main(name, usage string, run func(ctx context.Context, c *Command, args []string) error) {
+	ServeIfNode()
 	err := run(context.Background(), NewCommand(name, usage, os.Stdin, os.Stdout, os.Stderr), os.Args[1:])
 	if err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"text/tabwriter"
 
-	"github.com/granary/granary"
+	"github.com/granary/granary/cluster"
 	"github.com/granary/granary/grains"
 )
 
@@ -24,15 +24,15 @@ type Work struct {
 	done   map[Place]int
 }
 
-// newWork lists every device, so that one that did nothing is reported too.
-func newWork(nodes []*granary.Node) *Work {
-	w := &Work{done: map[Place]int{}}
-	for _, node := range nodes {
-		for _, device := range node.Devices() {
-			w.Did(Place{node.Name(), device.Info().ID}, 0)
+func newWork() *Work { return &Work{done: map[Place]int{}} }
+
+// list adds every device, so that one that does nothing is reported too.
+func (w *Work) list(members []cluster.Member) {
+	for _, m := range members {
+		for _, device := range m.Devices {
+			w.Did(Place{m.Name, device.ID}, 0)
 		}
 	}
-	return w
 }
 
 // Did adds n things to a place's count.
