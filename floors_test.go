@@ -16,7 +16,7 @@ var floors = [][]string{
 		"internal/lograte", "internal/repeat", "internal/signals"},
 	{"gpu internal/accel internal/cuda internal/workitem internal/testenv", "internal/compiler"},
 	{"memory internal/pool internal/launch", "internal/tuning", "internal/typedjson"},
-	{"kernels internal/compiler/interp internal/program internal/profile internal/selftest internal/kernelfile internal/kernelgen"},
+	{"kernels internal/compiler/interp internal/program internal/script internal/profile internal/selftest internal/kernelfile internal/kernelgen"},
 	{"ringkernel internal/ring", "internal/conformance", "internal/randkernel"},
 	{"actors internal/actor", "cluster internal/cluster"},
 	{"grains internal/grains", "internal/kerneltool"},

@@ -12,6 +12,7 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/launch"
 	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/script"
 	"github.com/granary/granary/internal/tuning"
 	"github.com/granary/granary/kernels"
 )
@@ -25,6 +26,8 @@ type run struct {
 	// movable is set if a failure of the device sends the launch to another.
 	movable bool
 	undo    undo
+	// within is the script that the launch is a step of, or nil.
+	within *sequence
 }
 
 var runs = sync.Pool{New: func() any { return new(run) }}
@@ -64,12 +67,10 @@ func bindRun(m kernels.Message) (*run, error) {
 // end gives the run's storage back, and returns its error as the caller sees it.
 func (r *run) end(err error) error {
 	call := r.message.Call()
-	if err != nil && call.Name != "" && !errors.Is(err, kernels.ErrFault) {
-		err = fmt.Errorf("kernel %s: %w", call.Name, err)
-	}
+	err = script.Named(call, err)
 	r.release()
 	r.undo.forget()
-	r.movable = false
+	r.movable, r.within = false, nil
 	call.Reset()
 	runs.Put(r)
 	return err
@@ -81,10 +82,15 @@ func (r *run) onHost() bool {
 
 func (d *Device) run(ctx context.Context, r *run) (err error) {
 	call, g := r.message.Call(), r.in
-	if g == nil {
+	if r.within != nil {
+		g = r.within.g
+	} else if g == nil {
 		if g, err = d.ready(ctx); err != nil {
 			return err
 		}
+	}
+	if s, several := call.Kernel.(*launch.Script); several {
+		return d.runScript(ctx, g, r, s)
 	}
 	m, err := g.borrow(ctx, moduleKey{call.Kernel, call.Lanes, tuning.Epoch()})
 	if err != nil {
@@ -118,7 +124,7 @@ func (d *Device) run(ctx context.Context, r *run) (err error) {
 		defer func() { *call.Busy = r.launch.Busy }()
 	}
 	if r.movable {
-		r.undo.save(call.Args, m, d.info.Features.Has(gpu.HostMemory))
+		r.undo.save(call.Args, m.program.Access, d.info.Features.Has(gpu.HostMemory))
 	}
 	execute := func() error { return r.execute(ctx, m) }
 	// A GPU needs room for the host slices, which the pool may be holding idle.
@@ -168,10 +174,14 @@ func (r *run) acquire(g *generation) (bad int, err error) {
 		return 0, nil
 	}
 	r.in = g
+	var outer pool.Hold
+	if r.within != nil {
+		outer = r.within.held
+	}
 	for i, region := range r.message.Call().Args {
 		arg := gpu.Arg{Host: region.Host, Offset: region.Offset, Len: region.Len}
 		if region.Block != nil {
-			if arg.Memory, err = region.Block.Acquire(g.pool); err != nil {
+			if arg.Memory, err = outer.Acquire(region.Block, g.pool); err != nil {
 				return i, err
 			}
 			r.held = append(r.held, region.Block)

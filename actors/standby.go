@@ -68,7 +68,7 @@ func (s *standby) close(reason error) error {
 // language stays where it was sent: it may be what broke that device.
 func (s *standby) takes(kernel any) bool {
 	switch kernel.(type) {
-	case *launch.Instance:
+	case *launch.Instance, *launch.Script:
 		return true
 	case *compiler.Kernel:
 		return s.info.Features.Has(gpu.Compiles)
@@ -133,9 +133,9 @@ var undoBuffers = sync.Pool{New: func() any { return new([]byte) }}
 // spoil any of them. On a device that works in place a copy would cost more than
 // most kernels do, so none is made: a slice that the kernel never reads needs
 // none, since the second run writes the same elements, and any other is final.
-func (u *undo) save(args []pool.Region, m *module, inPlace bool) {
+func (u *undo) save(args []pool.Region, access func(arg int) (read, written bool), inPlace bool) {
 	for i := range args {
-		switch read, written := m.program.Access(i); {
+		switch read, written := access(i); {
 		case !written || args[i].Len == 0:
 		case inPlace:
 			u.final = u.final || read || shared(args, i)

@@ -10,8 +10,8 @@ import (
 	"github.com/granary/granary/internal/workitem"
 )
 
-// A Message asks for one launch of a kernel. kernelgen writes a message type
-// for each kernel.
+// A Message asks for one launch of a kernel, or for several that belong together.
+// kernelgen writes a message type for each kernel.
 type Message interface {
 	// BindLaunch describes the launch. Only a Runner calls it.
 	BindLaunch(*Launch)

@@ -12,7 +12,7 @@ import (
 
 // A Call is one launch, as a message describes it.
 type Call struct {
-	// Kernel is an *Instance, a *Source, or a *compiler.Kernel that has no linked function.
+	// Kernel is an *Instance, a *Source, a *Script, or a *compiler.Kernel that has no linked function.
 	// Devices keep their modules under it.
 	Kernel any
 	Name   string

@@ -36,12 +36,14 @@ func (b *Block) Kind() gpu.Kind { return b.request.Kind }
 
 // Acquire keeps the block's memory from being freed until Release. Unless p is
 // nil, the block must be of that pool.
-func (b *Block) Acquire(p *Pool) (gpu.Memory, error) {
+func (b *Block) Acquire(p *Pool) (gpu.Memory, error) { return b.acquire(p, false) }
+
+func (b *Block) acquire(p *Pool, held bool) (gpu.Memory, error) {
 	own := b.pool
 	own.mu.Lock()
 	defer own.mu.Unlock()
 	switch {
-	case b.freed:
+	case b.freed && !held:
 		return nil, ErrFreed
 	case own.closed != nil:
 		return nil, own.closed
@@ -108,11 +110,4 @@ func (b *Block) settle() {
 }
 
 // Copy runs a transfer on the block's memory.
-func (b *Block) Copy(transfer func(gpu.Memory) error) error {
-	memory, err := b.Acquire(nil)
-	if err != nil {
-		return err
-	}
-	defer b.Release()
-	return b.pool.call(b.pool.hooks.Transfer, func() error { return transfer(memory) })
-}
+func (b *Block) Copy(transfer func(gpu.Memory) error) error { return Hold(nil).transfer(b, transfer) }

@@ -13,13 +13,15 @@ const stageBytes = 4 << 20
 
 // Copy copies between regions of the same size, in blocks of any devices. They
 // may overlap.
-func Copy(ctx context.Context, dst, src Region) error {
-	from, err := src.Block.Acquire(nil)
+func Copy(ctx context.Context, dst, src Region) error { return Hold(nil).between(ctx, dst, src) }
+
+func (h Hold) between(ctx context.Context, dst, src Region) error {
+	from, err := h.Acquire(src.Block, nil)
 	if err != nil {
 		return fmt.Errorf("source: %w", err)
 	}
 	defer src.Block.Release()
-	to, err := dst.Block.Acquire(nil)
+	to, err := h.Acquire(dst.Block, nil)
 	if err != nil {
 		return fmt.Errorf("destination: %w", err)
 	}

@@ -26,6 +26,16 @@ func Bytes[T any](s []T) []byte {
 // SizeOf returns the size of T in bytes.
 func SizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
 
+// Part returns n elements of that size, from a byte offset on.
+func (r Region) Part(offset, n, size int) Region {
+	if r.Bytes, r.Len = n*size, n; r.Block != nil {
+		r.Offset += offset
+	} else if r.Host != nil {
+		r.Host = r.Host[offset:][:r.Bytes]
+	}
+	return r
+}
+
 // Overlaps reports whether two regions share a byte.
 func (r *Region) Overlaps(other *Region) bool {
 	if r.Block != other.Block || r.Bytes == 0 || other.Bytes == 0 {
@@ -37,6 +47,10 @@ func (r *Region) Overlaps(other *Region) bool {
 
 // Is reports whether two regions that overlap are the same.
 func (r *Region) Is(other *Region) bool { return r.start() == other.start() && r.Bytes == other.Bytes }
+
+// Misalignment returns how far a region that is not empty starts past a multiple
+// of align, which is at most 64.
+func (r *Region) Misalignment(align int) int { return int(r.start() % uintptr(align)) }
 
 func (r *Region) start() uintptr {
 	if r.Block != nil {

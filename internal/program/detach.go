@@ -52,6 +52,8 @@ func detach(call *launch.Call) (raw Raw, err error) {
 		raw.Kernel = k
 	case *launch.Instance:
 		raw.Kernel, err = stagesOf(k).compiled()
+	case *launch.Script:
+		err = fmt.Errorf("%w: it stands for several launches; give the message of one kernel", kernels.ErrMessage)
 	default:
 		err = fmt.Errorf("%w: it names no kernel; use a message that kernelgen wrote", kernels.ErrMessage)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/granary/granary/internal/compiler/interp"
 	"github.com/granary/granary/internal/program"
+	"github.com/granary/granary/internal/script"
 	"github.com/granary/granary/kernels"
 	_ "github.com/granary/granary/kernels/kmath" // compiled kernels call it in place of package math
 )
@@ -53,7 +54,13 @@ func (r *Race) Is(target error) bool { return target == ErrRace }
 // If it returns nil, the message's slices and buffers hold the kernel's results,
 // with the bits that a compiled device gives. After a race or a fault they are
 // as they were.
+//
+// Of a message that stands for several launches it checks each in turn, so that
+// those before a race or a fault have had their effect.
 func Check(ctx context.Context, m kernels.Message) error {
+	if several, err := script.Interpret(ctx, m, Check); several {
+		return err
+	}
 	raw, commit, err := program.Detach(m)
 	if err != nil {
 		return err

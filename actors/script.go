@@ -1,0 +1,87 @@
+package actors
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/launch"
+	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/kernels"
+)
+
+// A sequence takes the steps of a message that stands for several launches, and
+// of those nested in it. All of them run in one generation.
+type sequence struct {
+	ctx    context.Context
+	device *Device
+	g      *generation
+	held   pool.Hold
+	// elapsed and busy, unless nil, take the sums over the launches.
+	elapsed, busy *time.Duration
+}
+
+func (d *Device) runScript(ctx context.Context, g *generation, r *run, s *launch.Script) error {
+	call := r.message.Call()
+	defer r.release()
+	if i, err := r.acquire(g); err != nil {
+		return fmt.Errorf("argument %s: %w", s.Params[i].Name, err)
+	}
+	if r.within != nil {
+		return script.Execute(ctx, r.within, s, call.Args)
+	}
+	if r.movable {
+		access := func(i int) (read, written bool) { return s.Params[i].Read, s.Params[i].Written }
+		r.undo.save(call.Args, access, d.info.Features.Has(gpu.HostMemory))
+	}
+	q := &sequence{ctx: ctx, device: d, g: g, held: r.held, elapsed: call.Elapsed, busy: call.Busy}
+	for _, sum := range []*time.Duration{q.elapsed, q.busy} {
+		if sum != nil {
+			*sum = 0
+		}
+	}
+	if err := script.Execute(ctx, q, s, call.Args); err != nil {
+		return err
+	}
+	return q.Wait()
+}
+
+func (q *sequence) Info() gpu.Info { return q.device.info }
+
+func (q *sequence) Alloc(bytes int) (pool.Region, error) {
+	b, err := q.g.pool.For(nil).Alloc(pool.Request{Size: bytes, Dirty: true})
+	if err != nil {
+		return pool.Region{}, err
+	}
+	return pool.Region{Block: b, Offset: b.Start(), Bytes: bytes, Len: bytes}, nil
+}
+
+func (q *sequence) Free(r pool.Region) {
+	_ = r.Block.Free() // nobody else has it, so this is the first time
+}
+
+func (q *sequence) Launch(m kernels.Message) error {
+	r, err := bindRun(m)
+	if err != nil {
+		return r.end(err)
+	}
+	r.within = q
+	call := r.message.Call()
+	if q.elapsed != nil {
+		call.Elapsed = new(time.Duration)
+		defer func(own *time.Duration) { *q.elapsed += *own }(call.Elapsed)
+	}
+	if q.busy != nil {
+		call.Busy = new(time.Duration)
+		defer func(own *time.Duration) { *q.busy += *own }(call.Busy)
+	}
+	return r.end(q.device.run(q.ctx, r))
+}
+
+func (q *sequence) Copy(dst, src pool.Region) error { return q.held.Copy(q.ctx, dst, src) }
+
+func (q *sequence) Fill(dst pool.Region, pattern []byte) error { return q.held.Fill(dst, pattern) }
+
+func (q *sequence) Wait() error { return nil }

@@ -1,0 +1,56 @@
+package pool
+
+import (
+	"context"
+	"slices"
+
+	"github.com/granary/granary/gpu"
+)
+
+// A Hold is the blocks that one piece of work has acquired. The steps of that
+// work may use them even if they have been freed since.
+type Hold []*Block
+
+// Acquire is Block.Acquire for one such step.
+func (h Hold) Acquire(b *Block, p *Pool) (gpu.Memory, error) {
+	return b.acquire(p, slices.Contains(h, b))
+}
+
+// Copy copies between regions of the same size, in blocks or on the host.
+func (h Hold) Copy(ctx context.Context, dst, src Region) error {
+	switch {
+	case dst.Block == nil && src.Block == nil:
+		copy(dst.Host, src.Host)
+		return nil
+	case dst.Block == nil:
+		return h.transfer(src.Block, func(m gpu.Memory) error { return m.Read(src.Offset, dst.Host) })
+	case src.Block == nil:
+		return h.transfer(dst.Block, func(m gpu.Memory) error { return m.Write(dst.Offset, src.Host) })
+	}
+	return h.between(ctx, dst, src)
+}
+
+// Fill repeats a pattern, whose length divides the region's size. An empty one
+// means zeros.
+func (h Hold) Fill(dst Region, pattern []byte) error {
+	switch {
+	case dst.Block != nil:
+		return h.transfer(dst.Block, func(m gpu.Memory) error { return m.Fill(dst.Offset, dst.Bytes, pattern) })
+	case len(pattern) == 0:
+		clear(dst.Host)
+	default:
+		for done := copy(dst.Host, pattern); done < len(dst.Host); {
+			done += copy(dst.Host[done:], dst.Host[:done])
+		}
+	}
+	return nil
+}
+
+func (h Hold) transfer(b *Block, transfer func(gpu.Memory) error) error {
+	memory, err := h.Acquire(b, nil)
+	if err != nil {
+		return err
+	}
+	defer b.Release()
+	return b.pool.call(b.pool.hooks.Transfer, func() error { return transfer(memory) })
+}
