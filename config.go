@@ -70,6 +70,10 @@ type Config struct {
 	// which senders wait. The default is 1 GiB, the least 1 MiB.
 	QueueLimit int64
 
+	// AllowRaw lets callers on the network run CUDA C, PTX and OpenCL C. Nothing
+	// checks such code, so whoever can reach the node can then read and damage its memory.
+	AllowRaw bool
+
 	// Logger takes the node's log. The default is slog.Default.
 	Logger *slog.Logger
 }

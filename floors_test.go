@@ -19,7 +19,7 @@ var floors = [][]string{
 	{"kernels internal/compiler/interp internal/program internal/script internal/profile internal/selftest internal/kernelfile internal/kernelgen"},
 	{"ringkernel internal/ring", "internal/conformance", "internal/randkernel"},
 	{"actors internal/actor", "cluster internal/cluster"},
-	{"grains internal/grains", "internal/kerneltool"},
+	{"grains internal/grid internal/grains", "internal/kerneltool"},
 	{"."},
 	{"cli", "granarytest", "devicetest"},
 	{"cmd", "examples bench", "internal/gpucheck", "internal/chaos"},

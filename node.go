@@ -20,6 +20,7 @@ import (
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/grains"
 	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/grains/host"
 )
 
@@ -75,6 +76,7 @@ func (n *Node) start(ctx context.Context, config Config, implementations []grain
 	n.host.LimitQueues(cmp.Or(config.QueueLimit, host.DefaultQueueLimit))
 	n.undo = append(n.undo, n.host.Close)
 	c.Host, c.Kinds, c.DevicesOut = n.host, kinds.Describe(), n.devicesOut
+	c.Offers = func(m *mesh.Node) []transport.Offer { return n.offers(m, config, c.Logger) }
 	if n.mesh, err = mesh.Start(ctx, c); err != nil {
 		return err
 	}

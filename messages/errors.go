@@ -51,6 +51,9 @@ var (
 	ErrBadState = errors.New("bad saved state")
 	// ErrMissed means that a subscription may have missed messages of its topic.
 	ErrMissed = errors.New("missed messages")
+	// ErrNodeLost means that the one node that could answer has died, closed or
+	// gone out of reach. The error also matches gpu.ErrDeviceLost.
+	ErrNodeLost = errors.New("node lost")
 	// ErrClosed means that the node or client is closing or closed.
 	ErrClosed = errors.New("closed")
 )

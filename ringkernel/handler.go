@@ -30,6 +30,7 @@ type Definition[S, M, R any] struct{ *definition }
 
 type definition struct {
 	name, path string
+	source     *launch.Instance
 	compile    func() (*compiler.Ring, error)
 	handler    linked.Handler
 }
@@ -37,7 +38,7 @@ type definition struct {
 // Define is called by the code that kernelgen writes.
 func Define[S, M, R any](source *launch.Instance) Definition[S, M, R] {
 	return Definition[S, M, R]{&definition{
-		name: source.Name, path: source.Package.Path + "." + source.Name,
+		source: source, name: source.Name, path: source.Package.Path + "." + source.Name,
 		compile: sync.OnceValues(func() (*compiler.Ring, error) { return program.Ring(source) }),
 	}}
 }
@@ -48,6 +49,8 @@ func (d Definition[S, M, R]) Link(handler func(Context, *S, M) R) {
 	d.handler = func(c *linked.Call, state, message, reply unsafe.Pointer) {
 		*(*R)(reply) = handler(Context{c}, (*S)(state), *(*M)(message))
 	}
+	d.source.Handler = d.handler
+	d.source.Announce()
 }
 
 // Send has a handler send a message to an actor of this ring. That is the

@@ -41,7 +41,7 @@ func Compile(b *source.Bundle) (*Kernel, error) {
 	k := &Kernel{
 		Directive: entry.Directive, Name: entry.Name, ArgBytes: int(lowered.ArgBytes),
 		UsesGroups: usesGroups(p), Instructions: ir.Count(p.Body), Loops: has(p, ir.Loop),
-		program: p, pos: entry.Pos,
+		Bundle: b, program: p, pos: entry.Pos,
 	}
 	k.Float64, k.Atomics64 = needs(p)
 	for _, param := range lowered.Params {
@@ -109,6 +109,9 @@ func touches(p *ir.Program, r *ir.Region, op ir.Op) bool {
 
 // Program returns the kernel's IR, with all its checks. It must not be changed.
 func (k *Kernel) Program() *ir.Program { return k.program }
+
+// unrolled returns the program with its small local arrays in variables.
+func (k *Kernel) unrolled() *ir.Program { return opt.Unwatched(opt.Unroll(k.program)) }
 
 // Explain returns the place and kind of a fault that the kernel reported.
 // Site.Describe(f.A, f.B) words it.

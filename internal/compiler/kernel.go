@@ -31,6 +31,8 @@ type Kernel struct {
 	Float64, Atomics64 bool
 	// Instructions counts the IR: without Loops, a measure of an item's work.
 	Instructions int
+	// Bundle is the source, for sending to another node.
+	Bundle *source.Bundle
 
 	program *ir.Program
 	inPlace [][2]int

@@ -19,6 +19,8 @@ type Ring struct {
 	// another ring names it by Path.
 	Name, Path string
 	Pos        token.Position
+	// Bundle is the source, for sending to another node.
+	Bundle *source.Bundle
 }
 
 // CompileRing checks a ring's handler and translates it. Its errors are as those
@@ -35,7 +37,7 @@ func CompileRing(b *source.Bundle) (*Ring, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Ring{Directive: entry.Directive, Ring: *lowered, Name: entry.Name, Path: entry.Func.Pkg().Path() + "." + entry.Name, Pos: entry.Pos}
+	r := &Ring{Directive: entry.Directive, Ring: *lowered, Name: entry.Name, Path: entry.Func.Pkg().Path() + "." + entry.Name, Pos: entry.Pos, Bundle: b}
 	if r.Program, err = optimise(r.Program, entry); err != nil {
 		return nil, err
 	}

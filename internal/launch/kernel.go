@@ -60,6 +60,8 @@ type Instance struct {
 	*Kernel
 	TypeArgs TypeArgs
 	Linked   workitem.Binder
+	// Handler is a ring's linked.Handler, in place of Linked.
+	Handler any
 }
 
 // Instance returns the one instance for those type arguments, calling link if
@@ -78,6 +80,7 @@ func (k *Kernel) Instance(args TypeArgs, link func() workitem.Binder) *Instance 
 	}
 	if k.instances[args] == nil {
 		k.instances[args] = &Instance{Kernel: k, TypeArgs: args, Linked: link()}
+		k.instances[args].Announce()
 	}
 	return k.instances[args]
 }

@@ -98,6 +98,8 @@ type Config struct {
 	Host           Host
 	Logger         *slog.Logger
 	Identity       *trust.Identity // nil means no TLS and no gossip key
+	// Offers, unless nil, returns the services of a node that is about to serve.
+	Offers func(*Node) []transport.Offer
 }
 
 // A Node is a member of a cluster.
@@ -139,7 +141,11 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 	n.trouble.Store(new(error))
 	n.life, n.stop = context.WithCancel(context.Background())
 	n.Router = newRouter(c.Store.ID(), n, c.Patience, c.Identity)
-	n.server = transport.Serve(listener, c.Store.ID(), service{n}, n.log, c.Identity)
+	var offers []transport.Offer
+	if c.Offers != nil {
+		offers = c.Offers(n)
+	}
+	n.server = transport.Serve(listener, c.Store.ID(), service{n}, n.log, c.Identity, offers...)
 	n.Report() // of its free memory
 	n.every(n.term/placement.RenewalsPerTerm, n.Report)
 	n.every(refreshEvery, c.Identity.Refresh)

@@ -16,8 +16,9 @@ import (
 	"github.com/granary/granary/internal/cluster/trust"
 )
 
-// This file is all that a client's certificate allows. An operation that is added
-// to the service or to a batch is for nodes only, until it is named here.
+// This file and each Offer's Access are all that a client's certificate allows. An
+// operation that is added to the service or to a batch is for nodes only, until it
+// is named here.
 
 var forClients = map[string]bool{
 	rpc.Grid_Exchange_FullMethodName: true,
@@ -54,6 +55,13 @@ func (s *Server) authorize(ctx context.Context, method string) error {
 }
 
 func (s *Server) guardUnary(ctx context.Context, request any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+	if access, ok := s.offered(info.FullMethod); ok {
+		if err := s.admit(ctx, info.FullMethod, access); err != nil {
+			return nil, err
+		}
+		response, err := next(ctx, request)
+		return response, answer(err)
+	}
 	if err := s.authorize(ctx, info.FullMethod); err != nil {
 		return nil, err
 	}
@@ -61,6 +69,12 @@ func (s *Server) guardUnary(ctx context.Context, request any, info *grpc.UnarySe
 }
 
 func (s *Server) guardStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+	if access, ok := s.offered(info.FullMethod); ok {
+		if err := s.admit(stream.Context(), info.FullMethod, access); err != nil {
+			return err
+		}
+		return answer(next(service, stream))
+	}
 	if err := s.authorize(stream.Context(), info.FullMethod); err != nil {
 		return err
 	}

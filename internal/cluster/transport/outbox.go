@@ -146,7 +146,7 @@ func (o *outbox) write(send func(any) error) error {
 // A frame is an encoded messages.Batch.
 type frame struct{ bytes []byte }
 
-// codec passes frames through, and leaves other messages to protobuf.
+// codec passes frames and Bulk messages through, and leaves other messages to protobuf.
 type codec struct{ encoding.CodecV2 }
 
 func newCodec() codec { return codec{encoding.GetCodecV2(proto.Name)} }
@@ -156,6 +156,9 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 		// gRPC reads the bytes after SendMsg has returned.
 		return mem.BufferSlice{mem.SliceBuffer(Keep(nil, f.bytes))}, nil
 	}
+	if b, ok := v.(Bulk); ok {
+		return b.MarshalBulk(), nil
+	}
 	return c.CodecV2.Marshal(v)
 }
 
@@ -164,6 +167,9 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 		f.bytes = slices.Grow(Reuse(f.bytes), data.Len())[:data.Len()]
 		data.CopyTo(f.bytes)
 		return nil
+	}
+	if b, ok := v.(Bulk); ok {
+		return b.UnmarshalBulk(data)
 	}
 	return c.CodecV2.Unmarshal(data, v)
 }

@@ -27,6 +27,7 @@ type Peer struct {
 	grid             rpc.GridClient
 	hangUp           context.CancelCauseFunc
 	done             chan struct{}
+	line             Line
 
 	outbox  // its lock guards the rest too
 	lastID  uint64
@@ -42,21 +43,20 @@ type pending struct {
 // empty cluster accepts any. With an identity, the node must show a node's
 // certificate; with nil, the two speak in the clear.
 func Dial(ctx context.Context, address, cluster string, id *trust.Identity) (*Peer, error) {
-	conn, err := grpc.NewClient("passthrough:///"+address,
-		grpc.WithTransportCredentials(dialling(id)), grpc.WithAuthority(trust.NodeName), grpc.WithNoProxy(),
-		grpc.WithDisableRetry(), // a call runs at most once
-		grpc.WithStaticStreamWindowSize(flowWindow), grpc.WithStaticConnWindowSize(2*flowWindow),
-		grpc.WithReadBufferSize(socketBuffer), grpc.WithWriteBufferSize(socketBuffer),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter, Timeout: pingWait}),
-		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(newCodec()), grpc.MaxCallRecvMsgSize(maxBatch)))
+	conn, err := connection(address, id)
 	if err != nil {
 		return nil, fmt.Errorf("node %s: %w", address, err)
+	}
+	aside, err := connection(address, id)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("node %s: %w", address, err), conn.Close())
 	}
 	life, hangUp := context.WithCancelCause(context.Background())
 	p := &Peer{
 		address: address, cluster: cluster, conn: conn, grid: rpc.NewGridClient(conn),
 		hangUp: hangUp, done: make(chan struct{}), outbox: newOutbox(), pending: make(map[uint64]pending),
 	}
+	p.line = Line{peer: p, conn: aside, life: life}
 	unwatch := context.AfterFunc(ctx, func() { hangUp(ctx.Err()) })
 	stream, err := p.open(life)
 	if !unwatch() {
@@ -64,10 +64,21 @@ func Dial(ctx context.Context, address, cluster string, id *trust.Identity) (*Pe
 	}
 	if err != nil {
 		hangUp(err)
-		return nil, errors.Join(p.explain(err), conn.Close())
+		return nil, errors.Join(p.explain(err), conn.Close(), aside.Close())
 	}
 	go p.run(life, stream)
 	return p, nil
+}
+
+// connection dials nothing until it is used.
+func connection(address string, id *trust.Identity) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///"+address,
+		grpc.WithTransportCredentials(dialling(id)), grpc.WithAuthority(trust.NodeName), grpc.WithNoProxy(),
+		grpc.WithDisableRetry(), // a call runs at most once
+		grpc.WithStaticStreamWindowSize(flowWindow), grpc.WithStaticConnWindowSize(2*flowWindow),
+		grpc.WithReadBufferSize(socketBuffer), grpc.WithWriteBufferSize(socketBuffer),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter, Timeout: pingWait}),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(newCodec()), grpc.MaxCallRecvMsgSize(maxBatch)))
 }
 
 // open waits for the node's header, so that a call is never sent, and so never
@@ -194,6 +205,7 @@ func (p *Peer) run(life context.Context, stream grpc.ClientStream) {
 	p.mu.Unlock()
 	p.hangUp(err)
 	_ = p.conn.Close() // it fails only if already closed
+	_ = p.line.conn.Close()
 	writer.Wait()
 	close(p.done)
 }

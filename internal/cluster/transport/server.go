@@ -50,6 +50,7 @@ type Service interface {
 type Server struct {
 	grpc    *grpc.Server
 	service Service
+	offers  map[string]Access // by the name of the service
 	cluster string
 	log     *slog.Logger
 	leaving chan struct{}
@@ -67,11 +68,11 @@ type limits struct {
 
 // Serve takes over a listener and returns at once. With an identity it speaks
 // mutual TLS; with nil it speaks in the clear and takes everybody for a node.
-func Serve(listener net.Listener, cluster string, service Service, log *slog.Logger, id *trust.Identity) *Server {
-	return limits{maxStall, maxSpill, maxSessions}.serve(listener, cluster, service, log, id)
+func Serve(listener net.Listener, cluster string, service Service, log *slog.Logger, id *trust.Identity, offers ...Offer) *Server {
+	return limits{maxStall, maxSpill, maxSessions}.serve(listener, cluster, service, log, id, offers...)
 }
 
-func (l limits) serve(listener net.Listener, cluster string, service Service, log *slog.Logger, id *trust.Identity) *Server {
+func (l limits) serve(listener net.Listener, cluster string, service Service, log *slog.Logger, id *trust.Identity, offers ...Offer) *Server {
 	s := &Server{service: service, cluster: cluster, log: lograte.Limit(log), leaving: make(chan struct{}), limits: l}
 	s.spill.Store(l.spill)
 	s.grpc = grpc.NewServer(
@@ -83,6 +84,11 @@ func (l limits) serve(listener net.Listener, cluster string, service Service, lo
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter / 2}),
 		grpc.ConnectionTimeout(handshakeWait), grpc.WaitForHandlers(true))
 	rpc.RegisterGridServer(s.grpc, grid{Server: s})
+	s.offers = make(map[string]Access)
+	for _, o := range offers {
+		s.offers[o.Service.ServiceName] = o.Access
+		s.grpc.RegisterService(o.Service, o.Server)
+	}
 	s.running.Go(func() {
 		if err := s.grpc.Serve(listener); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
 			log.Error("the node has stopped taking connections", "error", err)

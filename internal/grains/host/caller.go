@@ -2,7 +2,6 @@ package host
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -46,7 +45,7 @@ func Send(ctx context.Context, from Caller, shards uint32, s *transport.Slot) *f
 	}
 	switch {
 	case o.router == nil:
-		return fault.Refused(errors.New("there is no caller: pass a node, a client or a handler's context"))
+		return fault.Refused(errNoCaller)
 	case len(s.Key) > transport.MaxKey:
 		return fault.Refused(fmt.Errorf("%w: the key has %d bytes and the limit is %d", messages.ErrTooLarge, len(s.Key), transport.MaxKey))
 	}

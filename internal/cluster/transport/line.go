@@ -1,0 +1,100 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/granary/granary/messages"
+)
+
+// A Line reaches the Offers of one run of one node, and is what generated stubs
+// take. Nothing on it is ever sent twice.
+//
+// It is a second connection beside its Peer's, so that neither bulk data nor many
+// long calls hold up grains and pings. It ends with the Peer. At most 256 calls
+// and streams are open on it at once, and more wait.
+//
+// An error is the context's, or the handler's as Status describes, or matches
+// messages.ErrNodeLost; a stream ends in io.EOF as usual.
+type Line struct {
+	peer *Peer
+	conn *grpc.ClientConn
+	life context.Context
+	open atomic.Int64 // calls and streams, during which the node is watched for silence
+}
+
+// Line returns the way to the node's Offers.
+func (p *Peer) Line() *Line { return &p.line }
+
+// Address returns the node's address.
+func (l *Line) Address() string { return l.peer.address }
+
+// Context ends when the node is lost: at once if its connection breaks or it
+// closes, and if it falls silent under a call or stream, when the cluster gives it up.
+func (l *Line) Context() context.Context { return l.life }
+
+// Err returns nil, or why the node is lost.
+func (l *Line) Err() error {
+	if cause := context.Cause(l.life); cause != nil {
+		return Lost(cause)
+	}
+	return nil
+}
+
+// Invoke implements grpc.ClientConnInterface.
+func (l *Line) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
+	l.open.Add(1)
+	defer l.open.Add(-1)
+	return l.explain(ctx, l.conn.Invoke(l.peer.introduce(ctx), method, request, response, options...))
+}
+
+// NewStream implements grpc.ClientConnInterface.
+func (l *Line) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	l.open.Add(1)
+	s, err := l.conn.NewStream(l.peer.introduce(ctx), desc, method, options...)
+	if err != nil {
+		l.open.Add(-1)
+		return nil, l.explain(ctx, err)
+	}
+	context.AfterFunc(s.Context(), func() { l.open.Add(-1) })
+	return &lineStream{s, func(err error) error { return l.explain(ctx, err) }}, nil
+}
+
+type lineStream struct {
+	grpc.ClientStream
+	explain func(error) error
+}
+
+func (s *lineStream) SendMsg(m any) error { return s.explain(s.ClientStream.SendMsg(m)) }
+func (s *lineStream) RecvMsg(m any) error { return s.explain(s.ClientStream.RecvMsg(m)) }
+
+func (l *Line) explain(ctx context.Context, err error) error {
+	if err == nil || errors.Is(err, io.EOF) {
+		return err
+	}
+	s := status.Convert(err)
+	if err := expiry(ctx, s.Code()); err != nil {
+		return err
+	}
+	answer := rebuild(s)
+	switch code := s.Code(); {
+	case answer != nil:
+		return answer
+	case l.Err() != nil:
+		return l.Err()
+	case code == codes.Unavailable || code == codes.Canceled || code == codes.FailedPrecondition:
+		return Lost(l.peer.explain(err))
+	case code == codes.ResourceExhausted:
+		return fmt.Errorf("%w: %w", messages.ErrTooLarge, l.peer.explain(err))
+	case code == codes.Unimplemented:
+		return fmt.Errorf("%w: %w", errors.ErrUnsupported, l.peer.explain(err))
+	}
+	return l.peer.explain(err)
+}

@@ -1,0 +1,151 @@
+package code
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/compiler"
+	"github.com/granary/granary/internal/compiler/source"
+	"github.com/granary/granary/internal/launch"
+	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/program"
+	"github.com/granary/granary/internal/ring/linked"
+	"github.com/granary/granary/kernels"
+	"github.com/granary/granary/messages"
+)
+
+// An Entry is a kernel or a ring that a node has checked. It never changes, and
+// stays usable after its catalogue has dropped it.
+type Entry struct {
+	Name string
+	Hash Hash
+	// Source is what Add takes to make the entry again, on this node or another.
+	Source []byte
+	// Params are a kernel's parameters after the Thread.
+	Params []gpu.Param
+	// Kernel or Ring is set, unless the code is raw.
+	Kernel *compiler.Kernel
+	Ring   *compiler.Ring
+
+	raw    *launch.Source
+	linked *launch.Instance // the same source in this program, or nil
+}
+
+// linkedAs returns this program's own copy of a bundle, or nil.
+func linkedAs(b *source.Bundle) *launch.Instance {
+	if len(b.Packages) == 0 {
+		return nil
+	}
+	in := launch.Linked(b.Packages[0].Path, b.Entry, b.TypeArgs)
+	if in == nil {
+		return nil
+	}
+	if own, err := program.BundleOf(in); err != nil || own.Hash() != b.Hash() {
+		return nil
+	}
+	return in
+}
+
+// compile fills in Kernel or Ring.
+func (e *Entry) compile(b *source.Bundle) error {
+	var err error
+	switch {
+	case e.linked != nil && e.linked.Handler == nil:
+		e.Kernel, err = program.KernelOf(e.linked)
+	case isRing(b):
+		e.Ring, err = compiler.CompileRing(b)
+	default:
+		e.Kernel, err = compiler.Compile(b)
+	}
+	if err != nil {
+		if !errors.Is(err, kernels.ErrRefused) {
+			err = fmt.Errorf("%w:\n%w", kernels.ErrRefused, err)
+		}
+		return err
+	}
+	if e.Kernel != nil {
+		for _, p := range e.Kernel.Params {
+			e.Params = append(e.Params, gpu.Param{Offset: p.Offset, Slice: p.Slice, Size: p.Size, Read: p.Read, Written: p.Written})
+		}
+	}
+	return nil
+}
+
+func isRing(b *source.Bundle) bool {
+	_, entry, _ := b.Open() // compiling it reports the error
+	return entry.Kind == source.Ring
+}
+
+// RunsOn returns nil if a device can run the code. Otherwise the error matches
+// messages.ErrUnmetNeed and errors.ErrUnsupported, and another device may do.
+func (e *Entry) RunsOn(device gpu.Info) (err error) {
+	switch {
+	case e.raw != nil:
+		_, _, err = program.Prepare(e.raw, device, 0)
+	case !device.Features.Has(gpu.Compiles) && e.linked == nil:
+		err = fmt.Errorf("%w: device %s cannot compile %s, and the node's program does not have that version of it linked in; give the node a C compiler or a GPU", errors.ErrUnsupported, device.ID, e.Name)
+	case e.Kernel != nil:
+		_, err = program.DialectFor(device, e.Kernel.Float64, e.Kernel.Atomics64)
+	default:
+		_, err = program.DialectFor(device, e.Ring.Float64(), false)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", messages.ErrUnmetNeed, err)
+	}
+	return nil
+}
+
+// Handler returns a ring's Go function, for ring.Spec, or nil if this program lacks it.
+func (e *Entry) Handler() linked.Handler {
+	if e.linked == nil {
+		return nil
+	}
+	handler, _ := e.linked.Handler.(linked.Handler)
+	return handler
+}
+
+// A Launch is a message for a kernel in a catalogue. Its arguments came from
+// outside, so binding it checks them against the kernel, also for device go.
+type Launch struct {
+	Entry *Entry
+	Over  kernels.Extent
+	// Args has one region for each of Entry.Params. A value is copied from Host. A
+	// host slice must be aligned to 8 bytes, as Aligned makes it.
+	Args []pool.Region
+	// Group and SharedBytes are for raw code alone.
+	Group       [3]int
+	SharedBytes int
+}
+
+// BindLaunch makes Launch a kernels.Message.
+func (m Launch) BindLaunch(l *kernels.Launch) {
+	c, e := (*launch.Sealed)(l).Call(), m.Entry
+	c.Name, c.Size, c.Err = e.Name, m.Over.Size(), m.Over.Err()
+	switch {
+	case e.Ring != nil:
+		c.Fail(fmt.Errorf("%w: it is a ring, not a kernel", kernels.ErrMessage))
+		return
+	case len(m.Args) != len(e.Params):
+		c.Fail(fmt.Errorf("%w: %d arguments for %d parameters", kernels.ErrMessage, len(m.Args), len(e.Params)))
+		return
+	case e.raw != nil:
+		c.Kernel, c.Group, c.SharedBytes = e.raw, m.Group, m.SharedBytes
+	case e.linked != nil:
+		c.Kernel = e.linked
+	default:
+		c.Kernel = e.Kernel
+	}
+	for i, p := range e.Params {
+		arg := m.Args[i]
+		if err := e.checkArg(i, arg); err != nil {
+			c.Fail(fmt.Errorf("%w: argument %d: %w", kernels.ErrMessage, i+1, err))
+			return
+		}
+		if p.Slice {
+			c.Args = append(c.Args, arg)
+		} else {
+			c.AddValue(arg.Host)
+		}
+	}
+}

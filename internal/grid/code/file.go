@@ -1,0 +1,75 @@
+package code
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/granary/granary/internal/compiler/source"
+	"github.com/granary/granary/kernels"
+	_ "github.com/granary/granary/kernels/kmath" // registers its source
+)
+
+const (
+	trialOfFile = "file"
+	// A trial of a file answers with one of these bytes, and then a Source or a refusal.
+	cutDone, cutRefused = 'S', 'R'
+)
+
+// AddFile is Add for an entry in one whole Go file, which may import kmath.
+func (c *Catalogue) AddFile(ctx context.Context, text, name string, typeArgs []string) (*Entry, error) {
+	whole, err := OfBundle(&source.Bundle{
+		Entry: name, TypeArgs: typeArgs,
+		Packages: []source.Package{{Path: "command-line-arguments", Files: []source.File{{Name: "kernel.go", Text: text}}}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	// With its bits flipped, this is a key that nobody can find a Source for, and so
+	// nobody can have Add put something else under it.
+	key := whole.Hash
+	for i := range key {
+		key[i] = ^key[i]
+	}
+	s, err := c.begin(key, whole.Source, c.buildFile)
+	if err != nil {
+		return nil, err
+	}
+	return s.wait(ctx)
+}
+
+func (c *Catalogue) buildFile(e *Entry) error {
+	output, err := c.limits.try(c.life, trialOfFile, e.Source)
+	if err != nil {
+		return err
+	}
+	if len(output) == 0 || output[0] != cutDone {
+		return fmt.Errorf("%w:\n%s", kernels.ErrRefused, output[min(1, len(output)):])
+	}
+	s, err := unseal(output[1:])
+	if err != nil {
+		return err
+	}
+	e.Name, e.Source = s.Entry, output[1:]
+	return e.compile(decodeBundle(s))
+}
+
+// cutInTrial cuts an entry out of its file, with the parts of kmath that it
+// reaches, and tries the result.
+func cutInTrial(whole *source.Bundle) []byte {
+	b, err := source.Open(whole.Packages[0], func(path string) (source.Package, error) {
+		if path != source.KernelsPath && path != source.KmathPath {
+			return source.Package{}, errors.New("package " + path + " is not on the node; copy its helpers into the file")
+		}
+		return source.Library(path)
+	}).Bundle(whole.Entry, whole.TypeArgs...)
+	var c *Code
+	if err == nil {
+		c, err = OfBundle(b)
+	}
+	if err != nil {
+		return append([]byte{cutRefused}, err.Error()...)
+	}
+	trial(trialOfBundle, c.Source)
+	return append([]byte{cutDone}, c.Source...)
+}

@@ -1,0 +1,21 @@
+package code
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+)
+
+// capMemory has the kernel refuse the one huge allocation that would be over
+// before limits.watch looked again. It leaves room for the race detector's shadow.
+func capMemory(bytes uint64) {
+	statm, err := os.ReadFile("/proc/self/statm")
+	var other, pages uint64
+	if err == nil {
+		_, err = fmt.Sscan(string(statm), &other, &other, &other, &other, &other, &pages)
+	}
+	if err == nil {
+		limit := pages*uint64(os.Getpagesize()) + 4*bytes + 512<<20
+		_ = syscall.Setrlimit(syscall.RLIMIT_DATA, &syscall.Rlimit{Cur: limit, Max: limit}) // it fails under a lower one
+	}
+}
