@@ -38,7 +38,7 @@ func (k *Kernel) emitC(lanes int) (Code, error) {
 
 func (k *Kernel) plan(lanes int) emit.Plan {
 	guard := opt.NewGuard(k.program)
-	plan := emit.Plan{Checked: k.program, Fast: guard.Hoist(k.program), Groups: k.UsesGroups, Lanes: 1}
+	plan := emit.Plan{Checked: k.program, Fast: guard.Hoist(k.unrolled()), Groups: k.UsesGroups, Lanes: 1}
 	plan.Repeatable, plan.InPlace = k.repeatable(), k.inPlace
 	plan.Wide = opt.MostlyWide(plan.Fast)
 	switch {
@@ -49,8 +49,8 @@ func (k *Kernel) plan(lanes int) emit.Plan {
 		plan.Lanes = defaultLanes(plan)
 	}
 	if plan.Lanes > 1 {
-		plan.Fast = opt.Predicate(plan.Fast, guard)
-	} else if ir.Count(plan.Fast.Body) == k.Instructions {
+		plan.Fast = opt.Rotate(opt.Predicate(plan.Fast, guard))
+	} else if ir.Count(plan.Fast.Body) == k.Instructions { // nothing was gained
 		plan.Fast = plan.Checked
 	}
 	plan.Guard = guard.Program()

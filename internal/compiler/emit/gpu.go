@@ -135,7 +135,7 @@ func (p *gpuPrinter) place(program *ir.Program) {
 			p.inSpace(p.region(r), "PRIVATE")
 		case ir.Shared:
 			name, _ := p.name(r, "m")
-			p.declare("SHARED u64 %s[%d];", name, max(1, (r.Size+7)/8))
+			p.declare("SHARED u64 %s[%d] __attribute__((aligned(16)));", name, max(1, (r.Size+7)/8))
 			p.inSpace(name, "LOCAL")
 		}
 	}

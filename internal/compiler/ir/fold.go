@@ -41,6 +41,8 @@ func (b *Builder) foldInt(op Op, x, y *Instr) *Instr {
 		return b.Const(x.Type, 0)
 	case x == y && Eq <= op && op <= Le:
 		return b.Bool(op == Eq || op == Le)
+	case op == Lt && x.Type == U64 && isClampedBelow(x, y): // the check of s[min(i, uint(len(s)-1))]
+		return b.Do(Ne, y, b.Const(U64, 0))
 	case op == Sub && y.Op == Const:
 		return b.Do(Add, x, b.Do(Neg, y))
 	case op == Sub && x.Op == Add && x.Args[0] == y: // the length of s[i:i+n]
@@ -49,6 +51,24 @@ func (b *Builder) foldInt(op Op, x, y *Instr) *Instr {
 		return b.Do(Add, x.Args[0], b.Do(Add, x.Args[1], y))
 	}
 	return nil
+}
+
+// isClampedBelow reports whether x is an unsigned minimum with n-1, or with the
+// low bits of n-1, and so less than n unless that is 0.
+func isClampedBelow(x, n *Instr) bool {
+	for x.Op == Convert && x.Type.IsInt() && x.Type.Size() == 8 && x.Args[0].Type.IsInt() {
+		x = x.Args[0]
+	}
+	from64 := func(in *Instr) *Instr {
+		if in.Op == Convert && in.Args[0].Type == I64 {
+			return in.Args[0]
+		}
+		return in
+	}
+	return x.Op == Min && !x.Type.IsSigned() && slices.ContainsFunc(x.Args, func(last *Instr) bool {
+		last = from64(last)
+		return last.Op == Add && last.Args[0] == from64(n) && last.Args[1].Is(^uint64(0))
+	})
 }
 
 func (b *Builder) foldSelect(cond, x, y *Instr) *Instr {
