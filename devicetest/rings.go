@@ -2,6 +2,7 @@ package devicetest
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -16,6 +17,7 @@ import (
 
 var ringCases = []testCase{
 	{"order", checkRingOrder},
+	{"large batches", checkRingLargeBatches},
 	{"faults", checkRingFaults},
 	{"step budget", checkRingBudget},
 	{"sends and publications", checkRingSends},
@@ -56,6 +58,51 @@ func checkRingOrder(t *trial) {
 		t.Errorf("after %d messages to %d keys: %+v", n, len(states), s)
 	}
 	t.ok(r.Close(t.ctx))
+}
+
+// A ring with many lanes takes such batches in one piece, not through its queues.
+func checkRingLargeBatches(t *trial) {
+	const n, faulty = 100_000, 9973
+	d := t.open(actors.Options{})
+	opts := ringkernel.Options{Lanes: 64}
+	if d.Info().Features.Has(gpu.Accelerator) && d.Info().Units > 16 {
+		opts.Lanes = 0
+	}
+	r := openRing[uint64](t, d, trackRing, opts)
+	keys, messages, want, states := make([]uint64, n), make([]int64, n), make([]trail, n), map[uint64]trail{}
+	for i := range n {
+		keys[i], messages[i] = uint64(i*i%20_011*min(i%10, 1)), int64((i+1)%faulty) // a tenth go to one key
+	}
+	for range 2 {
+		for i, key := range keys {
+			if messages[i] != 0 {
+				want[i] = states[key].after(messages[i])
+				states[key] = want[i]
+			}
+		}
+	}
+	got := make([]trail, n)
+	t.ok(r.Tell(t.ctx, keys[0], messages[0]), r.TellBatch(t.ctx, keys[1:], messages[1:]))
+	err := r.AskBatch(t.ctx, keys, messages, got)
+	expect(t, "the replies", memory.Host(got), want)
+	if batch, ok := errors.AsType[*ringkernel.BatchError](err); !ok || batch.Sent != n || len(batch.Faults) != n/faulty || batch.Faults[3*faulty-1] == nil {
+		t.Errorf("with a fault at every %dth message: %v", faulty, err)
+	}
+	fault, err := r.NextFault(t.ctx)
+	t.ok(err, r.Drain(t.ctx))
+	if s := r.Stats(); s.Messages != 2*n || s.Faults != 2*(n/faulty) || s.Keys != int64(len(states)) || s.Queued != 0 || !errors.Is(fault, ringkernel.ErrFault) {
+		t.Errorf("after %d messages to %d keys: %+v, and %v", 2*n, len(states), s, fault)
+	}
+
+	relays := openRing[uint64](t, d, relayRing, opts)
+	t.ok(relays.TellBatch(t.ctx, keys, slices.Repeat([]int64{2}, n)), relays.Drain(t.ctx))
+	if s := relays.Stats(); s.Messages != 3*n || s.Unheard != n {
+		t.Errorf("after %d messages of 2 hops: %+v", n, s)
+	}
+	t.ok(r.Close(t.ctx), relays.Close(t.ctx))
+	if s := d.Stats(); s.Memory.InUse != 0 {
+		t.Errorf("afterwards: %+v", s.Memory)
+	}
 }
 
 func checkRingFaults(t *trial) {

@@ -149,7 +149,11 @@ func agreeWithAMap[K ringkernel.KeyType](r rig, seed uint64, keyOf func(uint64) 
 	const senders, keysEach, rounds, steps = 6, 150, 3, 25
 	random := rand.New(rand.NewPCG(seed, 0))
 	reopen := func() *ledgers[K] {
-		return open[K](r, ledgerRing, ringkernel.Options{Lanes: 1 + random.IntN(7), QueueSize: 4 << random.IntN(6), MaxKeyLen: 255})
+		lanes := 1 + random.IntN(7)
+		if strings.Contains(r.name, "/") {
+			lanes += 63 // as on a GPU, where the larger batches go as chains
+		}
+		return open[K](r, ledgerRing, ringkernel.Options{Lanes: lanes, QueueSize: 4 << random.IntN(6), MaxKeyLen: 255})
 	}
 	var all []*sender[K]
 	for i := range uint64(senders) {
