@@ -37,6 +37,7 @@ func Cases() []Case {
 		{Name: "bits", observe: observeBits},
 		{Name: "control", observe: observeControl},
 		{Name: "values", observe: observeValues},
+		{Name: "registers", observe: observeRegisters},
 		{Name: "pointers", observe: observePointers},
 		{Name: "functions", observe: observeFunctions},
 		{Name: "corners", observe: observeCorners},

@@ -13,7 +13,7 @@ import (
 
 // Kernels are compiled from these files when the program runs.
 //
-//go:embed control.go corners.go faults.go functions.go groups.go math.go names+100%s.go numbers.go ranges.go values.go
+//go:embed control.go corners.go faults.go functions.go groups.go math.go names+100%s.go numbers.go ranges.go registers.go values.go
 var granaryFiles embed.FS
 
 var granaryPackage = bind.NewPackage("github.com/granary/granary/internal/conformance", "go1.26", granaryFiles)
@@ -65,6 +65,12 @@ var granaryVisits = granaryPackage.Kernel("visits", "kernel group=64x1x1", "out"
 var granaryStencil = granaryPackage.Kernel("stencil", "kernel group=64x1x1", "in", "out")
 
 var granaryAliased = granaryPackage.Kernel("aliased", "kernel group=64x1x1", "a", "b")
+
+var granaryRegisters = granaryPackage.Kernel("registers", "kernel group=64x1x1", "n", "xs", "out")
+
+var granaryPastRegisters = granaryPackage.Kernel("pastRegisters", "kernel group=64x1x1", "out")
+
+var granaryClamped = granaryPackage.Kernel("clamped", "kernel group=64x1x1", "back", "xs", "out")
 
 var granaryValues = granaryPackage.Kernel("values", "kernel group=64x1x1", "p", "l", "grid", "items", "bigs", "out")
 
@@ -593,6 +599,69 @@ func (m aliasedMsg) BindLaunch(l *kernels.Launch) {
 	})
 	bind.Slice(l, "A", m.A)
 	bind.Slice(l, "B", m.B)
+}
+
+// registersMsg is a launch of the kernel registers.
+type registersMsg struct {
+	// Over is the range of work-items.
+	Over kernels.Extent
+	N    int
+	Xs   memory.Slice[int32]
+	Out  memory.Slice[[5]int32]
+}
+
+// BindLaunch makes registersMsg a kernels.Message.
+func (m registersMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, int, []int32, [][5]int32) = registers // if this does not compile, run go generate
+	bind.Start(l, granaryRegisters, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.ValueAt[int](args, 0)
+		p1 := bind.SliceAt[int32](args, 1)
+		p2 := bind.SliceAt[[5]int32](args, 2)
+		return func(t kernels.Thread) { registers(t, p0, p1, p2) }
+	})
+	bind.Value(l, m.N)
+	bind.Slice(l, "Xs", m.Xs)
+	bind.Slice(l, "Out", m.Out)
+}
+
+// pastRegistersMsg is a launch of the kernel pastRegisters.
+type pastRegistersMsg struct {
+	// Over is the range of work-items.
+	Over kernels.Extent
+	Out  memory.Slice[int]
+}
+
+// BindLaunch makes pastRegistersMsg a kernels.Message.
+func (m pastRegistersMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, []int) = pastRegisters // if this does not compile, run go generate
+	bind.Start(l, granaryPastRegisters, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.SliceAt[int](args, 0)
+		return func(t kernels.Thread) { pastRegisters(t, p0) }
+	})
+	bind.Slice(l, "Out", m.Out)
+}
+
+// clampedMsg is a launch of the kernel clamped.
+type clampedMsg struct {
+	// Over is the range of work-items.
+	Over kernels.Extent
+	Back int
+	Xs   memory.Slice[int32]
+	Out  memory.Slice[int32]
+}
+
+// BindLaunch makes clampedMsg a kernels.Message.
+func (m clampedMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, int, []int32, []int32) = clamped // if this does not compile, run go generate
+	bind.Start(l, granaryClamped, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.ValueAt[int](args, 0)
+		p1 := bind.SliceAt[int32](args, 1)
+		p2 := bind.SliceAt[int32](args, 2)
+		return func(t kernels.Thread) { clamped(t, p0, p1, p2) }
+	})
+	bind.Value(l, m.Back)
+	bind.Slice(l, "Xs", m.Xs)
+	bind.Slice(l, "Out", m.Out)
 }
 
 // valuesMsg is a launch of the kernel values.
