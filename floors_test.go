@@ -14,10 +14,10 @@ const module = "github.com/granary/granary"
 var floors = [][]string{
 	{"messages", "internal/compiler/abi", "internal/compiler/library", "internal/ring/layout", "internal/diskcache",
 		"internal/lograte", "internal/repeat", "internal/signals"},
-	{"gpu internal/accel internal/cuda internal/workitem internal/testenv", "internal/compiler"},
+	{"gpu internal/accel internal/blas internal/cuda internal/workitem internal/testenv", "internal/compiler"},
 	{"memory internal/pool internal/launch", "internal/tuning", "internal/typedjson"},
 	{"kernels internal/compiler/interp internal/program internal/script internal/profile internal/selftest internal/kernelfile internal/kernelgen"},
-	{"ringkernel internal/ring", "internal/conformance", "internal/randkernel"},
+	{"ringkernel internal/ring", "internal/conformance", "internal/stdcheck", "internal/randkernel"},
 	{"actors internal/actor", "cluster internal/cluster"},
 	{"grains internal/grid internal/grains", "internal/kerneltool"},
 	{"."},

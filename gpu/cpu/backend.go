@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/blas"
 )
 
 // MaxThreads bounds gpu.Options.Threads.
@@ -79,7 +80,11 @@ func (d *driver) Halt()          { d.team.halt() }
 func (d *driver) Close() error   { return nil }
 
 func (d *driver) Load(ctx context.Context, code gpu.Code) (gpu.Module, error) {
-	r, err := d.load(ctx, code)
+	load := d.load
+	if blas.Is(&code) {
+		load = loadProduct
+	}
+	r, err := load(ctx, code)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/accel"
+	"github.com/granary/granary/internal/blas"
 	"github.com/granary/granary/internal/cuda/driver"
 	"github.com/granary/granary/internal/cuda/nvrtc"
 )
@@ -18,6 +19,9 @@ import (
 const blockLimit = 256
 
 func (s *session) Compile(ctx context.Context, src accel.Source) (image []byte, log string, err error) {
+	if src.Dialect == blas.Dialect {
+		return nil, "", nil
+	}
 	if src.Dialect == gpu.PTX {
 		if strings.ContainsRune(src.Text, 0) {
 			return nil, "", &gpu.CompileError{Log: "the PTX holds a NUL byte"}
@@ -49,6 +53,9 @@ type function struct {
 }
 
 func (s *session) Load(src accel.Source, image []byte) (accel.Function, error) {
+	if src.Dialect == blas.Dialect {
+		return s.loadProduct(src.Name)
+	}
 	module, log, err := s.lib.LoadModule(image)
 	if errors.Is(err, driver.ErrImage) {
 		return nil, &gpu.CompileError{Log: strings.TrimSpace(err.Error() + "\n" + log)}

@@ -109,6 +109,9 @@ func (q *stream) Advise(b *accel.Buffer, offset, size int, advice gpu.Advice) er
 }
 
 func (q *stream) Launch(loaded accel.Function, shape accel.Shape, args []accel.Value) error {
+	if p, ok := loaded.(*product); ok {
+		return p.enqueue(q, shape.Timed, args)
+	}
 	f := loaded.(*function)
 	if err := f.admit(shape, args); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/blas"
 	"github.com/granary/granary/internal/compiler/abi"
 )
 
@@ -170,6 +171,8 @@ func (r *run) enqueue(q *queue, b box) error {
 	shape := Shape{Groups: b.groups(), Group: b.group, Timed: r.launch.Timed}
 	if r.f != r.plain {
 		shape.Groups = one
+	} else {
+		shape.Groups[0] = ceilDiv(shape.Groups[0], r.itemsPerThread(b))
 	}
 	if err := r.start(q, shape); err != nil || q.control.Host != nil {
 		return err
@@ -248,7 +251,9 @@ func (r *run) raw() error {
 	}
 	q.bindRaw(&r.code, l)
 	err := q.send(&r.code)
-	if err == nil {
+	if err == nil && blas.Is(&r.code) { // the library loads its kernels as it needs them
+		err = d.parked(func() error { return r.start(q, shape) })
+	} else if err == nil {
 		err = r.start(q, shape)
 	}
 	if err == nil {

@@ -3,8 +3,10 @@ package program
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/blas"
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/launch"
 )
@@ -29,7 +31,11 @@ func DialectFor(device gpu.Info, float64s, atomics64 bool) (compiler.Dialect, er
 
 // fromSource prepares a hand-written kernel, for the devices that speak its language.
 func fromSource(s *launch.Source, device gpu.Info) (*Program, gpu.Code, error) {
-	if d := s.Code.Raw.Dialect; d != device.Dialect && (d != gpu.PTX || device.Dialect != gpu.CUDAC) {
+	if blas.Is(&s.Code) {
+		if !slices.Contains([]string{"cpu", "go", "cuda"}, device.Backend) {
+			return nil, gpu.Code{}, fmt.Errorf("%w: device %s has no BLAS library; use std.MatMul, or device cpu or cuda", errors.ErrUnsupported, device.ID)
+		}
+	} else if d := s.Code.Raw.Dialect; d != device.Dialect && (d != gpu.PTX || device.Dialect != gpu.CUDAC) {
 		return nil, gpu.Code{}, fmt.Errorf("%w: it is written in %s, which device %s does not take; open a device of its back end", errors.ErrUnsupported, d, device.ID)
 	}
 	p := &Program{name: s.Code.Name, source: s}

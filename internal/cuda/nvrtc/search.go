@@ -18,13 +18,17 @@ var sonames = []string{"libnvrtc.so.13", "libnvrtc.so.12"}
 // folder of stubs is not among them.
 var layouts = []string{
 	".", "lib64", "lib", "targets/*/lib", // the toolkit and conda
-	"lib/python3*/*-packages/nvidia/cu13/lib", "lib/python3*/*-packages/nvidia/cuda_nvrtc/lib", // pip
+	"lib/python3*/*-packages/nvidia/cu13/lib", "lib/python3*/*-packages/nvidia/cu[bd]*/lib", // pip
 }
 
-// candidates lists the libraries to try, in order. A bare name is left to the
+func candidates() []string { return Search(Variable, sonames...) }
+
+// Search lists the copies of one of the toolkit's libraries to try, in order: those
+// that an environment variable names, if it is set. A bare name is left to the
 // system's loader.
-func candidates() []string {
-	if chosen := os.Getenv(Variable); chosen != "" {
+func Search(variable string, sonames ...string) []string {
+	under := func(roots ...string) []string { return within(roots, sonames) }
+	if chosen := os.Getenv(variable); chosen != "" {
 		if found := under(chosen); len(found) > 0 {
 			return found
 		}
@@ -51,7 +55,7 @@ func prefixOf(program string) string {
 	return filepath.Dir(filepath.Dir(path))
 }
 
-func under(roots ...string) (found []string) {
+func within(roots, sonames []string) (found []string) {
 	for _, root := range roots {
 		if root == "" {
 			continue

@@ -40,6 +40,12 @@ func (f *Func) Call(args ...uintptr) int32 {
 	return int32(call(f.address, args))
 }
 
+// Text calls a function that returns a string which is never freed.
+func (f *Func) Text(args ...uintptr) string {
+	result := call(f.address, args)
+	return GoString(*(**byte)(unsafe.Pointer(&result)))
+}
+
 // A Library is a shared library. It is never closed: NVIDIA's keep threads and
 // exit handlers of their own.
 type Library struct {
