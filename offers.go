@@ -6,6 +6,7 @@ import (
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/grid/code"
+	"github.com/granary/granary/internal/grid/lending"
 )
 
 // offers returns what the node serves besides grains. Their handlers have all
@@ -15,5 +16,6 @@ func (n *Node) offers(m *mesh.Node, config Config, log *slog.Logger) []transport
 	n.undo = append(n.undo, catalogue.Close)
 	return []transport.Offer{
 		catalogue.Offer(),
+		lending.New(m, n.devices, catalogue).Offer(),
 	}
 }

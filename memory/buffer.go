@@ -28,9 +28,9 @@ var (
 	// ErrWrongDevice means that a buffer was given to a kernel on another device.
 	ErrWrongDevice = pool.ErrWrongDevice
 	// ErrRange means that a length, an option or a view's bounds are not possible.
-	ErrRange = errors.New("out of range")
+	ErrRange = pool.ErrRange
 	// ErrElement means that a type holds pointers, which mean nothing on a device.
-	ErrElement = errors.New("unfit element type")
+	ErrElement = pool.ErrElement
 )
 
 // A Buffer is an array of T on a device. It holds its memory until Free, or
@@ -67,7 +67,7 @@ func caller() uintptr {
 
 func allocate[T any](ctx context.Context, device Device, n int, r pool.Request, options []Option) (*Buffer[T], error) {
 	t := reflect.TypeFor[T]()
-	if err := checkElement(t); err != nil {
+	if err := pool.CheckElement(t); err != nil {
 		return nil, err
 	}
 	size := int(t.Size())
@@ -77,7 +77,7 @@ func allocate[T any](ctx context.Context, device Device, n int, r pool.Request, 
 	if size > 0 && n > math.MaxInt/size {
 		return nil, fmt.Errorf("%w: %d elements of %d bytes are more than any device holds", ErrOutOfMemory, n, size)
 	}
-	r.Size = n * size
+	r.Size, r.Context = n*size, ctx
 	for _, option := range options {
 		if err := option.apply(&r); err != nil {
 			return nil, err
@@ -102,28 +102,4 @@ func (b *Buffer[T]) Free() error {
 		return nil
 	}
 	return b.regionOf().Block.Free()
-}
-
-func checkElement(t reflect.Type) error {
-	if bad := pointerIn(t); bad != nil {
-		return fmt.Errorf("%w: a buffer of %v would hold a %v; use numbers, bools, and arrays and structs of them", ErrElement, t, bad)
-	}
-	return nil
-}
-
-// pointerIn returns a part of t that is or holds a pointer, or nil.
-func pointerIn(t reflect.Type) reflect.Type {
-	switch t.Kind() {
-	case reflect.Array:
-		return pointerIn(t.Elem())
-	case reflect.Struct:
-		for field := range t.Fields() {
-			if bad := pointerIn(field.Type); bad != nil {
-				return bad
-			}
-		}
-	case reflect.Chan, reflect.Func, reflect.Interface, reflect.Map, reflect.Pointer, reflect.Slice, reflect.String, reflect.UnsafePointer:
-		return t
-	}
-	return nil
 }

@@ -17,7 +17,7 @@ func Copy[T any](ctx context.Context, dst, src Slice[T]) error {
 	if isNil(dst) || isNil(src) {
 		return fmt.Errorf("%w: a side of the copy is nil; give it a buffer, a view or memory.Host(slice)", ErrRange)
 	}
-	if err := checkElement(reflect.TypeFor[T]()); err != nil {
+	if err := pool.CheckElement(reflect.TypeFor[T]()); err != nil {
 		return err
 	}
 	to, from := pool.RegionOf[T](dst), pool.RegionOf[T](src)

@@ -45,13 +45,8 @@ func (w window[T]) Len() int { return w.regionOf().Len }
 
 // View returns the elements [from, to).
 func (w window[T]) View(from, to int) (View[T], error) {
-	r := w.regionOf()
-	if from < 0 || from > to || to > r.Len {
-		return View[T]{}, fmt.Errorf("%w: view [%d:%d] of %d elements", ErrRange, from, to, r.Len)
-	}
-	size := pool.SizeOf[T]()
-	r.Offset, r.Bytes, r.Len = r.Offset+from*size, (to-from)*size, to-from
-	return View[T]{windowOn[T](r)}, nil
+	r, err := pool.View[T](w.regionOf(), from, to)
+	return View[T]{windowOn[T](r)}, err
 }
 
 // Write copies src to the device. It must have Len elements: to write a part,
@@ -82,7 +77,7 @@ func use(ctx context.Context, r pool.Region, call func(gpu.Memory) error) error 
 		if r.Bytes == 0 {
 			return nil
 		}
-		return call(m)
+		return call(pool.Under(ctx, m))
 	})
 }
 

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -31,6 +32,8 @@ type Request struct {
 	Once bool
 	// Origin is the program counter of whoever asked.
 	Origin uintptr
+	// Context bounds the request to a Distant, and is not kept.
+	Context context.Context
 }
 
 // need is the size with room to align it, and is never 0.
@@ -53,13 +56,18 @@ func class(size int) int {
 func (p *Pool) Alloc(size int) (*Block, error) { return p.take(Request{Size: size}, nil) }
 
 func (p *Pool) take(r Request, owner *Owner) (*Block, error) {
+	if _, distant := p.driver.(Distant); distant {
+		r.Once = true
+	}
+	ctx := r.Context
+	r.Context = nil
 	b, excess, err := p.reserve(r, owner)
 	if err != nil {
 		return nil, err
 	}
 	defer b.Release()
 	if err = p.free(excess); err == nil {
-		err = b.fill()
+		err = b.fill(ctx)
 	}
 	if err == nil && owner != nil {
 		err = owner.adopt(b)
@@ -117,7 +125,10 @@ func (p *Pool) grant(b *Block) {
 	p.stats.Peak = max(p.stats.Peak, p.granted)
 }
 
-func (b *Block) fill() error {
+func (b *Block) fill(ctx context.Context) error {
+	if d, distant := b.pool.driver.(Distant); distant {
+		return b.fillFrom(ctx, d)
+	}
 	reused := b.memory != nil
 	if !reused {
 		if err := b.obtain(); err != nil {

@@ -28,6 +28,13 @@ type Block struct {
 	spoiled bool // its memory must not be cached
 }
 
+// Placeholder returns a block that has no memory, and stands for one that will. Any
+// use of it fails with reason.
+func Placeholder(reason error) *Block { return &Block{pool: &Pool{closed: reason}} }
+
+// IsPlaceholder reports whether b, which may be nil, came from Placeholder.
+func (b *Block) IsPlaceholder() bool { return b != nil && b.pool.driver == nil }
+
 // Start returns the offset in the block's memory of the bytes that were asked for.
 func (b *Block) Start() int { return b.start }
 

@@ -29,6 +29,7 @@ func (h Hold) between(ctx context.Context, dst, src Region) error {
 	if dst.Bytes == 0 {
 		return nil
 	}
+	from, to = Under(ctx, from), Under(ctx, to)
 	reader, writer := src.Block.pool, dst.Block.pool
 	if copier, ok := to.(gpu.Copier); ok {
 		direct := func() error { return copier.CopyFrom(dst.Offset, from, src.Offset, dst.Bytes) }

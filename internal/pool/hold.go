@@ -23,9 +23,9 @@ func (h Hold) Copy(ctx context.Context, dst, src Region) error {
 		copy(dst.Host, src.Host)
 		return nil
 	case dst.Block == nil:
-		return h.transfer(src.Block, func(m gpu.Memory) error { return m.Read(src.Offset, dst.Host) })
+		return h.transfer(src.Block, func(m gpu.Memory) error { return Under(ctx, m).Read(src.Offset, dst.Host) })
 	case src.Block == nil:
-		return h.transfer(dst.Block, func(m gpu.Memory) error { return m.Write(dst.Offset, src.Host) })
+		return h.transfer(dst.Block, func(m gpu.Memory) error { return Under(ctx, m).Write(dst.Offset, src.Host) })
 	}
 	return h.between(ctx, dst, src)
 }

@@ -58,15 +58,10 @@ func Type[T any]() TypeArg { return TypeArg{reflect.TypeFor[T]()} }
 func Start(l *kernels.Launch, k *Kernel, over kernels.Extent, link func(Args) func(kernels.Thread), types ...TypeArg) {
 	c := (*launch.Sealed)(l).Call()
 	c.Name, c.Size, c.Err = k.kernel.Name, over.Size(), over.Err()
-	var kinds launch.TypeArgs
-	for i, arg := range types {
-		// A kernel cannot tell a named number from its underlying type.
-		kind := arg.t.Kind()
-		if kind < reflect.Int || kind > reflect.Float64 || kind == reflect.Uintptr {
-			c.Fail(fmt.Errorf("%w: type argument %v is not an integer or a float", kernels.ErrMessage, arg.t))
-			return
-		}
-		kinds[i] = uint8(kind)
+	kinds, err := kindsOf(types)
+	if err != nil {
+		c.Fail(err)
+		return
 	}
 	c.Kernel = k.kernel.Instance(kinds, func() workitem.Binder {
 		return func(args []abi.Slice) workitem.Body {
@@ -74,6 +69,26 @@ func Start(l *kernels.Launch, k *Kernel, over kernels.Extent, link func(Args) fu
 			return func(h workitem.Handle) { body(kernels.Thread(h)) }
 		}
 	})
+}
+
+func kindsOf(types []TypeArg) (kinds launch.TypeArgs, err error) {
+	for i, arg := range types {
+		// A kernel cannot tell a named number from its underlying type.
+		kind := arg.t.Kind()
+		if kind < reflect.Int || kind > reflect.Float64 || kind == reflect.Uintptr {
+			return kinds, fmt.Errorf("%w: type argument %v is not an integer or a float", kernels.ErrMessage, arg.t)
+		}
+		kinds[i] = uint8(kind)
+	}
+	return kinds, nil
+}
+
+// Link announces kernels that are not generic, by their zero messages. A node whose
+// program has a kernel can then run it for a caller on device "go".
+func Link(messages ...kernels.Message) {
+	for _, m := range messages {
+		m.BindLaunch(new(kernels.Launch))
+	}
 }
 
 // Value adds an argument that is not a slice.

@@ -8,6 +8,9 @@ import (
 	"github.com/granary/granary/messages"
 )
 
+// Draining reports whether the node is leaving or has left.
+func (n *Node) Draining() bool { return n.draining.Load() }
+
 // Line returns the way to the offers of the member at an address, which may be
 // this node. All callers share it, and nobody closes it. Once it is lost, a later
 // call dials again. A node that does not answer is messages.ErrNodeLost.

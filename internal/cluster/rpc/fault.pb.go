@@ -21,6 +21,62 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Outcome says what became of the call.
+type CallFailure_Outcome int32
+
+const (
+	CallFailure_OUTCOME_UNSPECIFIED CallFailure_Outcome = 0
+	// The handler did not run and never will, so the call is safe to repeat.
+	CallFailure_NOT_DELIVERED CallFailure_Outcome = 1
+	// The handler ran once or not at all.
+	CallFailure_UNKNOWN CallFailure_Outcome = 2
+	// The grain itself failed the call.
+	CallFailure_GRAIN CallFailure_Outcome = 3
+)
+
+// Enum value maps for CallFailure_Outcome.
+var (
+	CallFailure_Outcome_name = map[int32]string{
+		0: "OUTCOME_UNSPECIFIED",
+		1: "NOT_DELIVERED",
+		2: "UNKNOWN",
+		3: "GRAIN",
+	}
+	CallFailure_Outcome_value = map[string]int32{
+		"OUTCOME_UNSPECIFIED": 0,
+		"NOT_DELIVERED":       1,
+		"UNKNOWN":             2,
+		"GRAIN":               3,
+	}
+)
+
+func (x CallFailure_Outcome) Enum() *CallFailure_Outcome {
+	p := new(CallFailure_Outcome)
+	*p = x
+	return p
+}
+
+func (x CallFailure_Outcome) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CallFailure_Outcome) Descriptor() protoreflect.EnumDescriptor {
+	return file_granary_v1_fault_proto_enumTypes[0].Descriptor()
+}
+
+func (CallFailure_Outcome) Type() protoreflect.EnumType {
+	return &file_granary_v1_fault_proto_enumTypes[0]
+}
+
+func (x CallFailure_Outcome) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CallFailure_Outcome.Descriptor instead.
+func (CallFailure_Outcome) EnumDescriptor() ([]byte, []int) {
+	return file_granary_v1_fault_proto_rawDescGZIP(), []int{2, 0}
+}
+
 // A KernelFault is among a status's details when a work-item did what would
 // panic in Go.
 type KernelFault struct {
@@ -127,6 +183,97 @@ func (x *KernelFault) GetReason() string {
 	return ""
 }
 
+// A CompilerLog is among a status's details when a device's own compiler refused
+// a kernel.
+type CompilerLog struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Text          string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CompilerLog) Reset() {
+	*x = CompilerLog{}
+	mi := &file_granary_v1_fault_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CompilerLog) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CompilerLog) ProtoMessage() {}
+
+func (x *CompilerLog) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_fault_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CompilerLog.ProtoReflect.Descriptor instead.
+func (*CompilerLog) Descriptor() ([]byte, []int) {
+	return file_granary_v1_fault_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *CompilerLog) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+// A CallFailure is among a status's details when a call to a grain failed.
+type CallFailure struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Outcome       CallFailure_Outcome    `protobuf:"varint,1,opt,name=outcome,proto3,enum=granary.v1.CallFailure_Outcome" json:"outcome,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CallFailure) Reset() {
+	*x = CallFailure{}
+	mi := &file_granary_v1_fault_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallFailure) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallFailure) ProtoMessage() {}
+
+func (x *CallFailure) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_fault_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallFailure.ProtoReflect.Descriptor instead.
+func (*CallFailure) Descriptor() ([]byte, []int) {
+	return file_granary_v1_fault_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *CallFailure) GetOutcome() CallFailure_Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return CallFailure_OUTCOME_UNSPECIFIED
+}
+
 var File_granary_v1_fault_proto protoreflect.FileDescriptor
 
 const file_granary_v1_fault_proto_rawDesc = "" +
@@ -141,7 +288,16 @@ const file_granary_v1_fault_proto_rawDesc = "" +
 	"\x04kind\x18\x05 \x01(\tR\x04kind\x12\x14\n" +
 	"\x05index\x18\x06 \x01(\x03R\x05index\x12\x16\n" +
 	"\x06length\x18\a \x01(\x03R\x06length\x12\x16\n" +
-	"\x06reason\x18\b \x01(\tR\x06reasonB7Z5github.com/granary/granary/internal/cluster/rpcb\x06proto3"
+	"\x06reason\x18\b \x01(\tR\x06reason\"!\n" +
+	"\vCompilerLog\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\"\x97\x01\n" +
+	"\vCallFailure\x129\n" +
+	"\aoutcome\x18\x01 \x01(\x0e2\x1f.granary.v1.CallFailure.OutcomeR\aoutcome\"M\n" +
+	"\aOutcome\x12\x17\n" +
+	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rNOT_DELIVERED\x10\x01\x12\v\n" +
+	"\aUNKNOWN\x10\x02\x12\t\n" +
+	"\x05GRAIN\x10\x03B7Z5github.com/granary/granary/internal/cluster/rpcb\x06proto3"
 
 var (
 	file_granary_v1_fault_proto_rawDescOnce sync.Once
@@ -155,16 +311,21 @@ func file_granary_v1_fault_proto_rawDescGZIP() []byte {
 	return file_granary_v1_fault_proto_rawDescData
 }
 
-var file_granary_v1_fault_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_granary_v1_fault_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_granary_v1_fault_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_granary_v1_fault_proto_goTypes = []any{
-	(*KernelFault)(nil), // 0: granary.v1.KernelFault
+	(CallFailure_Outcome)(0), // 0: granary.v1.CallFailure.Outcome
+	(*KernelFault)(nil),      // 1: granary.v1.KernelFault
+	(*CompilerLog)(nil),      // 2: granary.v1.CompilerLog
+	(*CallFailure)(nil),      // 3: granary.v1.CallFailure
 }
 var file_granary_v1_fault_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	0, // 0: granary.v1.CallFailure.outcome:type_name -> granary.v1.CallFailure.Outcome
+	1, // [1:1] is the sub-list for method output_type
+	1, // [1:1] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_granary_v1_fault_proto_init() }
@@ -177,13 +338,14 @@ func file_granary_v1_fault_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_granary_v1_fault_proto_rawDesc), len(file_granary_v1_fault_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   1,
+			NumEnums:      1,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_granary_v1_fault_proto_goTypes,
 		DependencyIndexes: file_granary_v1_fault_proto_depIdxs,
+		EnumInfos:         file_granary_v1_fault_proto_enumTypes,
 		MessageInfos:      file_granary_v1_fault_proto_msgTypes,
 	}.Build()
 	File_granary_v1_fault_proto = out.File

@@ -17,6 +17,20 @@ import (
 	"github.com/granary/granary/messages"
 )
 
+const (
+	// maxStatusText keeps a status, which travels in headers, within the 8 KiB that
+	// the gRPC of other languages takes.
+	maxStatusText = 2 << 10
+	// maxLog bounds what travels of a compiler's log.
+	maxLog = 16 << 10
+)
+
+var classes = map[rpc.CallFailure_Outcome]error{
+	rpc.CallFailure_NOT_DELIVERED: messages.ErrNotDelivered,
+	rpc.CallFailure_UNKNOWN:       messages.ErrOutcomeUnknown,
+	rpc.CallFailure_GRAIN:         messages.ErrGrain,
+}
+
 // Status gives an error a gRPC code and the details from which the other end of a
 // Line rebuilds it: there errors.Is finds each sentinel that it wraps, and
 // errors.As a *kernels.Fault. A handler's plain error gets the code Unknown.
@@ -30,7 +44,20 @@ func Status(code codes.Code, err error) error {
 			Kind: string(f.Kind), Index: int64(f.Index), Length: int64(f.Length), Reason: strings.ToValidUTF8(f.Reason, "\uFFFD"),
 		})
 	}
-	plain := status.New(code, failure.Text)
+	if refusal, ok := errors.AsType[*gpu.CompileError](err); ok {
+		details = append(details, &rpc.CompilerLog{Text: strings.ToValidUTF8(refusal.Log[:min(len(refusal.Log), maxLog)], "\uFFFD")})
+	}
+	for outcome, class := range classes {
+		if errors.Is(err, class) {
+			details = append(details, &rpc.CallFailure{Outcome: outcome})
+			break
+		}
+	}
+	text := failure.Text
+	if len(text) > maxStatusText {
+		text = strings.ToValidUTF8(text[:maxStatusText], "") + "..."
+	}
+	plain := status.New(code, text)
 	if detailed, err := plain.WithDetails(details...); err == nil {
 		return detailed.Err()
 	}
@@ -48,26 +75,34 @@ func answer(err error) error {
 // An answered error is one that a node's handler returned.
 type answered struct {
 	failure *fault.Error
-	typed   error // or nil
+	typed   error // a fault or a compiler's refusal, or nil
+	class   error // of a call to a grain, or nil
+	status  *status.Status
 }
 
 func (a *answered) Error() string { return a.failure.Error() }
 func (a *answered) Unwrap() error { return a.typed }
 
-// Is leaves out the classes, which are those of calls to grains.
+// GRPCStatus lets a handler pass on another node's answer as it is.
+func (a *answered) GRPCStatus() *status.Status { return a.status }
+
 func (a *answered) Is(target error) bool {
-	return target != messages.ErrGrain && a.failure.Is(target) //nolint:errorlint // this is the comparison
+	return target == a.class || target != messages.ErrGrain && a.failure.Is(target) //nolint:errorlint // this is the comparison
 }
 
 // rebuild is the inverse of Status, or nil if s did not come from there.
 func rebuild(s *status.Status) error {
-	var a answered
+	a := answered{status: s}
 	for _, detail := range s.Details() {
 		switch d := detail.(type) {
 		case *messages.Failure:
 			failure := proto.CloneOf(d)
 			failure.Class, failure.Text = messages.Failure_GRAIN, s.Message()
 			a.failure = fault.FromWire(failure)
+		case *rpc.CompilerLog:
+			a.typed = &gpu.CompileError{Log: d.Text}
+		case *rpc.CallFailure:
+			a.class = classes[d.Outcome]
 		case *rpc.KernelFault:
 			f := &kernels.Fault{
 				Kernel: d.Kernel, File: d.File, Line: int(d.Line),

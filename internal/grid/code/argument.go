@@ -4,14 +4,33 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"strconv"
 	"unsafe"
 
 	"github.com/granary/granary/internal/compiler/source"
 	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/kernels"
 )
 
 // Aligned returns n zero bytes that may hold a slice of any element type.
 func Aligned(n int) []byte { return pool.Bytes(make([]uint64, (n+7)/8))[:n] }
+
+// Range is kernels.Range for sizes from the network.
+func Range(over []int64) kernels.Extent {
+	sizes := make([]int, len(over))
+	for i, size := range over {
+		sizes[i] = int(size)
+	}
+	return kernels.Range(sizes...)
+}
+
+// ParamName returns the name of a kernel's ith parameter after the Thread.
+func (e *Entry) ParamName(i int) string {
+	if e.Kernel == nil {
+		return strconv.Itoa(i + 1)
+	}
+	return e.Kernel.Params[i].Name
+}
 
 // checkArg refuses a region whose length would let the kernel reach beyond its bytes.
 func (e *Entry) checkArg(i int, arg pool.Region) error {

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/granary/granary/actors"
+	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/grid/wire"
 	"github.com/granary/granary/kernels"
@@ -148,6 +149,9 @@ func (c *Catalogue) build(e *Entry) error {
 	if e.Name = s.Entry; s.Raw != nil {
 		if !c.allowRaw {
 			return fmt.Errorf("%w: %w", kernels.ErrRefused, ErrRaw)
+		}
+		if d := gpu.Dialect(s.Raw.Dialect); d != gpu.CUDAC && d != gpu.PTX && d != gpu.OpenCLC {
+			return fmt.Errorf("%w: raw code cannot be in %.80q", kernels.ErrRefused, d)
 		}
 		e.raw = decodeRaw(s)
 		e.Params = e.raw.Code.Params

@@ -116,6 +116,8 @@ type Launch struct {
 	// Group and SharedBytes are for raw code alone.
 	Group       [3]int
 	SharedBytes int
+	// Log, unless nil, takes what the compiler said of raw code.
+	Log *string
 }
 
 // BindLaunch makes Launch a kernels.Message.
@@ -130,7 +132,7 @@ func (m Launch) BindLaunch(l *kernels.Launch) {
 		c.Fail(fmt.Errorf("%w: %d arguments for %d parameters", kernels.ErrMessage, len(m.Args), len(e.Params)))
 		return
 	case e.raw != nil:
-		c.Kernel, c.Group, c.SharedBytes = e.raw, m.Group, m.SharedBytes
+		c.Kernel, c.Group, c.SharedBytes, c.Log = e.raw, m.Group, m.SharedBytes, m.Log
 	case e.linked != nil:
 		c.Kernel = e.linked
 	default:
@@ -139,7 +141,7 @@ func (m Launch) BindLaunch(l *kernels.Launch) {
 	for i, p := range e.Params {
 		arg := m.Args[i]
 		if err := e.checkArg(i, arg); err != nil {
-			c.Fail(fmt.Errorf("%w: argument %d: %w", kernels.ErrMessage, i+1, err))
+			c.Fail(fmt.Errorf("%w: argument %s: %w", kernels.ErrMessage, e.ParamName(i), err))
 			return
 		}
 		if p.Slice {

@@ -1,0 +1,127 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/granary/granary/kernels"
+	"github.com/granary/granary/memory"
+)
+
+// An Array is one slice of T spread over devices, in order and in parts whose
+// lengths differ by at most one. So arrays of one length on the same devices have
+// the same bounds, and a kernel can take a part of each.
+//
+// Its methods work on all parts at once. The first error stops the others.
+type Array[T any] struct {
+	parts []Part[T]
+	n     int
+}
+
+// A Part is the elements of an Array that lie on one device.
+type Part[T any] struct {
+	Device *Device
+	Buffer *memory.Buffer[T]
+	// Index is the part's place among the parts, and Start that of its first
+	// element in the array.
+	Index, Start int
+}
+
+// NewArray returns an array of n zeroed elements, with a part on each device.
+func NewArray[T any](ctx context.Context, devices []*Device, n int) (*Array[T], error) {
+	if n < 0 || len(devices) == 0 || slices.Contains(devices, nil) {
+		return nil, fmt.Errorf("%w: cannot spread %d elements over %d devices; give at least one device, and none that is nil", memory.ErrRange, n, len(devices))
+	}
+	a := &Array[T]{n: n}
+	start := func(i int) int { return n/len(devices)*i + min(i, n%len(devices)) }
+	for i, d := range devices {
+		a.parts = append(a.parts, Part[T]{Device: d, Index: i, Start: start(i)})
+	}
+	err := a.each(ctx, func(ctx context.Context, p Part[T]) (err error) {
+		a.parts[p.Index].Buffer, err = memory.New[T](ctx, p.Device, start(p.Index+1)-p.Start)
+		return err
+	})
+	if err != nil {
+		return nil, errors.Join(err, a.Free())
+	}
+	return a, nil
+}
+
+// ArrayFrom returns an array that holds a copy of src.
+func ArrayFrom[T any](ctx context.Context, devices []*Device, src []T) (*Array[T], error) {
+	a, err := NewArray[T](ctx, devices, len(src))
+	if err != nil {
+		return nil, err
+	}
+	if err := a.Write(ctx, src); err != nil {
+		return nil, errors.Join(err, a.Free())
+	}
+	return a, nil
+}
+
+// Len returns the number of elements.
+func (a *Array[T]) Len() int { return a.n }
+
+// Part returns the part on the ith device.
+func (a *Array[T]) Part(i int) Part[T] { return a.parts[i] }
+
+// Write copies src, which must have Len elements, to the devices.
+func (a *Array[T]) Write(ctx context.Context, src []T) error {
+	return a.transfer(ctx, src, (*memory.Buffer[T]).Write)
+}
+
+// Read copies the elements into dst, which must have Len elements.
+func (a *Array[T]) Read(ctx context.Context, dst []T) error {
+	return a.transfer(ctx, dst, (*memory.Buffer[T]).Read)
+}
+
+func (a *Array[T]) transfer(ctx context.Context, s []T, move func(*memory.Buffer[T], context.Context, []T) error) error {
+	if len(s) != a.n {
+		return fmt.Errorf("%w: a slice of %d elements does not match an array of %d", memory.ErrRange, len(s), a.n)
+	}
+	return a.each(ctx, func(ctx context.Context, p Part[T]) error { return move(p.Buffer, ctx, s[p.Start:][:p.Buffer.Len()]) })
+}
+
+// Run launches, on each part's device, the message that message returns for that
+// part. It asks for all the messages first, in order, on the caller's goroutine.
+func (a *Array[T]) Run(ctx context.Context, message func(Part[T]) kernels.Message) error {
+	launches := make([]kernels.Message, len(a.parts))
+	for i, p := range a.parts {
+		launches[i] = message(p)
+	}
+	return a.each(ctx, func(ctx context.Context, p Part[T]) error { return p.Device.Run(ctx, launches[p.Index]) })
+}
+
+func (a *Array[T]) each(ctx context.Context, do func(context.Context, Part[T]) error) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var all sync.WaitGroup
+	var once sync.Once
+	var first error
+	for _, p := range a.parts {
+		all.Go(func() {
+			if err := do(ctx, p); err != nil {
+				once.Do(func() { first = fmt.Errorf("part %d, from element %d: %w", p.Index, p.Start, err) })
+				stop()
+			}
+		})
+	}
+	all.Wait()
+	return first
+}
+
+// Free frees every part, as memory.Buffer's Free does.
+func (a *Array[T]) Free() (err error) {
+	if a == nil {
+		return nil
+	}
+	for _, p := range a.parts {
+		if failed := p.Buffer.Free(); failed != nil {
+			err = failed
+		}
+	}
+	return err
+}

@@ -1,0 +1,146 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/grid/wire"
+	"github.com/granary/granary/internal/pool"
+)
+
+// A driver is what a Device's pool allocates from. A pool calls only these methods.
+type driver struct {
+	gpu.Driver
+	d *Device
+}
+
+func (r driver) Info() gpu.Info { return gpu.Info{ID: r.d.info.ID + " of node " + r.d.node} }
+
+// Obtain implements pool.Distant.
+func (r driver) Obtain(ctx context.Context, request pool.Request) (gpu.Memory, error) {
+	d := r.d
+	if request.Kind != gpu.Device {
+		return nil, fmt.Errorf("%w: %v is in another process, so this one cannot reach %v memory there; leave out memory.In", errors.ErrUnsupported, d, request.Kind)
+	}
+	a := allocation{d, d.heap.last.Add(1), d.life}
+	// The frees ride along, so that their memory is there to be used again.
+	_, err := d.stub.Manage(ctx, &wire.ManageRequest{
+		Session: d.session, Free: d.heap.unconfirmed(), Buffer: a.number, Bytes: uint64(request.Size), Align: uint32(request.Align),
+	})
+	if err != nil {
+		_ = a.Free() // the node may have made it all the same
+		return nil, d.explain(err)
+	}
+	return a, nil
+}
+
+// A heap numbers a Device's allocations, and tells the node of those that are freed.
+type heap struct {
+	last atomic.Uint64
+
+	mu    sync.Mutex
+	freed []uint64 // that the node may not have heard of; a goroutine runs while there are any
+}
+
+func (h *heap) unconfirmed() []uint64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Clone(h.freed)
+}
+
+func (d *Device) sendFrees() {
+	for h, more := &d.heap, true; more; {
+		freed := h.unconfirmed()
+		_, _ = d.stub.Manage(d.life, &wire.ManageRequest{Session: d.session, Free: freed}) // it fails only if they are all gone anyway
+		h.mu.Lock()
+		h.freed = slices.Delete(h.freed, 0, len(freed))
+		more = len(h.freed) > 0
+		h.mu.Unlock()
+	}
+}
+
+// An allocation is a buffer on the node, as seen under one context.
+type allocation struct {
+	d      *Device
+	number uint64
+	ctx    context.Context
+}
+
+// Under is what pool.Under looks for.
+func (a allocation) Under(ctx context.Context) gpu.Memory { return allocation{a.d, a.number, ctx} }
+
+func (a allocation) stretch(offset, bytes int) *wire.Stretch {
+	return &wire.Stretch{Buffer: a.number, Offset: uint64(offset), Bytes: uint64(bytes)}
+}
+
+func (a allocation) Bytes() []byte { return nil }
+
+// Free does not wait for the node.
+func (a allocation) Free() error {
+	h := &a.d.heap
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.freed = append(h.freed, a.number); len(h.freed) == 1 {
+		go a.d.sendFrees()
+	}
+	return nil
+}
+
+func (a allocation) Write(offset int, src []byte) error {
+	ctx, cancel := context.WithCancel(a.ctx)
+	defer cancel()
+	stream, err := a.d.stub.Write(ctx)
+	if err != nil {
+		return a.d.explain(err)
+	}
+	err = stream.Send(&wire.Transfer{Session: a.d.session, Stretch: a.stretch(offset, len(src))})
+	for err == nil && len(src) > 0 {
+		chunk, _ := wire.NewChunk(min(len(src), wire.ChunkBytes), func(bytes []byte) error {
+			src = src[copy(bytes, src):]
+			return nil
+		})
+		err = stream.SendMsg(chunk)
+	}
+	if err == nil || errors.Is(err, io.EOF) { // the node has ended it, and this says why
+		_, err = stream.CloseAndRecv()
+	}
+	return a.d.explain(err)
+}
+
+func (a allocation) Read(offset int, dst []byte) error {
+	ctx, cancel := context.WithCancel(a.ctx)
+	defer cancel()
+	stream, err := a.d.stub.Read(ctx, &wire.Transfer{Session: a.d.session, Stretch: a.stretch(offset, len(dst))})
+	for err == nil && len(dst) > 0 {
+		var chunk wire.Chunk
+		if err = stream.RecvMsg(&chunk); err == nil {
+			dst = dst[chunk.CopyTo(dst):]
+			chunk.Free()
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return fmt.Errorf("%v sent %d bytes too few", a.d, len(dst))
+	}
+	return a.d.explain(err)
+}
+
+func (a allocation) Fill(offset, size int, pattern []byte) error {
+	_, err := a.d.stub.Fill(a.ctx, &wire.FillRequest{Session: a.d.session, Stretch: a.stretch(offset, size), Pattern: pattern})
+	return a.d.explain(err)
+}
+
+// CopyFrom keeps a copy within one Device off the network.
+func (a allocation) CopyFrom(offset int, src gpu.Memory, srcOffset, size int) error {
+	from, ok := src.(allocation)
+	if !ok || from.d != a.d {
+		return errors.ErrUnsupported
+	}
+	_, err := a.d.stub.Copy(a.ctx, &wire.CopyRequest{Session: a.d.session, To: a.stretch(offset, size), From: from.stretch(srcOffset, size)})
+	return a.d.explain(err)
+}
