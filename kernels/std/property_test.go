@@ -1,0 +1,68 @@
+package std_test
+
+import (
+	"context"
+	"flag"
+	"log/slog"
+	"os"
+	"testing"
+
+	"github.com/granary/granary/actors"
+	"github.com/granary/granary/gpu/cpu"
+	"github.com/granary/granary/gpu/opencl"
+	"github.com/granary/granary/internal/stdcheck"
+	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/kernels/kerneltest"
+)
+
+var everyType = flag.Bool("every-type", false, "check every element type on the devices that compile, which takes minutes")
+
+func deviceNamed(t *testing.T, name string) *actors.Device {
+	t.Helper()
+	switch name {
+	case "cpu":
+		testenv.Backend(t, cpu.Compiled())
+	case "opencl":
+		// Otherwise PoCL compiles each kernel again for each shape of group.
+		if err := os.Setenv("POCL_WORK_GROUP_SPECIALIZATION", "0"); err != nil { //nolint:usetesting // the tests are parallel
+			t.Fatal(err)
+		}
+		testenv.Backend(t, opencl.Backend())
+	}
+	d, err := actors.Open(t.Context(), name, actors.Options{Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if inUse := d.Stats().Memory.InUse; inUse != 0 {
+			t.Errorf("%d bytes are still in use", inUse)
+		}
+		if err := d.Close(context.Background()); err != nil {
+			t.Error(err)
+		}
+	})
+	return d
+}
+
+func compiledTypes() []string {
+	if *everyType {
+		return nil
+	}
+	return []string{"float32"}
+}
+
+func TestAgreesWithPlainGo(t *testing.T) {
+	t.Run("go", func(t *testing.T) {
+		stdcheck.Run(t, stdcheck.Plan{Runner: deviceNamed(t, "go"), Lengths: []int{0, 1, 2, 17, 601}})
+	})
+	for _, name := range []string{"cpu", "opencl"} {
+		t.Run(name, func(t *testing.T) {
+			stdcheck.Run(t, stdcheck.Plan{Runner: deviceNamed(t, name), Types: compiledTypes(), Lengths: stdcheck.Lengths})
+		})
+	}
+}
+
+// The interpreter runs the kernels that a GPU gets.
+func TestGroupsHaveNoRaces(t *testing.T) {
+	stdcheck.Run(t, stdcheck.Plan{Runner: kerneltest.Runner{}, Types: compiledTypes(), Lengths: []int{4201}})
+}
