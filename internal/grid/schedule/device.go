@@ -26,6 +26,8 @@ var errGone = errors.New("its node has left the cluster, or is leaving")
 type Offer struct {
 	// ID differs for each device of the cluster. Name is for people.
 	ID, Name string
+	// Node is the same for devices that die together.
+	Node string
 	// Unfit says which of the job's needs the device does not meet.
 	Unfit error
 }
@@ -34,6 +36,7 @@ type Offer struct {
 type Device struct {
 	ID, Name string
 
+	node    string
 	unfit   error
 	gone    bool
 	refused map[any]error // by kernel
@@ -41,9 +44,10 @@ type Device struct {
 	depth   int
 	usual   time.Duration // that an attempt takes; 0 until one is done
 
-	trouble error // why it last failed, until it answers again
-	failed  time.Time
-	pause   time.Duration
+	answered time.Time // when the latest attempt that it answered began
+	trouble  error     // why it last failed, until it answers again
+	failed   time.Time
+	pause    time.Duration
 }
 
 // Running returns the number of tasks that the device has been given and has not ended.
@@ -66,7 +70,7 @@ func (s *Scheduler) Survey(offers []Offer) {
 		d := known[o.ID]
 		if d == nil {
 			// One attempt at first: the rest would only wait for its compiler.
-			d = &Device{ID: o.ID, Name: o.Name, refused: map[any]error{}, depth: 1}
+			d = &Device{ID: o.ID, Name: o.Name, node: o.Node, refused: map[any]error{}, depth: 1}
 			s.devices = append(s.devices, d)
 		}
 		d.gone, d.unfit = false, o.Unfit
@@ -102,6 +106,16 @@ func (d *Device) room(t *Task) int {
 		return 0
 	}
 	return d.depth - len(d.running)
+}
+
+func (d *Device) vouched(t *Task) bool { return t.losses == 0 || d.answered.After(t.lost.Add(settle)) }
+
+// suits reports whether the device is a better place for a task than another.
+func (d *Device) suits(t *Task, other *Device) bool {
+	if d.vouched(t) != other.vouched(t) {
+		return d.vouched(t)
+	}
+	return len(d.running) < len(other.running)
 }
 
 func (d *Device) learn(took time.Duration) {

@@ -19,14 +19,17 @@ var (
 )
 
 const (
-	// maxAtRisk bounds the devices that one task is running on or has been lost
+	// maxAtRisk bounds the nodes that one task is running on or has been lost
 	// with, so that a task which kills its node leaves the others alive.
 	maxAtRisk = 2
 	// maxLosses bounds a task's losses, counting those from which the device came back.
 	maxLosses = 5
-	// Verdict is how long a task that was lost with maxAtRisk devices waits for one
+	// verdict is how long a task that was lost with maxAtRisk nodes waits for one
 	// of them to answer again, which shows that the network was at fault.
-	Verdict = 15 * time.Second
+	verdict = 15 * time.Second
+	// A lost task goes only to a device that has answered at least settle after the
+	// loss. Nodes that fail together then count against it once.
+	settle = 100 * time.Millisecond
 
 	// A task is overdue, for an idle device, after twice that device's usual
 	// time and slack; or after untriedSlack if the device has finished nothing.
@@ -44,13 +47,14 @@ type Task struct {
 	running []*Attempt
 	blamed  []loss // the losses whose device has not answered since
 	losses  int
+	lost    time.Time // the last of those
 	stalled time.Time // since when no device has taken it in, if one has turned it away or none is there
+	begun   bool      // an attempt that failed may have run
 	over    bool
 }
 
 type loss struct {
 	device *Device
-	at     time.Time
 	err    error
 }
 
@@ -67,12 +71,13 @@ type Attempt struct {
 // An Outcome is how an attempt ended.
 type Outcome int
 
-// The outcomes.
+// The outcomes. From Away on, the device takes no more until it answers a probe.
 const (
 	Done    Outcome = iota
 	Faulted         // by the task's own mistake, which it would make anywhere
 	Refused         // this device cannot run the kernel
 	Away            // it did not run: the device is out of reach, or leaving
+	Left            // it may have run, and its node closed in good order
 	Lost            // it may have run, and the device or its node failed
 )
 
@@ -136,9 +141,12 @@ func (s *Scheduler) End(now time.Time, a *Attempt, outcome Outcome, err error) {
 			d.depth = 1 // it was overtaken
 		}
 		return
-	case outcome == Away || outcome == Lost:
+	case outcome >= Away:
 		d.rest(now, err)
 	case a.began.After(d.failed):
+		if a.began.After(d.answered) {
+			d.answered = a.began
+		}
 		s.absolve(d)
 	}
 	if t == nil {
@@ -152,8 +160,11 @@ func (s *Scheduler) End(now time.Time, a *Attempt, outcome Outcome, err error) {
 	case Faulted:
 		s.fail(t, err)
 	case Lost:
-		t.blamed, t.stalled = append(t.blamed, loss{d, now, err}), time.Time{}
+		t.blamed, t.lost, t.stalled = append(t.blamed, loss{d, err}), now, time.Time{}
 		t.losses++
+		t.begun = true
+	case Left:
+		t.begun = true
 	case Refused:
 		d.refused[t.Kernel] = err
 		fallthrough
@@ -202,8 +213,21 @@ func (s *Scheduler) Step(now time.Time) []Order {
 	return orders
 }
 
+// atRisk counts the nodes that the task is running on or has been lost with.
+func (t *Task) atRisk() int {
+	var nodes []string
+	for _, a := range t.running {
+		nodes = append(nodes, a.Device.node)
+	}
+	for _, l := range t.blamed {
+		nodes = append(nodes, l.device.node)
+	}
+	slices.Sort(nodes)
+	return len(slices.Compact(nodes))
+}
+
 func (t *Task) overdue(now time.Time, d *Device) bool {
-	if t.over || len(t.running) == 0 || len(t.running)+len(t.blamed) >= maxAtRisk || !d.able(t) {
+	if t.over || len(t.running) != 1 || t.atRisk() >= maxAtRisk || !d.able(t) {
 		return false
 	}
 	if d.usual == 0 {
@@ -214,7 +238,7 @@ func (t *Task) overdue(now time.Time, d *Device) bool {
 
 // place starts a task on the device with most room, or fails it if waiting cannot help.
 func (s *Scheduler) place(now time.Time, t *Task) {
-	if held := len(t.blamed) >= maxAtRisk; t.losses >= maxLosses || held && now.Sub(t.blamed[len(t.blamed)-1].at) > Verdict {
+	if held := t.atRisk() >= maxAtRisk; t.losses >= maxLosses || held && now.Sub(t.lost) > verdict {
 		s.fail(t, t.deadly())
 		return
 	} else if held {
@@ -226,14 +250,18 @@ func (s *Scheduler) place(now time.Time, t *Task) {
 		hope = hope || d.unfit == nil && d.refused[t.Kernel] == nil
 		if d.able(t) {
 			able = true
-			if d.room(t) > 0 && (best == nil || len(d.running) < len(best.running)) {
+			if d.room(t) > 0 && (best == nil || d.suits(t, best)) {
 				best = d
 			}
 		}
 	}
 	switch {
-	case best != nil:
+	case best != nil && best.vouched(t):
 		s.start(now, t, best)
+	case best != nil:
+		if now.After(t.lost.Add(settle)) {
+			s.start(now, nil, best)
+		}
 	case able:
 		t.stalled = time.Time{}
 	case !hope:
@@ -249,7 +277,7 @@ func (s *Scheduler) start(now time.Time, t *Task, d *Device) {
 	a := &Attempt{Task: t, Device: d, began: now}
 	d.running = append(d.running, a)
 	if t != nil {
-		if a.repeat = len(t.running) > 0 || t.losses > 0; a.repeat {
+		if a.repeat = len(t.running) > 0 || t.begun; a.repeat {
 			t.Repeats++
 		}
 		t.running = append(t.running, a)

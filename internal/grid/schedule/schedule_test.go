@@ -88,7 +88,7 @@ func (w *world) run(t *testing.T) error {
 		var offers []Offer
 		for i, m := range w.models {
 			if left := m.down(w.now) && (m.draining || m.down(w.now-lease)); w.now >= m.joins && !left {
-				offers = append(offers, Offer{ID: string(rune('a' + i)), Name: fmt.Sprint("node-", i)})
+				offers = append(offers, Offer{ID: string(rune('a' + i)), Name: fmt.Sprint("node-", i), Node: fmt.Sprint(i)})
 			}
 		}
 		s.Survey(offers)
@@ -211,7 +211,17 @@ func TestADeadlyTaskKillsTwoNodesAtMost(t *testing.T) {
 func TestAnOutageOfTheWholeNetworkIsWaitedOut(t *testing.T) {
 	w := world{tasks: 100, models: healthy(3)}
 	for i, m := range w.models {
-		m.fails, m.returns = 50*ms+time.Duration(i)*8*ms, 10*time.Second
+		m.fails, m.returns = 50*ms+time.Duration(i)*115*ms, 10*time.Second
+	}
+	if err := w.run(t); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestNodesThatDieTogetherDoNotFailAJob(t *testing.T) {
+	w := world{tasks: 100, models: healthy(6)}
+	for i, m := range w.models[:5] {
+		m.fails = 50*ms + time.Duration(i)*8*ms
 	}
 	if err := w.run(t); err != nil {
 		t.Error(err)
