@@ -1,0 +1,190 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"runtime"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+	gonumblas "gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/gonum"
+
+	"github.com/granary/granary/actors"
+	"github.com/granary/granary/internal/blas"
+	"github.com/granary/granary/internal/cuda/driver"
+	"github.com/granary/granary/internal/gpucheck/linalg"
+	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/kernels/std"
+	"github.com/granary/granary/memory"
+)
+
+var gigaflops = unit{"GFLOP/s", false}
+
+func init() {
+	register(row{name: "std/gemm", unit: gigaflops, baseline: "gonum, one thread", target: 4, samples: 5, prepare: gemmOnCPU(gonumProduct)})
+	register(row{name: "std/gemm-openblas", unit: gigaflops, baseline: "OpenBLAS, one thread", target: 0.5, prepare: gemmOnCPU(openBLASProduct)})
+	register(row{name: "cuda/gemm", unit: gigaflops, baseline: "cuBLAS SGEMM, no TF32", onGPU: true, prepare: onCard(gemmOnCard)})
+}
+
+// A gemmJob multiplies square matrices of float32.
+type gemmJob struct {
+	side int
+	// theirs is for the baseline's product.
+	a, b, theirs []float32
+}
+
+func newGemmJob(side int) gemmJob {
+	n := side * side
+	return gemmJob{side, uniform(1, n, -1, 1), uniform(2, n, -1, 1), make([]float32, n)}
+}
+
+func (j gemmJob) shape() blas.Shape {
+	side := int32(j.side)
+	return blas.Shape{M: side, N: side, K: side}
+}
+
+func (j gemmJob) speed(work func(context.Context) error) sample {
+	return gigabytes(2*j.side*j.side*j.side, work)
+}
+
+// contest has our side, and a check that looks at theirs after it has called fetch.
+func (j gemmJob) contest(ctx context.Context, device *actors.Device, fetch func() error) (*contest, error) {
+	var buffers []*memory.Buffer[float32]
+	var m []std.Matrix[float32]
+	for _, values := range [][]float32{j.theirs, j.a, j.b} {
+		b, err := memory.From(ctx, device, values)
+		if err != nil {
+			return nil, err
+		}
+		buffers, m = append(buffers, b), append(m, std.Matrix[float32]{Rows: j.side, Columns: j.side, Values: b})
+	}
+	product := std.MatMul(m[0], m[1], m[2])
+	return &contest{
+		ours: j.speed(func(ctx context.Context) error { return device.Run(ctx, product) }),
+		check: func(ctx context.Context) error {
+			ours := make([]float32, len(j.theirs))
+			if err := errors.Join(buffers[0].Read(ctx, ours), fetch(), buffers[0].Free(), buffers[1].Free(), buffers[2].Free()); err != nil {
+				return err
+			}
+			return j.compare(ours)
+		},
+	}, nil
+}
+
+// compare wants every element to agree within float32's rounding, which TF32 would
+// not, and one in each row and column to have the promised bits.
+func (j gemmJob) compare(ours []float32) error {
+	for i, got := range ours {
+		if !(math.Abs(float64(got-j.theirs[i])) <= 4e-7*float64(j.side)) {
+			return fmt.Errorf("element %d is %v, and the baseline has %v", i, got, j.theirs[i])
+		}
+	}
+	for row := range j.side {
+		column := row * 37 % j.side
+		if got, want := ours[row*j.side+column], linalg.Element(j.a, j.b, j.side, row, column); got != want {
+			return fmt.Errorf("row %d has %v in column %d, want %v", row, got, column, want)
+		}
+	}
+	return nil
+}
+
+func gemmOnCPU(baseline func(gemmJob) (func(), error)) func(context.Context) (*contest, error) {
+	return func(ctx context.Context) (*contest, error) {
+		j := newGemmJob(1024)
+		multiply, err := baseline(j)
+		if err != nil {
+			return nil, err
+		}
+		device, err := actors.Open(ctx, "cpu", actors.Options{Threads: 1})
+		if err != nil {
+			return nil, err
+		}
+		c, err := j.contest(ctx, device, func() error { return nil })
+		if err != nil {
+			return nil, errors.Join(err, device.Close(ctx))
+		}
+		c.close = func() error { return device.Close(ctx) }
+		c.baseline = j.speed(func(context.Context) error {
+			multiply()
+			return nil
+		})
+		return c, nil
+	}
+}
+
+func gonumProduct(j gemmJob) (func(), error) {
+	return func() {
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+		gonum.Implementation{}.Sgemm(gonumblas.NoTrans, gonumblas.NoTrans, j.side, j.side, j.side, 1, j.a, j.side, j.b, j.side, 0, j.theirs, j.side)
+	}, nil
+}
+
+// openBLASProduct names the kernels for OpenBLAS to use, since it takes a processor
+// that is newer than itself for a very old one.
+func openBLASProduct(j gemmJob) (func(), error) {
+	var best []string
+	if cpu.X86.HasAVX512F {
+		best = []string{"SkylakeX", "Cooperlake", "SapphireRapids"}
+	} else if cpu.X86.HasAVX2 {
+		best = []string{"Haswell", "Zen"}
+	}
+	const variable = "OPENBLAS_CORETYPE"
+	if best != nil && os.Getenv(variable) == "" {
+		if err := os.Setenv(variable, best[0]); err != nil {
+			return nil, err
+		}
+	}
+	library, err := blas.Open()
+	if err != nil {
+		return nil, err
+	}
+	if core := library.Core(); best != nil && !slices.Contains(best, core) {
+		return nil, fmt.Errorf("OpenBLAS has chosen its kernels for %s, which would flatter us; set %s=%s", core, variable, best[0])
+	}
+	return func() {
+		library.Multiply(1, 4, j.shape(), unsafe.Pointer(&j.a[0]), unsafe.Pointer(&j.b[0]), unsafe.Pointer(&j.theirs[0]))
+	}, nil
+}
+
+func gemmOnCard(ctx context.Context, c *card) (*contest, error) {
+	side := max(72, 4096/cudaShrink)
+	library, err := blas.FindCUBLAS(c.Version)
+	if err != nil {
+		return nil, err
+	}
+	handle, err := library.NewHandle()
+	if err != nil {
+		return nil, err
+	}
+	c.undo = append(c.undo, handle.Close)
+	j := newGemmJob(side)
+	staging, _, err := c.mapped(4 * side * side)
+	if err != nil {
+		return nil, err
+	}
+	var at [3]driver.Pointer
+	for i, values := range [][]float32{j.a, j.b, j.theirs} {
+		if at[i], err = c.alloc(copy(staging, pool.Bytes(values))); err != nil {
+			return nil, err
+		}
+		if err := c.finish(c.Upload(c.stream, at[i], staging)); err != nil {
+			return nil, err
+		}
+	}
+	made, err := j.contest(ctx, c.device, func() error {
+		defer copy(pool.Bytes(j.theirs), staging)
+		return c.bound(func() error { return c.finish(c.Download(c.stream, staging, at[2])) })
+	})
+	if err != nil {
+		return nil, err
+	}
+	made.baseline = c.bare(j.speed(func(context.Context) error {
+		return c.finish(handle.Multiply(c.stream, 4, j.shape(), at[0], at[1], at[2]))
+	}))
+	return made, nil
+}

@@ -1,0 +1,135 @@
+package std
+
+import (
+	"math"
+
+	"golang.org/x/sys/cpu"
+
+	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/blas"
+	"github.com/granary/granary/internal/launch"
+	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/kernels"
+	"github.com/granary/granary/kernels/kmath"
+	"github.com/granary/granary/kernels/std/internal/gemm"
+)
+
+// MatMul sets c to the matrix product of a and b.
+//
+// Each element starts at zero and takes its terms in order, each with one fused
+// multiply-add, so it has the same bits on every device and for every shape of
+// which its row and column are part. No term is skipped: 0 × Inf makes it NaN.
+func MatMul[T kernels.Number](c, a, b Matrix[T]) kernels.Message {
+	return operation{"MatMul", func(s *signature) func(*script.Run) {
+		return multiply(s, c, a, b, func(r *script.Run, p product[T]) {
+			switch {
+			case inGroups(r) && max(p.a.Len(), p.b.Len(), p.c.Len()) <= math.MaxInt32:
+				inTiles[T, uint32](r, p)
+			case inGroups(r):
+				inTiles[T, uint64](r, p)
+			case r.Info().Features.Has(gpu.Compiles):
+				p.inPanels(r)
+			default:
+				r.Launch(gemm.PlainMsg[T]{Over: kernels.Range(p.N, p.M), S: p.Shape, A: p.a, B: p.b, C: p.c})
+			}
+		})
+	}}
+}
+
+// MatMulBLAS is MatMul by the vendor's library: cuBLAS on a CUDA device, and
+// OpenBLAS on devices cpu and go. The last bits depend on the library and the
+// hardware, and a product that has begun runs to its end.
+//
+// If the library is not installed, or the device has none, the error matches
+// errors.ErrUnsupported. Nothing else runs in its place.
+func MatMulBLAS[T kmath.Float](c, a, b Matrix[T]) kernels.Message {
+	return operation{"MatMulBLAS", func(s *signature) func(*script.Run) {
+		if side := max(a.Rows, a.Columns, b.Columns); side > blas.MaxSide {
+			s.Refuse("a side of %d is past the libraries' limit of %d; use MatMul", side, blas.MaxSide)
+		}
+		return multiply(s, c, a, b, func(r *script.Run, p product[T]) { r.Launch(libraryProduct[T](p)) })
+	}}
+}
+
+// A product has matrices whose shapes agree, and none of which is empty.
+type product[T kernels.Number] struct {
+	gemm.Shape
+	a, b, c script.Slice[T]
+}
+
+func multiply[T kernels.Number](s *signature, c, a, b Matrix[T], steps func(*script.Run, product[T])) func(*script.Run) {
+	left, right := a.read(s, "a"), b.read(s, "b")
+	if a.Columns != b.Rows {
+		s.Refuse("a is %d×%d and b is %d×%d; b needs as many rows as a has columns", a.Rows, a.Columns, b.Rows, b.Columns)
+	}
+	out := c.written(s, "c", a.Rows, b.Columns)
+	return func(r *script.Run) {
+		if left.Len() == 0 || right.Len() == 0 {
+			script.Fill[T](r, out.On(r), 0)
+			return
+		}
+		steps(r, product[T]{gemm.Shape{M: a.Rows, N: b.Columns, K: a.Columns}, left.On(r), right.On(r), out.On(r)})
+	}
+}
+
+func inTiles[T kernels.Number, I gemm.Index](r *script.Run, p product[T]) {
+	groups := func(rows, columns int) (across, down int) {
+		return parts(p.N, columns*gemm.GroupX), parts(p.M, rows*gemm.GroupY)
+	}
+	across, down := groups(gemm.LargeBlock[T]())
+	// Large tiles pay if they keep most of the device busy, and are not mostly edge.
+	if min(across, down) > 1 && 4*across*down >= 3*r.Info().Units {
+		r.Launch(gemm.LargeTilesMsg[T, I]{Over: kernels.Range(across*gemm.GroupX, down*gemm.GroupY), S: p.Shape, A: p.a, B: p.b, C: p.c})
+		return
+	}
+	across, down = groups(gemm.SmallBlock, gemm.SmallBlock)
+	r.Launch(gemm.SmallTilesMsg[T, I]{Over: kernels.Range(across*gemm.GroupX, down*gemm.GroupY), S: p.Shape, A: p.a, B: p.b, C: p.c})
+}
+
+// panelWidth is the number of lanes at which a work-item's sums just fill the
+// registers: four vectors a row where there are 32 registers, and two where 16.
+// It also returns how deep a panel may be and stay well inside the second-level cache.
+func panelWidth(size int) (width, depth int) {
+	if cpu.X86.HasAVX512F {
+		return 256 / max(4, size), 1024
+	}
+	return 64 / max(4, size), 2048
+}
+
+func (p product[T]) inPanels(r *script.Run) {
+	width, deepest := panelWidth(pool.SizeOf[T]())
+	count, depth := parts(p.N, width), parts(p.K, parts(p.K, deepest))
+	panels := script.Scratch[T](r, count*depth*width)
+	for first := 0; first < p.K; first += depth {
+		depth = min(depth, p.K-first)
+		r.Launch(gemm.PackMsg[T]{Over: kernels.Range(width, count, depth), S: p.Shape, First: first, B: p.b, Panels: panels})
+		r.Launch(inLanes{gemm.PanelsMsg[T]{
+			Over: kernels.Range(width, parts(p.M, gemm.PanelRows), count),
+			S:    p.Shape, First: first, Depth: depth, A: p.a, Panels: panels, C: p.c,
+		}, width})
+	}
+}
+
+// inLanes is a message whose kernel runs so many work-items side by side.
+type inLanes struct {
+	kernels.Message
+	lanes int
+}
+
+func (m inLanes) BindLaunch(l *kernels.Launch) {
+	m.Message.BindLaunch(l)
+	(*launch.Sealed)(l).Call().Lanes = m.lanes
+}
+
+// libraryKernels is by the size of a float.
+var libraryKernels = map[int]*launch.Source{4: {Code: blas.Code(4)}, 8: {Code: blas.Code(8)}}
+
+type libraryProduct[T kmath.Float] product[T]
+
+func (p libraryProduct[T]) BindLaunch(l *kernels.Launch) {
+	kernel, c := libraryKernels[pool.SizeOf[T]()], (*launch.Sealed)(l).Call()
+	c.Kernel, c.Name, c.Size = kernel, kernel.Code.Name, [3]int{1, 1, 1}
+	c.AddValue(pool.Bytes([]blas.Shape{{M: int32(p.M), N: int32(p.N), K: int32(p.K)}}))
+	c.Args = append(c.Args, pool.RegionOf[T](p.a), pool.RegionOf[T](p.b), pool.RegionOf[T](p.c))
+}

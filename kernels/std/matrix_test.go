@@ -1,0 +1,83 @@
+package std_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/granary/granary/actors"
+	"github.com/granary/granary/internal/blas"
+	"github.com/granary/granary/internal/gpucheck/linalg"
+	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/kernels"
+	"github.com/granary/granary/kernels/kerneltest"
+	"github.com/granary/granary/kernels/std"
+	"github.com/granary/granary/memory"
+)
+
+func openForMatrices(t *testing.T, name string) *actors.Device {
+	t.Helper()
+	d, err := actors.Open(t.Context(), name, actors.Options{})
+	if errors.Is(err, actors.ErrNoDevice) {
+		testenv.Missing(t, "%v", err)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := d.Close(context.Background()); err != nil {
+			t.Error(err)
+		}
+	})
+	return d
+}
+
+func zeros(rows, columns int) std.Matrix[float32] {
+	return std.Matrix[float32]{Rows: rows, Columns: columns, Values: memory.Host(make([]float32, rows*columns))}
+}
+
+func TestLinearAlgebra(t *testing.T) {
+	for _, name := range []string{"go", "cpu", "opencl"} {
+		t.Run(name, func(t *testing.T) { linalg.Run(t, openForMatrices(t, name)) })
+	}
+}
+
+func TestOpenBLAS(t *testing.T) {
+	if _, err := blas.Open(); err != nil {
+		testenv.Missing(t, "%v", err)
+	}
+	for _, name := range []string{"go", "cpu"} {
+		t.Run(name, func(t *testing.T) { linalg.RunBLAS(t, openForMatrices(t, name)) })
+	}
+}
+
+func TestNothingStandsInForAMissingLibrary(t *testing.T) {
+	t.Setenv(blas.OpenVariable, "/nowhere/libopenblas.so.0")
+	for name, words := range map[string]string{"go": "install it", "opencl": "has no BLAS library"} {
+		t.Run(name, func(t *testing.T) {
+			d := openForMatrices(t, name)
+			err := d.Run(t.Context(), std.MatMulBLAS(zeros(2, 2), zeros(2, 2), zeros(2, 2)))
+			if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), words) || d.State() != actors.Ready {
+				t.Errorf("got %v and a device that is %v, want %q and one that is ready", err, d.State(), words)
+			}
+		})
+	}
+}
+
+func TestMatrixKernelsHaveNoRaces(t *testing.T) {
+	starts := make([]int, 131)
+	for i := range starts {
+		starts[i] = 9 * i
+	}
+	sparse := std.CSR[float32, int]{Rows: 130, Columns: 1, Starts: memory.Host(starts), Indexes: memory.Host(make([]int, 9*130)), Values: zeros(9, 130).Values}
+	for _, m := range []kernels.Message{
+		std.MatMul(zeros(65, 5), zeros(65, 25), zeros(25, 5)),
+		std.Transpose(zeros(35, 40), zeros(40, 35)),
+		std.SparseMatVec(zeros(130, 1).Values, sparse, zeros(1, 1).Values),
+		std.Softmax(zeros(40, 3).Values, zeros(40, 3).Values, []int{40, 3}, 0),
+	} {
+		if err := kerneltest.Check(t.Context(), m); err != nil {
+			t.Error(err)
+		}
+	}
+}
