@@ -3,6 +3,7 @@ package actors
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/granary/granary/gpu"
@@ -71,14 +72,18 @@ func (q *sequence) Launch(m kernels.Message) error {
 	call := r.message.Call()
 	if q.elapsed != nil {
 		call.Elapsed = new(time.Duration)
-		defer func(own *time.Duration) { *q.elapsed += *own }(call.Elapsed)
+		defer q.count(q.elapsed, call.Elapsed)
 	}
 	if q.busy != nil {
 		call.Busy = new(time.Duration)
-		defer func(own *time.Duration) { *q.busy += *own }(call.Busy)
+		defer q.count(q.busy, call.Busy)
 	}
 	return r.end(q.device.run(q.ctx, r))
 }
+
+func (q *sequence) count(sum, own *time.Duration) { atomic.AddInt64((*int64)(sum), int64(*own)) }
+
+func (q *sequence) Concurrent() bool { return q.device.info.Units > 1 }
 
 func (q *sequence) Copy(dst, src pool.Region) error { return q.held.Copy(q.ctx, dst, src) }
 

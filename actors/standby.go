@@ -12,6 +12,7 @@ import (
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/launch"
 	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/program"
 )
 
 // A standby is a device that takes over host data from one that "auto" chose. It
@@ -68,7 +69,7 @@ func (s *standby) close(reason error) error {
 // language stays where it was sent: it may be what broke that device.
 func (s *standby) takes(kernel any) bool {
 	switch kernel.(type) {
-	case *launch.Instance, *launch.Script:
+	case *launch.Instance, *launch.Script, *program.Fusion:
 		return true
 	case *compiler.Kernel:
 		return s.info.Features.Has(gpu.Compiles)

@@ -34,6 +34,14 @@ func Compile(b *source.Bundle) (*Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
+	k, err := finish(lowered, entry)
+	if err == nil {
+		k.Bundle = b
+	}
+	return k, err
+}
+
+func finish(lowered *lower.Kernel, entry source.Entry) (*Kernel, error) {
 	p, err := optimise(lowered.Program, entry)
 	if err != nil {
 		return nil, err
@@ -41,7 +49,7 @@ func Compile(b *source.Bundle) (*Kernel, error) {
 	k := &Kernel{
 		Directive: entry.Directive, Name: entry.Name, ArgBytes: int(lowered.ArgBytes),
 		UsesGroups: usesGroups(p), Instructions: ir.Count(p.Body), Loops: has(p, ir.Loop),
-		Bundle: b, program: p, pos: entry.Pos,
+		program: p, pos: entry.Pos,
 	}
 	k.Float64, k.Atomics64 = needs(p)
 	for _, param := range lowered.Params {

@@ -33,6 +33,11 @@ type Kernel struct {
 	Instructions int
 	// Bundle is the source, for sending to another node.
 	Bundle *source.Bundle
+	// Fusion stands in the place of Bundle in a kernel made of element functions.
+	Fusion *Fusion
+
+	// firstSites has, for each call of a Fusion, the ID at which its sites begin.
+	firstSites []int
 
 	program *ir.Program
 	inPlace [][2]int

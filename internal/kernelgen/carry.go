@@ -34,9 +34,14 @@ func (r reachedFiles) add(b *source.Bundle) {
 	}
 }
 
+// A definition is a ring or an element function.
+type definition interface {
+	write(f *file, pkg string)
+}
+
 // carrySource makes the program carry all that the kernels reach, and declares
-// the kernels and rings on it.
-func (g *generator) carrySource(f *file, root source.Package, reached reachedFiles, kernels []*kernel, rings []*ring) error {
+// the kernels and the other definitions on it.
+func (g *generator) carrySource(f *file, root source.Package, reached reachedFiles, kernels []*kernel, others []definition) error {
 	files := declareFiles(f, "granaryFiles", g.pick(root.Files, reached[root.Path]))
 	var copies strings.Builder
 	var errs []error
@@ -50,8 +55,8 @@ func (g *generator) carrySource(f *file, root source.Package, reached reachedFil
 	for _, k := range kernels {
 		k.declare(f, pkg)
 	}
-	for _, r := range rings {
-		r.write(f, pkg)
+	for _, d := range others {
+		d.write(f, pkg)
 	}
 	return errors.Join(errs...)
 }

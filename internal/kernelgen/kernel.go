@@ -39,11 +39,7 @@ func (g *generator) checkKernel(u *source.Unit, e source.Entry, names *namer, re
 	}
 	names.taken[k.message] = true
 	g.report(errs.Err())
-	typeArgs, err := sampleTypeArgs(u, e)
-	var b *source.Bundle
-	if err == nil {
-		b, err = u.Bundle(e.Name, typeArgs...)
-	}
+	b, err := sampleBundle(u, e)
 	if err == nil {
 		_, err = compiler.Compile(b)
 	}
@@ -88,6 +84,17 @@ func capitalise(name string) string {
 var numbers = []types.BasicKind{
 	types.Float64, types.Int64, types.Uint64, types.Float32, types.Int32, types.Uint32,
 	types.Int, types.Uint, types.Int16, types.Uint16, types.Int8, types.Uint8,
+}
+
+func sampleBundle(u *source.Unit, e source.Entry) (*source.Bundle, error) {
+	if _, err := u.Entry(e.Name); err != nil {
+		return nil, err
+	}
+	typeArgs, err := sampleTypeArgs(u, e)
+	if err != nil {
+		return nil, err
+	}
+	return u.Bundle(e.Name, typeArgs...)
 }
 
 // sampleTypeArgs picks one instance of a generic kernel to check. The others are

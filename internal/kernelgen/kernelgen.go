@@ -142,7 +142,7 @@ func (g *generator) generateVariant(ctx context.Context, p *listed, v variant) [
 		g.report(u.Err())
 	}
 	var kernels []*kernel
-	var rings []*ring
+	var others []definition
 	reached := reachedFiles{}
 	for _, e := range u.Entries() {
 		if !slices.ContainsFunc(v.own, func(f source.File) bool { return f.Name == e.Pos.Filename }) {
@@ -155,20 +155,23 @@ func (g *generator) generateVariant(ctx context.Context, p *listed, v variant) [
 			}
 		case source.Ring:
 			if r := g.checkRing(u, e, v.names, reached); r != nil {
-				rings = append(rings, r)
+				others = append(others, r)
 			}
-		default:
-			g.report(source.Error{Pos: e.Pos, Msg: fmt.Sprintf("kernelgen generates nothing for //granary:%s; it takes //granary:kernel and //granary:ring", e.Kind)})
+		case source.Func:
+			if fn := g.checkFunction(u, e, v.names, reached); fn != nil {
+				others = append(others, fn)
+			}
 		}
 	}
-	if kernels == nil && rings == nil {
+	if kernels == nil && others == nil {
 		return nil
 	}
 	f := newFile(u.Types(v.path).Name(), v.path, v.names)
-	g.report(g.carrySource(f, root, reached, kernels, rings))
+	g.report(g.carrySource(f, root, reached, kernels, others))
 	for _, k := range kernels {
 		k.write(f)
 	}
+	link(f, kernels)
 	text, err := f.format()
 	g.report(err)
 	return text

@@ -35,13 +35,7 @@ func (p param) element() (t types.Type, slice bool) {
 // write prints the message's type and its method.
 func (k *kernel) write(f *file) {
 	kernels, bind := f.use(source.KernelsPath), f.use(bindPath)
-	var declared, typeArgs []string
-	var bound string
-	for p := range k.Func.Signature().TypeParams().TypeParams() {
-		name := p.Obj().Name()
-		declared, typeArgs = append(declared, name+" "+f.typeName(p.Constraint())), append(typeArgs, name)
-		bound += fmt.Sprintf(", %s.Type[%s]()", bind, name)
-	}
+	declared, typeArgs, bound := f.typeParams(k.Entry)
 	signature := []string{kernels + ".Thread"}
 	f.printf("// %s is a launch of the kernel %s.\ntype %[1]s%[3]s struct {", k.message, k.Name, brackets(declared))
 	f.printf("// Over is the range of work-items.\nOver %s.Extent", kernels)
@@ -82,9 +76,34 @@ func (k *kernel) write(f *file) {
 	f.printf("}\n")
 }
 
+// link has the program announce its kernels, so that as a node it can run them for
+// callers on device go. A generic one has no code until it is used.
+func link(f *file, kernels []*kernel) {
+	var messages string
+	for _, k := range kernels {
+		if k.Func.Signature().TypeParams().Len() == 0 {
+			messages += k.message + "{},\n"
+		}
+	}
+	if messages != "" {
+		f.printf("func init() {\n%s.Link(\n%s)\n}", f.use(bindPath), messages)
+	}
+}
+
 func brackets(list []string) string {
 	if list == nil {
 		return ""
 	}
 	return "[" + strings.Join(list, ", ") + "]"
+}
+
+// typeParams spells an entry's type parameters: as declared, by name, and as
+// further arguments for package bind.
+func (f *file) typeParams(e source.Entry) (declared, names []string, bound string) {
+	for p := range e.Func.Signature().TypeParams().TypeParams() {
+		name := p.Obj().Name()
+		declared, names = append(declared, name+" "+f.typeName(p.Constraint())), append(names, name)
+		bound += fmt.Sprintf(", %s.Type[%s]()", f.use(bindPath), name)
+	}
+	return declared, names, bound
 }

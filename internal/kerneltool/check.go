@@ -27,12 +27,9 @@ func CheckSource(ctx context.Context, w io.Writer, file string, names ...string)
 			return fmt.Errorf("%s has no kernel; write //granary:kernel directly above one", file)
 		}
 		for _, e := range unit.Entries() {
-			switch {
-			case e.Kind == source.Func:
-				fmt.Fprintf(w, "%s: type-checked only, as it is an element function\n", e.Name)
-			case isGeneric(e):
+			if isGeneric(e) {
 				fmt.Fprintf(w, "%s: type-checked only; to compile it give type arguments, as in '%[1]s[float32]'\n", e.Name)
-			default:
+			} else {
 				names = append(names, e.Name)
 			}
 		}

@@ -161,10 +161,7 @@ func Compile(ctx context.Context, file, name string) (*compiler.Kernel, error) {
 }
 
 func compile(unit *source.Unit, name string) (*compiler.Kernel, error) {
-	var typeArgs []string
-	if base, list, generic := strings.Cut(name, "["); generic && strings.HasSuffix(list, "]") {
-		name, typeArgs = base, strings.Split(strings.ReplaceAll(list[:len(list)-1], " ", ""), ",")
-	}
+	name, typeArgs := source.SplitName(name)
 	entry, err := unit.Entry(name)
 	if err != nil {
 		return nil, err
@@ -175,6 +172,9 @@ func compile(unit *source.Unit, name string) (*compiler.Kernel, error) {
 	bundle, err := unit.Bundle(name, typeArgs...)
 	if err != nil {
 		return nil, err
+	}
+	if entry.Kind == source.Func {
+		return compiler.CompileFunc(bundle)
 	}
 	return compiler.Compile(bundle)
 }

@@ -12,11 +12,13 @@ import (
 
 // A Call is one launch, as a message describes it.
 type Call struct {
-	// Kernel is an *Instance, a *Source, a *Script, or a *compiler.Kernel that has no linked function.
+	// Kernel is an *Instance, a *Source, a *Script, a *program.Fusion, or a *compiler.Kernel that has no linked function.
 	// Devices keep their modules under it.
 	Kernel any
 	Name   string
-	Size   [3]int
+	// Stage names the launch within a pipeline, or is empty.
+	Stage string
+	Size  [3]int
 	// Args has the bytes of each value, and the elements of each slice.
 	Args []pool.Region
 	// Lanes is the compiler's option of that name.

@@ -47,17 +47,7 @@ func detach(call *launch.Call) (raw Raw, err error) {
 	if call.Err != nil {
 		return raw, call.Err
 	}
-	switch k := call.Kernel.(type) {
-	case *compiler.Kernel:
-		raw.Kernel = k
-	case *launch.Instance:
-		raw.Kernel, err = stagesOf(k).compiled()
-	case *launch.Script:
-		err = fmt.Errorf("%w: it stands for several launches; give the message of one kernel", kernels.ErrMessage)
-	default:
-		err = fmt.Errorf("%w: it names no kernel; use a message that kernelgen wrote", kernels.ErrMessage)
-	}
-	if err != nil {
+	if raw.Kernel, err = Compiled(call.Kernel); err != nil {
 		return raw, err
 	}
 	if err := fromKernel(raw.Kernel).Check(call.Args); err != nil {

@@ -52,8 +52,12 @@ func Directive(e source.Entry) string {
 	return text
 }
 
-// ParamNames returns the names of an entry's parameters after the first.
+// ParamNames returns the names of an entry's parameters after the first. Those
+// of an element function go by position, so it has none.
 func ParamNames(e source.Entry) (names []string) {
+	if e.Kind == source.Func {
+		return nil
+	}
 	params := e.Func.Signature().Params()
 	for i := 1; i < params.Len(); i++ {
 		names = append(names, params.At(i).Name())

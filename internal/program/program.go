@@ -44,6 +44,15 @@ func Prepare(kernel any, device gpu.Info, lanes int) (*Program, gpu.Code, error)
 			return nil, gpu.Code{}, err
 		}
 	}
+	if f, fused := kernel.(*Fusion); fused {
+		if !device.Features.Has(gpu.Compiles) {
+			return f.prepareLinked()
+		}
+		var err error
+		if k, err = f.compiled(); err != nil {
+			return nil, gpu.Code{}, err
+		}
+	}
 	dialect, err := DialectFor(device, k.Float64, k.Atomics64)
 	if err != nil {
 		return nil, gpu.Code{}, err
@@ -89,11 +98,7 @@ func stagesOf(in *launch.Instance) *stages {
 		if err != nil {
 			return nil, err
 		}
-		k, err := compiler.Compile(b)
-		if errors.Is(err, source.ErrRefused) {
-			err = fmt.Errorf("%w:\n%w", kernels.ErrRefused, err)
-		}
-		return k, err
+		return refused(compiler.Compile(b))
 	})
 	first, _ := instances.LoadOrStore(in, s)
 	return first.(*stages)
@@ -178,7 +183,7 @@ func (p *Program) Explain(err error) error {
 		return fmt.Errorf("%w: %w", gpu.ErrFailed, err)
 	}
 	fault := &kernels.Fault{
-		Kernel: p.name, File: path.Base(site.Pos.Filename), Line: site.Pos.Line, Item: f.Item,
+		Kernel: p.compiled.NameAt(site), File: path.Base(site.Pos.Filename), Line: site.Pos.Line, Item: f.Item,
 		Kind: faultKinds[site.Kind], Reason: site.Describe(f.A, f.B),
 	}
 	if fault.Kind == kernels.FaultIndex || fault.Kind == kernels.FaultSlice {

@@ -41,12 +41,7 @@ type Run struct {
 // returns, so the caller of the outermost script calls Wait.
 func Execute(ctx context.Context, device Device, s *launch.Script, args []pool.Region) error {
 	r := &Run{ctx: ctx, device: device, args: args}
-	defer func() {
-		// In reverse, so that the next run of the script gets the same addresses.
-		for _, region := range slices.Backward(r.scratch) {
-			device.Free(region)
-		}
-	}()
+	defer r.freeAll()
 	if !device.Info().Features.Has(gpu.HostMemory) {
 		r.stage(s.Params)
 	}
@@ -59,6 +54,13 @@ func Execute(ctx context.Context, device Device, s *launch.Script, args []pool.R
 		}
 	}
 	return r.err
+}
+
+// freeAll goes in reverse, so that the next run of the script gets the same addresses.
+func (r *Run) freeAll() {
+	for _, region := range slices.Backward(r.scratch) {
+		r.device.Free(region)
+	}
 }
 
 // spanAlign is the alignment of the widest element.
@@ -165,13 +167,25 @@ func (r *Run) Fill(dst pool.Region, pattern []byte) {
 	}
 }
 
+// A Late is the error of a step that was put off, which has all its names already.
+type Late struct{ Err error }
+
+func (l Late) Error() string { return l.Err.Error() }
+func (l Late) Unwrap() error { return l.Err }
+
 // Named returns an error of a message as its caller is to see it. A fault has the
 // kernel's name already.
 func Named(call *launch.Call, err error) error {
-	if _, several := call.Kernel.(*launch.Script); err != nil && several {
-		return fmt.Errorf("%s: %w", call.Name, err)
-	} else if err != nil && call.Name != "" && !errors.Is(err, kernels.ErrFault) {
-		return fmt.Errorf("kernel %s: %w", call.Name, err)
+	if _, late := err.(Late); late || err == nil { //nolint:errorlint // a body that wraps it has given it a new place
+		return err
+	}
+	if _, several := call.Kernel.(*launch.Script); several {
+		err = fmt.Errorf("%s: %w", call.Name, err)
+	} else if call.Name != "" && !errors.Is(err, kernels.ErrFault) {
+		err = fmt.Errorf("kernel %s: %w", call.Name, err)
+	}
+	if call.Stage != "" {
+		err = fmt.Errorf("stage %s: %w", call.Stage, err)
 	}
 	return err
 }

@@ -176,7 +176,7 @@ func (b *Batcher[Request, Reply]) answer(batch []*pending[Request, Reply]) {
 func (b *Batcher[Request, Reply]) guarded(ctx context.Context, requests []Request, replies []Reply) (err error) {
 	defer func() {
 		if reason := recover(); reason != nil {
-			err = fmt.Errorf("a batch of %d requests panicked: %v", len(requests), reason)
+			err = panicked("the batch", reason)
 		}
 	}()
 	if err := ctx.Err(); err != nil {

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"errors"
 	"fmt"
 	"go/ast"
 	"go/token"
@@ -55,6 +56,8 @@ func parseDirective(text string) (Directive, error) {
 		switch {
 		case strings.HasPrefix(word, "//"):
 			return d, nil
+		case word == "fast" && d.Kind == Func:
+			return d, errors.New("an element function cannot be fast, since its results would depend on what it is fused with; call kmath.FMA, or write a kernel")
 		case word == "fast":
 			d.Fast = true
 		case isGroup && d.Kind == Kernel:
