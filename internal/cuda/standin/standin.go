@@ -1,7 +1,7 @@
 // Package standin lets tests run the real CUDA back end with no card.
 //
 // The library in the folder card has the functions of libcuda, declared by
-// NVIDIA's cuda.h, and those of NVRTC. It compiles CUDA C with the host's g++ and
+// NVIDIA's cuda.h, and those that we use of NVRTC and cuBLAS. It compiles CUDA C with the host's g++ and
 // runs it on host threads. It takes each liberty that NVIDIA's documents leave a
 // driver: a stream's work starts only when the host asks about it, new memory
 // holds rubbish, threads and blocks run last to first, and the host faults on
@@ -18,6 +18,7 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/granary/granary/internal/blas"
 	"github.com/granary/granary/internal/cuda/driver"
 	"github.com/granary/granary/internal/cuda/nvrtc"
 	"github.com/granary/granary/internal/cuda/symbol"
@@ -88,6 +89,7 @@ func Install(t testing.TB, settings ...Setting) *Machine {
 	}
 	t.Setenv(driver.Variable, path)
 	t.Setenv(nvrtc.Variable, built)
+	t.Setenv(blas.CUVariable, path)
 	t.Cleanup(func() {
 		if text := m.Violations(); text != "" {
 			t.Errorf("a real card would fail or hang:\n%s", text)
