@@ -3,6 +3,8 @@ package ringkernel
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/kernels"
@@ -59,7 +61,7 @@ func (f *Fault) Error() string { return (*ring.Fault)(f).Error() }
 func (f *Fault) Unwrap() error { return f.Err }
 
 func faultOf(f ring.Failure) *Fault {
-	fault, _ := errors.AsType[*ring.Fault](f.Err) // only numbered messages fail otherwise
+	fault, _ := errors.AsType[*ring.Fault](f.Err) // a message fails in no other way
 	return (*Fault)(fault)
 }
 
@@ -72,8 +74,6 @@ type BatchError struct {
 	Faults map[int]*Fault
 	// Err says why the rest were not sent, or why the replies did not all come.
 	Err error
-
-	ordered []error
 }
 
 func batchError(sent int, failures []ring.Failure, err error) error {
@@ -81,25 +81,29 @@ func batchError(sent int, failures []ring.Failure, err error) error {
 		return nil
 	}
 	b := &BatchError{Sent: sent, Faults: map[int]*Fault{}, Err: err}
-	if err != nil {
-		b.ordered = append(b.ordered, err)
-	}
 	for _, f := range failures {
 		b.Faults[f.Index] = faultOf(f)
-		b.ordered = append(b.ordered, b.Faults[f.Index])
 	}
 	return b
 }
 
 func (b *BatchError) Error() string {
 	switch {
-	case len(b.ordered) == 0:
-		return "a batch failed"
 	case b.Err != nil:
 		return b.Err.Error()
+	case len(b.Faults) == 0:
+		return "a batch failed"
 	}
-	return fmt.Sprintf("%d of %d messages failed; the first: %v", len(b.Faults), b.Sent, b.ordered[0])
+	return fmt.Sprintf("%d of %d messages failed; the first: %v", len(b.Faults), b.Sent, b.Unwrap()[0])
 }
 
 // Unwrap returns Err, if there is one, and the faults in order.
-func (b *BatchError) Unwrap() []error { return b.ordered }
+func (b *BatchError) Unwrap() (all []error) {
+	if b.Err != nil {
+		all = append(all, b.Err)
+	}
+	for _, i := range slices.Sorted(maps.Keys(b.Faults)) {
+		all = append(all, b.Faults[i])
+	}
+	return all
+}

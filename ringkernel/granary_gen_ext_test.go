@@ -121,3 +121,9 @@ func (m doubleMsg) BindLaunch(l *kernels.Launch) {
 	})
 	bind.Slice(l, "X", m.X)
 }
+
+func init() {
+	bind.Link(
+		doubleMsg{},
+	)
+}

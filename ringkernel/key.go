@@ -50,22 +50,3 @@ func (k Key) Byte(i int) byte {
 
 // String returns the string, or the number in decimal. It is for the host alone.
 func (k Key) String() string { return (*ring.Key)(&k.words).String() }
-
-func hostKey[K KeyType](key *ring.Key) (k K) {
-	switch p := any(&k).(type) {
-	case *uint64:
-		*p = key[1]
-	case *string:
-		*p = key.String()
-	}
-	return k
-}
-
-func setKeys[K KeyType](c *ring.Call, keys []K) {
-	switch keys := any(keys).(type) {
-	case []uint64:
-		c.Numbers = keys
-	case []string:
-		c.Strings = keys
-	}
-}

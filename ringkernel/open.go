@@ -72,6 +72,7 @@ type Ring[K KeyType, S, M, R any] struct {
 type Member interface{ asMember() *member }
 
 type member struct {
+	recipe
 	definition *definition
 	options    Options
 	strings    bool
@@ -84,6 +85,9 @@ type place struct {
 	*ring.Engine
 	ring int
 }
+
+// recipe lets package rings read a ring's spec, and shows users nothing.
+type recipe = ring.Recipe
 
 func (m *member) asMember() *member { return m }
 
@@ -102,7 +106,9 @@ func Open[K KeyType, S, M, R any](ctx context.Context, device Device, d Definiti
 // New returns a ring that is not open yet, for [CostOf] and [OpenTogether].
 func New[K KeyType, S, M, R any](d Definition[S, M, R], opts Options) *Ring[K, S, M, R] {
 	_, strings := any(*new(K)).(string)
-	return &Ring[K, S, M, R]{member: member{definition: d.definition, options: opts, strings: strings}}
+	r := &Ring[K, S, M, R]{member: member{definition: d.definition, options: opts, strings: strings}}
+	r.recipe = ring.NewRecipe(r.spec)
+	return r
 }
 
 // OpenTogether starts up to 8 rings in one kernel, so that their handlers can send

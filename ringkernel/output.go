@@ -39,7 +39,7 @@ func Subscribe[K KeyType, S, M, R, T any](r *Ring[K, S, M, R], output Output[T])
 	life, end := context.WithCancel(context.Background())
 	s := &Subscription[K, T]{engine: p.Engine, queue: make(chan publication[K, T], SubscriptionSize), life: life}
 	cancel, err := p.Subscribe(p.ring, output.name, pool.SizeOf[T](), func(_ int, key *ring.Key, value []byte, done <-chan struct{}) {
-		next := publication[K, T]{key: hostKey[K](key)}
+		next := publication[K, T]{key: ring.HostKey[K](key)}
 		copy(layout.BytesOf(&next.value), value)
 		select {
 		case s.queue <- next:

@@ -22,7 +22,7 @@ func (r *Ring[K, S, M, R]) single(p *place, op layout.Op, key K, message M) *sin
 	if s == nil {
 		s = new(single[K, M, R])
 		s.Ring, s.Messages, s.Replies = p.ring, pool.Bytes(s.message[:]), pool.Bytes(s.reply[:])
-		setKeys(&s.Call, s.key[:])
+		ring.SetKeys(&s.Call, s.key[:])
 	}
 	s.Op, s.key[0], s.message[0] = op, key, message
 	return s
@@ -94,7 +94,7 @@ func (r *Ring[K, S, M, R]) batch(ctx context.Context, c *ring.Call, keys []K, me
 		return batchError(0, nil, err)
 	}
 	c.Ring, c.Messages = p.ring, pool.Bytes(messages)
-	setKeys(c, keys)
+	ring.SetKeys(c, keys)
 	failures, err := p.Do(ctx, c)
 	return batchError(c.Sent, failures, err)
 }

@@ -14,7 +14,7 @@ import (
 func (r *Ring[K, S, M, R]) control(ctx context.Context, key K, c *ring.Call) error {
 	return r.with(func(p *place) error {
 		c.Ring = p.ring
-		setKeys(c, []K{key})
+		ring.SetKeys(c, []K{key})
 		return firstOf(p.Do(ctx, c))
 	})
 }

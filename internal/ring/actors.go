@@ -51,14 +51,20 @@ func (e *Engine) export(ring int, pick func(s *layout.Slot, key []uint64) bool) 
 	shape, now := &e.shape.Rings[ring], e.now()
 	for s, bytes := range e.each(ring, &err) {
 		if pick(s, layout.Words(bytes[layout.Header:shape.StateAt()])) {
-			actors = append(actors, bytes...)
-			copied := layout.At[layout.Slot](actors, len(actors)-len(bytes))
-			if copied.Mark &= layout.Live | layout.Fixed | layout.Dirty; copied.Deadline != 0 {
-				copied.Deadline -= now
-			}
+			actors = actors.add(bytes, now)
 		}
 	}
 	return actors, err
+}
+
+// add appends a table's slot.
+func (a Actors) add(slot []byte, now uint32) Actors {
+	a = append(a, slot...)
+	copied := layout.At[layout.Slot](a, len(a)-len(slot))
+	if copied.Mark &= layout.Live | layout.Fixed | layout.Dirty; copied.Deadline != 0 {
+		copied.Deadline -= now
+	}
+	return a
 }
 
 // Export returns all of a ring's actors, as they are once nothing is in flight.
@@ -73,7 +79,15 @@ func (e *Engine) Export(ctx context.Context, ring int) (actors Actors, err error
 // Replace makes these a ring's only actors, once nothing is in flight. If they do
 // not fit, the ring is as before.
 func (e *Engine) Replace(ctx context.Context, ring int, actors Actors) error {
-	return e.settled(ctx, func() error { return e.replace(ring, actors) })
+	if e.sizes.Shards == 0 {
+		return e.settled(ctx, func() error { return e.replace(ring, actors) })
+	}
+	return e.editShards(ctx, func(shards []layout.Shard) error {
+		for i := range shards {
+			shards[i].Thinned = 1 // no dirty bit shows which actors have gone
+		}
+		return e.replace(ring, actors)
+	})
 }
 
 func (e *Engine) replace(ring int, actors Actors) error {

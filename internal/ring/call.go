@@ -2,6 +2,7 @@ package ring
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -22,10 +23,6 @@ type Call struct {
 	// Messages holds a message for each key, and Replies takes a reply for each.
 	// For OpWrite and OpRead they are one state.
 	Messages, Replies []byte
-	// Sequence, unless nil, has a rising number for each message of Producer. One
-	// that its shard has had before fails with ErrRepeat.
-	Sequence []uint64
-	Producer string
 
 	// Sent counts the messages, from the first, that have been taken.
 	Sent int
@@ -51,6 +48,8 @@ type Failure struct {
 	Err   error
 }
 
+func byIndex(a, b Failure) int { return a.Index - b.Index }
+
 // Len returns the number of messages.
 func (c *Call) Len() int { return len(c.Numbers) + len(c.Strings) }
 
@@ -67,8 +66,13 @@ func (c *Call) Reset() bool {
 // Do sends a call's messages in order and waits for their replies. The error is
 // about those that were not sent, or whose replies did not come in time.
 func (e *Engine) Do(ctx context.Context, c *Call) ([]Failure, error) {
+	if e.suitsChains(c) {
+		if failures, err := e.doChained(ctx, c); !errors.Is(err, errNoChains) {
+			return failures, err
+		}
+	}
 	sendErr := e.send(ctx, c, c.Op != layout.OpTell)
-	if c.Op == layout.OpTell && c.Sequence == nil {
+	if c.Op == layout.OpTell {
 		return nil, sendErr
 	}
 	failures, err := e.Wait(ctx, c)
@@ -78,7 +82,7 @@ func (e *Engine) Do(ctx context.Context, c *Call) ([]Failure, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	c.abandoned, c.replies, c.state = true, nil, nil
-	return nil, err
+	return slices.SortedFunc(slices.Values(c.failures), byIndex), err
 }
 
 // Start sends a call's messages and leaves the replies for Wait.
@@ -101,10 +105,10 @@ func (e *Engine) Wait(ctx context.Context, c *Call) ([]Failure, error) {
 			break
 		}
 		if err := e.sleep(ctx, c.lane, c.Len() > 1, sleeper); err != nil && !c.done.Load() {
-			return nil, fmt.Errorf("ring %s: no reply, so what was sent may or may not take effect: %w", e.specs[c.Ring].Code.Name, err)
+			return nil, e.unanswered(c, err)
 		}
 	}
-	slices.SortFunc(c.failures, func(a, b Failure) int { return a.Index - b.Index })
+	slices.SortFunc(c.failures, byIndex)
 	return c.failures, nil
 }
 
@@ -151,7 +155,7 @@ func (e *Engine) send(ctx context.Context, c *Call, stays bool) (err error) {
 	} else if c.Op == layout.OpAsk && shape.Reply > 0 {
 		c.replies = unsafe.Pointer(unsafe.SliceData(c.Replies[:c.Len()*shape.Reply]))
 	}
-	err = e.checkKeys(c)
+	err = e.specs[c.Ring].CheckKeys(c)
 	if err == nil && (c.Op == layout.OpRead || c.Op == layout.OpWrite) {
 		if err = e.Acquire(ctx, e.transferring); err == nil {
 			defer func() {
@@ -185,7 +189,7 @@ func (e *Engine) send(ctx context.Context, c *Call, stays bool) (err error) {
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("ring %s: %d of %d messages were not sent: %w", e.specs[c.Ring].Code.Name, c.Len()-c.Sent, c.Len(), err)
+		return e.unsent(c, err)
 	}
 	return nil
 }
@@ -199,15 +203,14 @@ func isClosed(c <-chan struct{}) bool {
 	}
 }
 
-// checkKeys refuses a whole call for one bad key, before any of it is sent.
-func (e *Engine) checkKeys(c *Call) error {
-	most := e.shape.Rings[c.Ring].MaxKeyLen
-	if len(c.Numbers) > 0 && most > 0 {
-		return fmt.Errorf("%w: %s", ErrKey, e.misfit(c.Ring, true, 0))
+// CheckKeys refuses a whole call for one bad key, before any of it is sent.
+func (s *Spec) CheckKeys(c *Call) error {
+	if len(c.Numbers) > 0 && s.MaxKeyLen > 0 {
+		return fmt.Errorf("%w: %s", ErrKey, s.misfit(true, 0))
 	}
-	for i, s := range c.Strings {
-		if len(s) > most || most == 0 {
-			return fmt.Errorf("%w %.20q at index %d: %s", ErrKey, s, i, e.misfit(c.Ring, false, len(s)))
+	for i, key := range c.Strings {
+		if len(key) > s.MaxKeyLen || s.MaxKeyLen == 0 {
+			return fmt.Errorf("%w %.20q at index %d: %s", ErrKey, key, i, s.misfit(false, len(key)))
 		}
 	}
 	return nil

@@ -25,7 +25,7 @@ const firstPosition uint32 = 1<<32 - 100
 // An Engine is one resident kernel with the rings that it serves. Any goroutine
 // may use it.
 //
-// Locks are taken in this order: editing, a runner's, mu.
+// Locks are taken in this order: the chains' turn, editing, a runner's, mu.
 type Engine struct {
 	*plan
 	site   *Site
@@ -48,6 +48,7 @@ type Engine struct {
 	blocks  [layout.Args]*pool.Block
 	// transferring is held from the start of a read or a write until its reply.
 	transferring chan struct{}
+	chains       chains
 	// These wake the goroutines that grow tables and that deliver events.
 	crowded, eventful chan struct{}
 	tasks             sync.WaitGroup
@@ -66,7 +67,6 @@ type Engine struct {
 	final                 []Stats
 	clock
 	audience
-	marks []map[mark]uint64 // by ring
 }
 
 func (s *Site) start(ctx context.Context, specs []Spec) (*Engine, error) {
@@ -78,9 +78,9 @@ func (s *Site) start(ctx context.Context, specs []Spec) (*Engine, error) {
 	e := &Engine{
 		plan: p, site: s, born: time.Now(), gone: make(chan struct{}), memory: make([]gpu.Memory, layout.Args),
 		editing: signal(), transferring: signal(), crowded: signal(), eventful: signal(),
-		audience: newAudience(p), marks: make([]map[mark]uint64, len(specs)),
+		audience: newAudience(p),
 	}
-	e.geometry.Seed = rand.Uint64()
+	e.geometry.Seed, e.chains.turn = rand.Uint64(), signal()
 	e.newRunners()
 	compiles, err := s.adopt(e)
 	if err != nil {
@@ -149,21 +149,30 @@ func (e *Engine) load(ctx context.Context, compiles chan struct{}) error {
 
 // take gives an argument of the kernel new memory.
 func (e *Engine) take(arg, size int) error {
-	request := pool.Request{Size: size, Once: true}
+	kind := gpu.Device
 	if arg == layout.MappedArg && e.mode == gpu.RingPerBatch {
-		request.Kind = gpu.Pinned
+		kind = gpu.Pinned
 	} else if arg == layout.MappedArg {
-		request.Kind = gpu.Mapped
+		kind = gpu.Mapped
 	}
-	block, err := e.site.pool.For(nil).Alloc(request)
-	if err != nil {
-		return err
-	}
-	memory, err := block.Acquire(nil)
-	if err == nil {
+	block, memory, err := e.alloc(size, kind)
+	if block != nil {
 		e.blocks[arg], e.memory[arg] = block, memory
 	}
-	return errors.Join(err, block.Free()) // it goes back when it is released
+	return err
+}
+
+// alloc returns memory that goes back when its block is released.
+func (e *Engine) alloc(size int, kind gpu.Kind) (*pool.Block, gpu.Memory, error) {
+	block, err := e.site.pool.For(nil).Alloc(pool.Request{Size: size, Kind: kind, Once: true})
+	if err != nil {
+		return nil, nil, err
+	}
+	memory, err := block.Acquire(nil)
+	if err != nil {
+		return nil, nil, errors.Join(err, block.Free())
+	}
+	return block, memory, block.Free()
 }
 
 // drop releases an argument's memory. Unused arguments stand for work memory.
@@ -209,7 +218,7 @@ func (e *Engine) allocate() error {
 	}
 	e.mapped = e.memory[layout.MappedArg].Bytes()
 	e.control = layout.At[layout.Control](e.mapped, 0)
-	first := layout.Lane{Tally: layout.Report{Head: firstPosition, EventTail: firstPosition}}
+	first := layout.Lane{Tally: layout.Report{Head: firstPosition, EventTail: firstPosition}, Seen: layout.Door{Tail: firstPosition, EventHead: firstPosition}}
 	for i := range e.lanes {
 		e.lanes[i].attach(e, i, first.Tally)
 	}
@@ -235,6 +244,7 @@ func (e *Engine) bind(arg int, b pool.Region) error {
 // release waits for whoever uses an ended engine's memory, and frees it.
 func (e *Engine) release() {
 	e.tasks.Wait()
+	e.chains.turn <- struct{}{}
 	e.editing <- struct{}{}
 	e.awaitParked()
 	e.mu.Lock()
@@ -246,6 +256,7 @@ func (e *Engine) release() {
 	}
 	e.mapped = nil
 	e.mu.Unlock()
+	e.dropChains()
 	for arg := range e.blocks {
 		e.drop(arg)
 	}

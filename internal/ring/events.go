@@ -26,14 +26,15 @@ type Listener func(ring int, key *Key, value []byte, done <-chan struct{})
 
 // An audience is who hears of events. Engine.mu guards it.
 type audience struct {
-	// listeners is by output, with the outbox last. A list is never changed in place.
+	// listeners is by output. A list is never changed in place.
 	listeners              [][]*Listener
 	faults                 []chan *Fault
+	border                 Border
 	unheard, faultsDropped [layout.MaxRings]int64
 }
 
 func newAudience(p *plan) audience {
-	a := audience{listeners: make([][]*Listener, len(p.outputs)+1)}
+	a := audience{listeners: make([][]*Listener, len(p.outputs))}
 	for range p.specs {
 		a.faults = append(a.faults, make(chan *Fault, MaxFaults))
 	}
@@ -118,7 +119,7 @@ func (e *Engine) pumpLane(l *lane, batch []byte) []byte {
 	for i := range n {
 		batch = append(batch, l.events[int(l.eventHead+i)%len(l.tickets)*size:][:size]...)
 	}
-	listeners := slices.Clone(e.listeners)
+	listeners, border := slices.Clone(e.listeners), e.border
 	e.mu.Unlock()
 
 	var unheard, dropped [layout.MaxRings]int64
@@ -126,20 +127,22 @@ func (e *Engine) pumpLane(l *lane, batch []byte) []byte {
 	for event := range slices.Chunk(batch, size) {
 		r, payload := *layout.At[layout.Record](event, 0), event[e.shape.PayloadAt:]
 		ring, output := int(r.Ring), int(r.Hash)
-		switch r.Op {
-		case layout.OpFault:
+		switch key = e.keyOf(ring, event); {
+		case r.Op == layout.OpOutbox:
+			border.Send(int(r.Hash), ring, &key, payload[:e.shape.Rings[ring].Message])
+			continue
+		case r.Op == layout.OpFault && border != nil:
+			border.Fault(ring, &key, e.explain(ring, event, payload))
+			continue
+		case r.Op == layout.OpFault:
 			select {
 			case e.faults[ring] <- e.explain(ring, event, payload):
 			default:
 				dropped[ring]++
 			}
 			continue
-		case layout.OpOutbox:
-			output, payload = len(e.outputs), payload[:e.shape.Rings[ring].Message]
-		default:
-			payload = payload[:e.outputs[output].Size]
 		}
-		if key = e.keyOf(ring, event); len(listeners[output]) == 0 {
+		if payload = payload[:e.outputs[output].Size]; len(listeners[output]) == 0 {
 			unheard[ring]++
 		}
 		for _, listener := range listeners[output] {
@@ -158,6 +161,7 @@ func (e *Engine) pumpLane(l *lane, batch []byte) []byte {
 	}
 	l.eventHead += n
 	atomic.StoreUint32(&l.door.EventHead, l.eventHead)
+	l.knock()
 	wake(l.runner.kicks)
 	wake(e.eventful)
 	e.signal()

@@ -84,14 +84,14 @@ func (e *Engine) explain(ring int, record, reply []byte) *Fault {
 	case layout.StatusOverflow:
 		f.Err, f.Reason = ErrOverflow, fmt.Sprintf("the spill area of %d messages is full; send fewer at once, or raise SpillSize", e.sizes.SpillSize)
 	case layout.StatusBadKey:
-		f.Err, f.Reason = ErrKey, e.misfit(int(operands[1]), operands[0] == layout.NumberTag, int(uint8(operands[0])))
+		f.Err, f.Reason = ErrKey, e.specs[operands[1]].misfit(operands[0] == layout.NumberTag, int(uint8(operands[0])))
 	}
 	return f
 }
 
 // misfit says why a ring does not take a key.
-func (e *Engine) misfit(ring int, number bool, length int) string {
-	switch s := &e.specs[ring]; {
+func (s *Spec) misfit(number bool, length int) string {
+	switch {
 	case number:
 		return fmt.Sprintf("the keys of ring %s are strings, and this is a uint64", s.Code.Name)
 	case s.MaxKeyLen == 0:

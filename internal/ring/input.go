@@ -55,6 +55,7 @@ func (e *Engine) offer(c *Call, kick bool) (changed <-chan struct{}, err error) 
 func (l *lane) publish() {
 	l.published = l.tail
 	atomic.StoreUint32(&l.door.Tail, l.tail)
+	l.knock()
 }
 
 // scatter deals messages to their lanes, up to end or to one whose lane is full,
@@ -78,7 +79,7 @@ func (e *Engine) scatter(c *Call, end int) (blocked *lane) {
 	}
 	var key Key
 	var l *lane
-	i, repeats := c.Sent, 0
+	i := c.Sent
 	for ; i < end; i++ {
 		var hash uint64
 		if c.Strings == nil {
@@ -91,10 +92,6 @@ func (e *Engine) scatter(c *Call, end int) (blocked *lane) {
 		if l = &lanes[layout.Scale(uint32(hash>>32), uint32(len(lanes)))]; l.tail-l.head > mask {
 			blocked = l
 			break
-		}
-		if c.Sequence != nil && e.repeats(c, i, key[:]) {
-			repeats++
-			continue
 		}
 		if l.tail == l.published {
 			e.touched = append(e.touched, l)
@@ -117,7 +114,7 @@ func (e *Engine) scatter(c *Call, end int) (blocked *lane) {
 		c.lane = l
 	}
 	if owner != nil {
-		c.pending += i - c.Sent - repeats
+		c.pending += i - c.Sent
 	}
 	c.Sent = i
 	return blocked
@@ -126,7 +123,7 @@ func (e *Engine) scatter(c *Call, end int) (blocked *lane) {
 // Broadcast queues a message for every actor of a ring, behind what was sent before.
 func (e *Engine) Broadcast(ctx context.Context, ring int, message []byte) error {
 	err := e.gated(ctx, func() error {
-		return e.until(ctx, func() (bool, error) { return e.offerToAll(ring, message) })
+		return e.until(ctx, func() (bool, error) { return e.offerToAll(&Call{Ring: ring, op: layout.OpBroadcast}, message, nil) })
 	})
 	if err != nil {
 		return fmt.Errorf("ring %s: the broadcast was not sent: %w", e.specs[ring].Code.Name, err)
@@ -134,22 +131,32 @@ func (e *Engine) Broadcast(ctx context.Context, ring int, message []byte) error 
 	return nil
 }
 
-// offerToAll queues a broadcast in every lane or in none.
-func (e *Engine) offerToAll(ring int, message []byte) (done bool, err error) {
+// offerToAll queues a broadcast in every lane, or a chain in every lane that has a
+// first message; or else nothing.
+func (e *Engine) offerToAll(c *Call, message []byte, firsts []uint32) (done bool, err error) {
 	if err := e.open(); err != nil {
 		return false, err
 	}
 	for i := range e.lanes {
-		if e.collect(&e.lanes[i]); e.lanes[i].full() {
-			return false, e.refusal(ring)
+		if l := &e.lanes[i]; l.full() {
+			if e.collect(l); l.full() {
+				return false, e.refusal(c.Ring)
+			}
 		}
 	}
 	e.tick()
 	for i := range e.lanes {
+		header, whose := layout.Record{Op: c.op, Ring: uint16(c.Ring)}, ticket{}
+		if firsts != nil {
+			if header.Hash, whose.call = firsts[i], c; firsts[i] == 0 {
+				continue
+			}
+			c.pending++
+		}
 		l := &e.lanes[i]
-		at := int(l.tail) % len(l.tickets)
+		at := int(l.tail & (e.geometry.Queue - 1))
 		record := l.inputs[at*e.shape.RecordBytes:]
-		*layout.At[layout.Record](record, 0), l.tickets[at] = layout.Record{Op: layout.OpBroadcast, Ring: uint16(ring)}, ticket{}
+		*layout.At[layout.Record](record, 0), l.tickets[at] = header, whose
 		copy(record[e.shape.PayloadAt:], message)
 		l.tail++
 		l.publish()

@@ -11,6 +11,7 @@ import (
 type lane struct {
 	runner                  *runner
 	door                    *layout.Door
+	bell                    *uint32 // or nil
 	report                  *layout.Report
 	inputs, replies, events []byte
 	// tickets say, by position, whose each input is.
@@ -34,13 +35,24 @@ const ticketBytes = int(unsafe.Sizeof(ticket{}))
 func (l *lane) attach(e *Engine, i int, first layout.Report) {
 	g, s := &e.geometry, e.shape
 	part := func(start uint64, bytes int) []byte { return e.mapped[int(start)+i*bytes:][:bytes] }
-	l.door = layout.At[layout.Door](part(g.Doors, layout.SizeOf[layout.Door]()), 0)
+	l.door = layout.At[layout.Door](part(g.Doors, s.DoorBytes()), 0)
+	if g.Relays != 0 {
+		l.bell = &e.control.Bells[i%int(g.Workers)*layout.Bells/int(g.Workers)]
+	}
 	l.report = layout.At[layout.Report](part(g.Reports, layout.SizeOf[layout.Report]()), 0)
 	n := int(g.Queue)
 	l.inputs, l.replies, l.events = part(g.Inputs, n*s.RecordBytes), part(g.Replies, n*s.ReplyBytes), part(g.Events, n*s.EventBytes)
 	l.tickets = make([]ticket, n)
+	l.runner.reports, l.runner.seen = append(l.runner.reports, l.report), append(l.runner.seen, 0)
 	*l.door, *l.report = layout.Door{Tail: first.Head, EventHead: first.EventTail}, first
 	l.head, l.tail, l.published, l.eventHead = first.Head, first.Head, first.Head, first.EventTail
+}
+
+// knock follows a change to the lane's door.
+func (l *lane) knock() {
+	if l.bell != nil {
+		atomic.StoreUint32(l.bell, *l.bell+1)
+	}
 }
 
 func (l *lane) full() bool { return int(l.tail-l.head) == len(l.tickets) }
@@ -152,7 +164,7 @@ func (e *Engine) inFlight() int {
 		posts += atomic.LoadUint32(&l.report.Sent)
 		n += int(atomic.LoadUint32(&l.report.EventTail) - l.eventHead)
 	}
-	return n + int(posts)
+	return n + int(posts) + e.chains.beyondInputs()
 }
 
 // Stats are the counters of one ring. Package ringkernel documents them.

@@ -17,6 +17,9 @@ const (
 	spinTime = 100 * time.Microsecond
 	// pollTime is how often the host then looks at a resident kernel.
 	pollTime = 50 * time.Microsecond
+	// eagerPolls is how often a sender looks for a GPU's reply between giving way,
+	// which may take as long as the reply.
+	eagerPolls = 64
 	// maxResidence keeps a launch inside the watchdog of a GPU that drives a display.
 	maxResidence = 500 * time.Millisecond
 )
@@ -32,12 +35,19 @@ type runner struct {
 	launch gpu.RingLaunch
 	// moves, under Engine.mu, rises when one of its lanes is seen to have moved.
 	moves int
+	// These are scan's: by lane, its report and that report's last Moves.
+	reports []*layout.Report
+	seen    []uint32
+	news    []*lane
 }
 
 func (e *Engine) newRunners() {
 	count, runners := 1, int(e.geometry.Workers)
 	if e.mode != gpu.RingOnHost {
 		count, runners = runners, 1
+	}
+	if e.geometry.Relays != 0 {
+		count = int(e.geometry.Relays) + layout.Bells
 	}
 	for i := range runners {
 		e.runners = append(e.runners, &runner{kicks: make(chan struct{}, 1), launch: gpu.RingLaunch{Memory: e.memory, First: i, Count: count}})
@@ -96,7 +106,10 @@ func (e *Engine) help(l *lane, all bool, ready func() bool) bool {
 		return false
 	case e.mode == gpu.RingResident:
 		return !all && spin(func() bool {
-			e.poll([]*lane{l})
+			e.poll(l.runner, l)
+			for i := 0; l.bell != nil && i < eagerPolls && !ready(); i++ {
+				e.poll(l.runner, l)
+			}
 			return ready()
 		})
 	}
@@ -154,7 +167,7 @@ func (e *Engine) launch(l *gpu.RingLaunch, task layout.Task) {
 }
 
 // poll collects some lanes of a resident kernel, and returns its runner's moves.
-func (e *Engine) poll(lanes []*lane) int {
+func (e *Engine) poll(r *runner, lanes ...*lane) int {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.mapped == nil {
@@ -164,13 +177,25 @@ func (e *Engine) poll(lanes []*lane) int {
 		e.collect(l)
 	}
 	e.tick()
-	return lanes[0].runner.moves
+	return r.moves
+}
+
+// scan is poll for all of a runner's lanes. There may be thousands, so it finds
+// those with news before it takes the lock, which senders need.
+func (e *Engine) scan(r *runner) int {
+	r.news = r.news[:0]
+	for i, report := range r.reports {
+		if moves := atomic.LoadUint32(&report.Moves); moves != r.seen[i] || atomic.LoadUint32(&report.Crowded) != 0 {
+			r.seen[i], r.news = moves, append(r.news, r.lanes[i])
+		}
+	}
+	return e.poll(r, r.news...)
 }
 
 // stay keeps the kernel resident until it is idle or must make way. It reports
 // whether there may be more to do.
 func (e *Engine) stay(r *runner) bool {
-	returned, start, moves := make(chan struct{}), time.Now(), e.poll(r.lanes)
+	returned, start, moves := make(chan struct{}), time.Now(), e.scan(r)
 	atomic.StoreUint32(&e.control.Stop, 0)
 	go func() {
 		defer close(returned)
@@ -178,7 +203,7 @@ func (e *Engine) stay(r *runner) bool {
 	}()
 	idle := time.Duration(0)
 	for active := start; idle < e.sizes.ParkAfter && e.holds.Load() == 0 && e.life.Err() == nil && time.Since(start) < maxResidence; {
-		if now := e.poll(r.lanes); kicked(r) || now != moves {
+		if now := e.scan(r); kicked(r) || now != moves {
 			active, moves = time.Now(), now
 		}
 		if idle = time.Since(active); idle > spinTime {
@@ -192,7 +217,7 @@ func (e *Engine) stay(r *runner) bool {
 	e.parks.Add(1)
 	// A launch that started late has given each lane one turn, and that shows in
 	// the moves. A worker that was stopped before its last look is launched again.
-	return e.poll(r.lanes) != moves || idle < e.sizes.ParkAfter || e.runnable()
+	return e.scan(r) != moves || idle < e.sizes.ParkAfter || e.runnable()
 }
 
 // runnable reports whether messages wait, with nothing but a launch to wait for.

@@ -2,45 +2,27 @@ package ring
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/granary/granary/internal/pool"
 	"github.com/granary/granary/internal/ring/layout"
 )
 
-// MaxMarks bounds a ring's sequence marks, one for each producer and shard.
-const MaxMarks = 1 << 20
-
-// ErrRepeat is the failure of a message whose sequence number its shard has had.
-var ErrRepeat = errors.New("message is a repeat")
-
-// The host is the only producer of the input queues and a checkpoint waits until
-// they are empty, so the marks are exact without being on the device.
-type mark struct {
-	shard    uint32
-	producer string
+// A Border takes what leaves an engine that has only some of a ring's shards. Its
+// methods are called on one goroutine, must not block, and are lent their bytes.
+type Border interface {
+	// Send takes a send from an actor of a shard to one of a shard that is away.
+	Send(from, ring int, to *Key, message []byte)
+	// Fault takes the place of the fault queue.
+	Fault(ring int, key *Key, f *Fault)
 }
 
-// repeats reports whether message i of a call must not be sent, and marks it if
-// it may. The caller has room for it.
-func (e *Engine) repeats(c *Call, i int, key []uint64) bool {
-	if e.marks[c.Ring] == nil {
-		e.marks[c.Ring] = map[mark]uint64{}
-	}
-	marks, m := e.marks[c.Ring], mark{e.shape.Rings[c.Ring].Shard(key, e.geometry.Shards), c.Producer}
-	switch last, known := marks[m]; {
-	case known && c.Sequence[i] <= last:
-		c.failures = append(c.failures, Failure{i, ErrRepeat})
-	case !known && len(marks) == MaxMarks:
-		c.failures = append(c.failures, Failure{i, fmt.Errorf("%w: it has %d sequence marks; keep a producer's name when it restarts", ErrTableFull, MaxMarks)})
-	default:
-		marks[m] = c.Sequence[i]
-		return false
-	}
-	return true
+// SetBorder must be called before any shard is away.
+func (e *Engine) SetBorder(b Border) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.border = b
 }
 
 // A Part is a ring's share of one shard.
@@ -48,12 +30,9 @@ type Part struct {
 	// Actors are all of them if Whole is set, and otherwise those that changed.
 	Actors Actors
 	Whole  bool
-	// Marks has each producer's last sequence number.
-	Marks map[string]uint64
+	// Keys counts all of them.
+	Keys int
 }
-
-// Outbox has a listener hear the sends to shards that are away.
-func (e *Engine) Outbox(l Listener) (cancel func(), err error) { return e.listen(len(e.outputs), &l) }
 
 // editShards changes the device's table of shards, once nothing is in flight.
 func (e *Engine) editShards(ctx context.Context, change func([]layout.Shard) error) error {
@@ -72,97 +51,138 @@ func (e *Engine) editShards(ctx context.Context, change func([]layout.Shard) err
 	})
 }
 
-// Checkpoint returns, by ring and shard, what has changed since the last one, or
-// everything if whole is set. All rings are taken at one moment, with no message
-// between them, and the outbox has heard all that they sent until then.
-func (e *Engine) Checkpoint(ctx context.Context, whole bool) (parts [][]Part, err error) {
-	err = e.editShards(ctx, func(shards []layout.Shard) error {
-		for ring := range e.specs {
-			shape, byShard := &e.shape.Rings[ring], make([]Part, len(shards))
-			for i, s := range shards {
-				byShard[i] = Part{Whole: whole || s.Thinned != 0, Marks: map[string]uint64{}}
-			}
-			actors, err := e.export(ring, func(s *layout.Slot, key []uint64) bool {
-				dirty := s.Mark&layout.Dirty != 0
-				s.Mark &^= layout.Dirty
-				return dirty || byShard[shape.Shard(key, e.geometry.Shards)].Whole
-			})
-			if err != nil {
-				return err
-			}
-			for bytes := range slices.Chunk(actors, shape.SlotBytes) {
-				part := &byShard[shape.Shard(layout.Words(bytes[layout.Header:]), e.geometry.Shards)]
-				part.Actors = append(part.Actors, bytes...)
-			}
-			e.mu.Lock()
-			for m, sequence := range e.marks[ring] {
-				byShard[m.shard].Marks[m.producer] = sequence
-			}
-			e.mu.Unlock()
-			parts = append(parts, byShard)
-		}
+// Checkpoint returns, by shard and ring, what has changed since the last one, or
+// all of a shard for which whole says so. All is taken at one moment, with no
+// message in flight, and the border has heard all that was sent until then. room
+// gives a buffer to which a part's actors are appended.
+func (e *Engine) Checkpoint(ctx context.Context, whole func(shard int) bool, room func(shard, ring int) Actors) (parts [][]Part, err error) {
+	err = e.editShards(ctx, func(shards []layout.Shard) (err error) {
 		for i := range shards {
+			parts = append(parts, slices.Repeat([]Part{{Whole: shards[i].Thinned != 0 || whole(i)}}, len(e.specs)))
 			shards[i].Thinned = 0
 		}
-		return nil
+		for ring := range e.specs {
+			shape, now := &e.shape.Rings[ring], e.now()
+			for s, bytes := range e.each(ring, &err) {
+				shard := int(shape.ShardOfSlot(bytes, e.geometry.Shards))
+				part := &parts[shard][ring]
+				if part.Keys++; !part.Whole && s.Mark&layout.Dirty == 0 {
+					continue
+				}
+				if s.Mark &^= layout.Dirty; part.Actors == nil {
+					part.Actors = room(shard, ring)
+				}
+				part.Actors = part.Actors.add(bytes, now)
+			}
+		}
+		return err
 	})
 	return parts, err
 }
 
-// Assign changes which shards are here. Each of those in the map loses its actors
-// and marks, and gets those of its parts, one for each ring; with nil it is away.
-// After an error the rings before the one that failed have changed; call it again.
-func (e *Engine) Assign(ctx context.Context, changes map[int][]Part) error {
-	for shard, parts := range changes {
-		if shard < 0 || shard >= e.sizes.Shards || parts != nil && len(parts) != len(e.specs) {
-			return fmt.Errorf("%w: shard %d with %d parts is not one of %d with %d", ErrOptions, shard, len(parts), e.sizes.Shards, len(e.specs))
+// Assign replaces the actors of each shard in the map by those given, by ring, as
+// from a checkpoint; nil stands for none. After an error the engine is of no more use.
+func (e *Engine) Assign(ctx context.Context, changes map[int][]Actors) error {
+	for shard, given := range changes {
+		if shard < 0 || shard >= e.sizes.Shards || given != nil && len(given) != len(e.specs) {
+			return fmt.Errorf("%w: shard %d with %d parts is not one of %d with %d", ErrOptions, shard, len(given), e.sizes.Shards, len(e.specs))
 		}
-		for ring, part := range parts {
-			if !e.holdsShard(ring, shard, part.Actors) {
+		for ring, actors := range given {
+			if !actors.AreOf(&e.shape.Rings[ring], shard, e.sizes.Shards) {
 				return fmt.Errorf("%w: the actors given for shard %d are not that shard's", ErrSnapshot, shard)
 			}
 		}
 	}
 	return e.editShards(ctx, func(shards []layout.Shard) error {
-		changed := func(shard uint32) bool { _, ok := changes[int(shard)]; return ok }
+		changed := make([]bool, len(shards))
+		for shard := range changes {
+			changed[shard], shards[shard].Thinned = true, 0
+		}
 		for ring := range e.specs {
+			shape, before := &e.shape.Rings[ring], 0
 			actors, err := e.export(ring, func(_ *layout.Slot, key []uint64) bool {
-				return !changed(e.shape.Rings[ring].Shard(key, e.geometry.Shards))
+				before += shape.SlotBytes
+				return !changed[shape.Shard(key, e.geometry.Shards)]
 			})
-			marks := map[mark]uint64{}
-			e.mu.Lock()
-			maps.Copy(marks, e.marks[ring])
-			e.mu.Unlock()
-			maps.DeleteFunc(marks, func(m mark, _ uint64) bool { return changed(m.shard) })
-			for shard, parts := range changes {
-				if shards[shard] = (layout.Shard{Away: 1}); parts != nil {
-					shards[shard].Away, actors = 0, append(actors, parts[ring].Actors...)
-					for producer, sequence := range parts[ring].Marks {
-						marks[mark{uint32(shard), producer}] = sequence
-					}
+			kept := len(actors)
+			for _, given := range changes {
+				if given != nil {
+					actors = append(actors, given[ring]...)
 				}
 			}
-			if err == nil {
+			if err == nil && (kept != before || kept != len(actors)) {
 				err = e.replace(ring, actors)
 			}
 			if err != nil {
 				return err
 			}
-			e.mu.Lock()
-			e.marks[ring] = marks
-			e.mu.Unlock()
 		}
 		return nil
 	})
 }
 
-func (e *Engine) holdsShard(ring, shard int, actors Actors) bool {
-	shape := &e.shape.Rings[ring]
-	for bytes := range slices.Chunk(actors, shape.SlotBytes) {
+// AreOf reports whether the actors are well formed, and all of one shard.
+func (a Actors) AreOf(shape *layout.Ring, shard, shards int) bool {
+	for bytes := range slices.Chunk(a, shape.SlotBytes) {
 		if len(bytes) < shape.SlotBytes || shape.MaxKeyLen > 0 && int(bytes[layout.Header]) > shape.MaxKeyLen ||
-			int(shape.Shard(layout.Words(bytes[layout.Header:]), e.geometry.Shards)) != shard {
+			int(shape.ShardOfSlot(bytes, uint32(shards))) != shard {
 			return false
 		}
 	}
 	return true
+}
+
+// Route keeps sends to the shards that are near on the device, and gives the
+// others to the border. At first all are near.
+func (e *Engine) Route(ctx context.Context, near func(shard int) bool) error {
+	return e.editShards(ctx, func(shards []layout.Shard) error {
+		for i := range shards {
+			if shards[i].Away = 1; near(i) {
+				shards[i].Away = 0
+			}
+		}
+		return nil
+	})
+}
+
+// BroadcastTo is Broadcast for the actors of some shards. It waits for quiet, and
+// then does for each lane what a lane does at the start of a broadcast.
+func (e *Engine) BroadcastTo(ctx context.Context, ring int, message []byte, chosen func(shard int) bool) error {
+	return e.editShards(ctx, func([]layout.Shard) (err error) {
+		g, shape, lanes := &e.geometry, &e.shape.Rings[ring], make([]layout.Lane, len(e.lanes))
+		if err := e.read(layout.WorkArg, g.LaneStates, pool.Bytes(lanes)); err != nil {
+			return err
+		}
+		for i := range lanes {
+			lanes[i].Casting, lanes[i].Owed, lanes[i].Cursor = 1, 0, 0
+		}
+		for s, bytes := range e.each(ring, &err) {
+			if chosen(int(shape.ShardOfSlot(bytes, g.Shards))) {
+				s.Mark |= layout.Owed
+				lanes[layout.Scale(uint32(shape.Hash(g.Seed, layout.Words(bytes[layout.Header:]))>>32), g.Lanes)].Owed++
+			}
+		}
+		if err == nil {
+			err = e.write(layout.WorkArg, g.LaneStates, pool.Bytes(lanes))
+		}
+		if err == nil {
+			err = e.until(ctx, func() (bool, error) { return e.offerToAll(&Call{Ring: ring, op: layout.OpBroadcast}, message, nil) })
+		}
+		if err != nil {
+			e.end(fmt.Errorf("%w: a broadcast was begun in part: %w", ErrClosed, err))
+		}
+		return err
+	})
+}
+
+// Done is closed when the engine has ended, and Err then says why.
+func (e *Engine) Done() <-chan struct{} { return e.life.Done() }
+
+// Err is nil while the engine runs.
+func (e *Engine) Err() error { return e.err() }
+
+// Abandon ends the engine at once, and drops what is in flight.
+func (e *Engine) Abandon() {
+	e.end(ErrClosed)
+	<-e.gone
 }

@@ -74,28 +74,22 @@ func openBranch(t *testing.T, lanes int) branch {
 	return branch{e, t, ctx}
 }
 
-// pay asks with sequence numbers from first on, and returns the balances and the repeats.
-func (b branch) pay(first uint64, amount int64, keys ...uint64) (balances []int64, repeats int) {
+func (b branch) pay(amount int64, keys ...uint64) (balances []int64) {
 	balances = make([]int64, len(keys))
-	c := &ring.Call{Op: layout.OpAsk, Numbers: keys, Messages: pool.Bytes(slices.Repeat([]int64{amount}, len(keys))), Replies: pool.Bytes(balances), Producer: "till"}
-	for i := range keys {
-		c.Sequence = append(c.Sequence, first+uint64(i))
+	failures, err := b.Do(b.ctx, &ring.Call{Op: layout.OpAsk, Numbers: keys, Messages: pool.Bytes(slices.Repeat([]int64{amount}, len(keys))), Replies: pool.Bytes(balances)})
+	if err != nil || failures != nil {
+		b.t.Fatal(err, failures)
 	}
-	failures, err := b.Do(b.ctx, c)
-	must(b.t, err)
-	if slices.ContainsFunc(failures, func(f ring.Failure) bool { return !errors.Is(f.Err, ring.ErrRepeat) }) {
-		b.t.Fatal(failures)
-	}
-	return balances, len(failures)
+	return balances
 }
 
 func (b branch) checkpoint(whole bool) (parts []ring.Part, actors int) {
-	byRing, err := b.Checkpoint(b.ctx, whole)
+	byShard, err := b.Checkpoint(b.ctx, func(int) bool { return whole }, func(int, int) ring.Actors { return nil })
 	must(b.t, err)
-	for _, p := range byRing[0] {
-		actors += len(p.Actors) / slotBytes
+	for _, p := range byShard {
+		parts, actors = append(parts, p[0]), actors+len(p[0].Actors)/slotBytes
 	}
-	return byRing[0], actors
+	return parts, actors
 }
 
 func shardOf(key uint64) int { return int(new(layout.Ring).Shard([]uint64{key}, shards)) }
@@ -109,49 +103,68 @@ func allAccounts() (keys []uint64) {
 
 func TestACheckpointHoldsWhatChanged(t *testing.T) {
 	b := openBranch(t, 3)
-	b.pay(1, 10, allAccounts()...)
+	b.pay(10, allAccounts()...)
 	first, n := b.checkpoint(false)
-	if _, again := b.checkpoint(false); n != accounts || again != 0 || first[shardOf(accounts-1)].Marks["till"] != accounts {
-		t.Fatalf("checkpoints have %d and %d actors, and marks %v", n, again, first[shardOf(accounts-1)].Marks)
+	if _, again := b.checkpoint(false); n != accounts || again != 0 {
+		t.Fatalf("checkpoints have %d and %d actors", n, again)
 	}
-	b.pay(1000, -1, 7)
+	b.pay(-1, 7)
 	if _, n := b.checkpoint(false); n != 2 {
 		t.Fatalf("a transfer changed %d actors, want 2", n)
 	}
-	b.pay(1001, 0, 7)
+	b.pay(0, 7)
 	parts, n := b.checkpoint(false)
-	if want := len(first[shardOf(7)].Actors)/slotBytes - 1; n != want || !parts[shardOf(7)].Whole {
+	if want := first[shardOf(7)].Keys - 1; n != want || !parts[shardOf(7)].Whole {
 		t.Fatalf("after a deletion the checkpoint has %d actors, want the %d of its shard", n, want)
+	}
+	must(t, b.Replace(b.ctx, 0, first[0].Actors))
+	if parts, n = b.checkpoint(false); n != first[0].Keys || !parts[1].Whole {
+		t.Fatalf("after a restore the checkpoint has %d actors, want all %d", n, first[0].Keys)
 	}
 }
 
-func TestAShardMovesWithItsMarks(t *testing.T) {
+type border struct{ sent []uint64 }
+
+func (b *border) Fault(int, *ring.Key, *ring.Fault) {}
+func (b *border) Send(from, _ int, to *ring.Key, amount []byte) {
+	b.sent = append(b.sent, uint64(from), to[1], layout.Words(amount)[0])
+}
+
+func TestAShardMoves(t *testing.T) {
 	from, to := openBranch(t, 3), openBranch(t, 5)
-	from.pay(1, 10, allAccounts()...)
+	from.pay(10, allAccounts()...)
 	parts, _ := from.checkpoint(true)
 	moved := slices.DeleteFunc(allAccounts(), func(key uint64) bool { return shardOf(key) != 1 })
-	if err := to.Assign(to.ctx, map[int][]ring.Part{2: parts[1:2]}); !errors.Is(err, ring.ErrSnapshot) {
+	if err := to.Assign(to.ctx, map[int][]ring.Actors{2: {parts[1].Actors}}); !errors.Is(err, ring.ErrSnapshot) {
 		t.Fatalf("got %v for another shard's actors", err)
 	}
-	must(t, errors.Join(from.Assign(from.ctx, map[int][]ring.Part{1: nil}), to.Assign(to.ctx, map[int][]ring.Part{1: parts[1:2]})))
+	must(t, errors.Join(from.Assign(from.ctx, map[int][]ring.Actors{1: nil}), to.Assign(to.ctx, map[int][]ring.Actors{1: {parts[1].Actors}})))
 	if here, there := from.Stats(0).Keys, to.Stats(0).Keys; there != int64(len(moved)) || here+there != accounts {
 		t.Fatalf("%d actors stayed and %d moved, want %d to move", here, there, len(moved))
 	}
-	if _, repeats := to.pay(1, 10, moved...); repeats != len(moved) {
-		t.Fatalf("%d of %d replayed messages were dropped", repeats, len(moved))
-	}
-	if balances, _ := to.pay(1000, 1, moved...); slices.Min(balances) != 11 || slices.Max(balances) != 11 {
+	if balances := to.pay(1, moved...); slices.Min(balances) != 11 || slices.Max(balances) != 11 {
 		t.Fatalf("balances are %v, want 11", balances)
 	}
 
-	var sent []uint64
-	_, err := from.Outbox(func(_ int, key *ring.Key, amount []byte, _ <-chan struct{}) {
-		sent = append(sent, key[1], layout.Words(amount)[0])
-	})
-	must(t, err)
-	next := moved[slices.IndexFunc(moved, func(key uint64) bool { return key > 0 && shardOf(key-1) != 1 })]
-	from.pay(1000, -3, next-1)
-	if _, n := from.checkpoint(false); n != 1 || !slices.Equal(sent, []uint64{next, 3}) {
-		t.Fatalf("%d actors changed and the outbox has %v; want 1, and 3 for account %d", n, sent, next)
+	out := new(border)
+	from.SetBorder(out)
+	must(t, from.Route(from.ctx, func(shard int) bool { return shard != 1 }))
+	next := moved[slices.IndexFunc(moved, func(key uint64) bool { return key > 0 && shardOf(key-1) > 1 })]
+	from.pay(-3, next-1)
+	if _, n := from.checkpoint(false); n != 1 || !slices.Equal(out.sent, []uint64{uint64(shardOf(next - 1)), next, 3}) {
+		t.Fatalf("%d actors changed and the border has %v; want 1, and 3 for account %d", n, out.sent, next)
+	}
+}
+
+func TestABroadcastReachesTheChosenShards(t *testing.T) {
+	b := openBranch(t, 3)
+	b.pay(10, allAccounts()...)
+	must(t, b.BroadcastTo(b.ctx, 0, pool.Bytes([]int64{100}), func(shard int) bool { return shard == 2 }))
+	must(t, b.BroadcastTo(b.ctx, 0, pool.Bytes([]int64{7}), func(int) bool { return false }))
+	must(t, b.Broadcast(b.ctx, 0, pool.Bytes([]int64{1000})))
+	for key, got := range b.pay(1, allAccounts()...) {
+		if want := map[bool]int64{true: 1111, false: 1011}[shardOf(uint64(key)) == 2]; got != want {
+			t.Fatalf("account %d has %d, want %d", key, got, want)
+		}
 	}
 }

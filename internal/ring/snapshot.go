@@ -11,6 +11,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/granary/granary/internal/compiler/source"
 	"github.com/granary/granary/internal/ring/layout"
 )
 
@@ -44,8 +45,19 @@ func spell(t types.Type) string {
 	}
 }
 
-func (e *Engine) header(ring int) snapshotHeader {
-	s := &e.specs[ring]
+// Layouts spells the handler's state, message and reply, whatever their types are called.
+func (s *Spec) Layouts() (state, message, reply string) {
+	return spell(s.Code.StateType), spell(s.Code.MessageType), spell(s.Code.ReplyType)
+}
+
+// Shape returns the ring's sizes, without its links.
+func (s *Spec) Shape() layout.Ring {
+	size := source.Sizes.Sizeof
+	r := layout.Ring{MaxKeyLen: s.MaxKeyLen, State: int(size(s.Code.StateType)), Message: int(size(s.Code.MessageType)), Reply: int(size(s.Code.ReplyType))}
+	return layout.NewShape([]layout.Ring{r}, -1).Rings[0]
+}
+
+func (s *Spec) header() snapshotHeader {
 	return snapshotHeader{Magic: snapshotMagic, State: sha256.Sum256([]byte(spell(s.Code.StateType))), MaxKeyLen: uint64(s.MaxKeyLen)}
 }
 
@@ -55,8 +67,13 @@ func (e *Engine) Snapshot(ctx context.Context, ring int, w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	h, sum := e.header(ring), crc32.New(castagnoli)
-	h.Actors = uint64(len(actors) / e.shape.Rings[ring].SlotBytes)
+	return e.specs[ring].WriteSnapshot(ctx, actors, w)
+}
+
+// WriteSnapshot writes actors of the ring as a snapshot.
+func (s *Spec) WriteSnapshot(ctx context.Context, actors Actors, w io.Writer) error {
+	h, sum := s.header(), crc32.New(castagnoli)
+	h.Actors = uint64(len(actors) / s.Shape().SlotBytes)
 	summed := io.MultiWriter(w, sum)
 	if err := binary.Write(summed, binary.LittleEndian, h); err != nil {
 		return err
@@ -75,17 +92,21 @@ func (e *Engine) Snapshot(ctx context.Context, ring int, w io.Writer) error {
 // Restore replaces all of a ring's actors by those of a snapshot, which it checks
 // to its end first. It reads no further.
 func (e *Engine) Restore(ctx context.Context, ring int, r io.Reader) error {
-	actors, err := e.readSnapshot(ctx, ring, r)
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("%w: it is cut short", ErrSnapshot)
-	} else if err != nil {
+	actors, err := e.specs[ring].ReadSnapshot(ctx, r, e.specs[ring].MaxKeys)
+	if err != nil {
 		return err
 	}
 	return e.Replace(ctx, ring, actors)
 }
 
-func (e *Engine) readSnapshot(ctx context.Context, ring int, r io.Reader) (actors Actors, err error) {
-	want, shape, sum := e.header(ring), &e.shape.Rings[ring], crc32.New(castagnoli)
+// ReadSnapshot returns the actors of a snapshot that has no more than most.
+func (s *Spec) ReadSnapshot(ctx context.Context, r io.Reader, most int) (actors Actors, err error) {
+	defer func() {
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			err = fmt.Errorf("%w: it is cut short", ErrSnapshot)
+		}
+	}()
+	want, shape, sum := s.header(), s.Shape(), crc32.New(castagnoli)
 	summed := io.TeeReader(r, sum)
 	var h snapshotHeader
 	switch err := binary.Read(summed, binary.LittleEndian, &h); {
@@ -94,11 +115,11 @@ func (e *Engine) readSnapshot(ctx context.Context, ring int, r io.Reader) (actor
 	case h.Magic != want.Magic || h.MaxKeyLen > layout.MaxKeyLen:
 		return nil, fmt.Errorf("%w: it does not start as one does", ErrSnapshot)
 	case h.State != want.State:
-		return nil, fmt.Errorf("%w: its state has other fields than %s; restore it with the handler that it came from", ErrSnapshot, spell(e.specs[ring].Code.StateType))
+		return nil, fmt.Errorf("%w: its state has other fields than %s; restore it with the handler that it came from", ErrSnapshot, spell(s.Code.StateType))
 	case (h.MaxKeyLen == 0) != (want.MaxKeyLen == 0):
-		return nil, fmt.Errorf("%w: %s", ErrSnapshot, e.misfit(ring, h.MaxKeyLen == 0, 0))
-	case h.Actors > uint64(e.specs[ring].MaxKeys):
-		return nil, fmt.Errorf("%w: the snapshot has %d actors and the limit is %d; raise MaxKeys", ErrTableFull, h.Actors, e.specs[ring].MaxKeys)
+		return nil, fmt.Errorf("%w: %s", ErrSnapshot, s.misfit(h.MaxKeyLen == 0, 0))
+	case h.Actors > uint64(most):
+		return nil, fmt.Errorf("%w: the snapshot has %d actors and the limit is %d; raise MaxKeys", ErrTableFull, h.Actors, most)
 	}
 	stateAt := layout.Header + 8*int(h.MaxKeyLen/8+1)
 	from := stateAt + 8*shape.StateWords
@@ -113,7 +134,7 @@ func (e *Engine) readSnapshot(ctx context.Context, ring int, r io.Reader) (actor
 			used := layout.Header + 8
 			if length := int(saved[layout.Header]); h.MaxKeyLen > 0 {
 				if used = layout.Header + 1 + length; length > shape.MaxKeyLen || used > stateAt {
-					misfit = fmt.Errorf("%w: %s", ErrSnapshot, e.misfit(ring, false, length))
+					misfit = fmt.Errorf("%w: %s", ErrSnapshot, s.misfit(false, length))
 					continue
 				}
 			}

@@ -90,6 +90,12 @@ type plan struct {
 	mappedBytes, workBytes int
 }
 
+// Check refuses specs that no device could open.
+func Check(specs []Spec) error {
+	_, err := newPlan(gpu.RingTraits{Workers: 1}, specs)
+	return err
+}
+
 func newPlan(traits gpu.RingTraits, specs []Spec) (*plan, error) {
 	if len(specs) == 0 || len(specs) > layout.MaxRings {
 		return nil, fmt.Errorf("%w: %d rings cannot be opened together; give 1 to %d", ErrOptions, len(specs), layout.MaxRings)
@@ -100,8 +106,7 @@ func newPlan(traits gpu.RingTraits, specs []Spec) (*plan, error) {
 		if err := p.take(s); err != nil {
 			return nil, fmt.Errorf("%w: ring %s: %w", ErrOptions, s.Code.Name, err)
 		}
-		size := source.Sizes.Sizeof
-		rings[i] = layout.Ring{MaxKeyLen: s.MaxKeyLen, State: int(size(s.Code.StateType)), Message: int(size(s.Code.MessageType)), Reply: int(size(s.Code.ReplyType))}
+		rings[i] = s.Shape()
 		for _, h := range s.Code.Handles {
 			link, err := p.link(i, h)
 			if err != nil {
@@ -179,6 +184,7 @@ func (p *plan) link(i int, h ir.Handle) (int, error) {
 func (p *plan) layOut(workers int) error {
 	z, s := &p.sizes, p.shape
 	z.Lanes = cmp.Or(z.Lanes, workers)
+	s.Chains = p.mode != gpu.RingOnHost && z.Lanes >= chainLanes
 	if z.QueueSize == 0 {
 		fits := defaultQueueBytes / (z.Lanes * (s.RecordBytes + s.ReplyBytes + s.EventBytes + ticketBytes))
 		z.QueueSize = 1 << (bits.Len(uint(min(max(fits, 16), defaultQueue))) - 1)
@@ -192,6 +198,9 @@ func (p *plan) layOut(workers int) error {
 	p.geometry = layout.Geometry{
 		Budget: z.StepBudget, Lanes: uint32(z.Lanes), Workers: uint32(min(z.Lanes, workers)), Queue: uint32(z.QueueSize),
 		Spill: uint32(z.SpillSize), SpillNodes: uint32(z.SpillSize + z.SpillSize/8 + 1), Shards: uint32(z.Shards),
+	}
+	if workers := int(p.geometry.Workers); p.mode == gpu.RingResident && workers >= chainLanes {
+		p.geometry.Relays = uint32(layout.RoundUp(workers, layout.Bells))
 	}
 	p.mappedBytes, p.workBytes = s.Place(&p.geometry)
 	for i := range p.specs {

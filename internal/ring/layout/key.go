@@ -44,6 +44,11 @@ func (r *Ring) Shard(key []uint64, shards uint32) uint32 {
 	return Scale(uint32(r.Hash(0, key)>>32), shards)
 }
 
+// ShardOfSlot is Shard for the key in a slot.
+func (r *Ring) ShardOfSlot(slot []byte, shards uint32) uint32 {
+	return r.Shard(Words(slot[Header:r.StateAt()]), shards)
+}
+
 // FirstWord is the first word of a handler's Key that the ring stores.
 func (r *Ring) FirstWord() int {
 	if r.MaxKeyLen == 0 {

@@ -14,6 +14,7 @@
 //	        the Shards; the Nodes
 //	table   device only: for each ring, for each lane, its Slots
 //	old     device only: the table before, during TaskMove
+//	chains  device only: the messages of a large batch, and then their replies
 //	bound   device only, read only: the user's buffers
 //
 // The host reaches device-only memory only while the kernel is parked, through
@@ -30,6 +31,7 @@ const (
 	WorkArg
 	TableArg
 	OldArg
+	ChainArg
 	BoundArg
 	Args = BoundArg + MaxBuffers
 )
@@ -56,6 +58,11 @@ const (
 	// all its slots. An expired actor is gone for its senders at once; a sweep frees
 	// its slot.
 	SweepGap = 10
+	// Bells is the number of sections of workers that the host can wake, and a GPU's warp.
+	Bells = 32
+	// A worker that has a bell looks at its doors for EagerRounds after its last
+	// message, and then once in DeafRounds unless the bell rings.
+	EagerRounds, DeafRounds = 16, 4096
 )
 
 // A Task is what a launch of the resident kernel does for each of its lanes.
@@ -82,9 +89,10 @@ const (
 	OpRead  // to the transfer area
 	OpDelete
 	OpExpire  // the payload is the deadline, or 0 for none
+	OpChain   // Hash is the number of the lane's first Link, and the payload is a Chain
 	OpPublish // Hash is the output's number
 	OpFault   // the payload is a Reply
-	OpOutbox  // a send to a shard that is away
+	OpOutbox  // a send to a shard that is away; Hash is the sender's shard
 )
 
 // A Status is how an operation ended.
@@ -117,14 +125,13 @@ type Control struct {
 	Stop, Yield uint32
 	// Now is in the ticks of deadlines, from 1.
 	Now uint32
-	_   [13]uint32
+	_   [29]uint32
+	// A bell changes after the Door of any lane of its section has.
+	Bells [Bells]uint32
 }
 
 // Door is what the host tells a lane.
-type Door struct {
-	Tail, EventHead uint32
-	_               [14]uint32
-}
+type Door struct{ Tail, EventHead uint32 }
 
 // Report is what a lane tells the host.
 type Report struct {
@@ -151,6 +158,15 @@ type Record struct {
 	Op, Ring uint16
 }
 
+// Link is a Record among the chains, where they are numbered from 1.
+type Link struct {
+	// Next is the number of the lane's next message, or 0.
+	Hash, Next uint32
+}
+
+// Chain says what to do with each Link of a chain, and where the replies start.
+type Chain struct{ Op, Replies uint32 }
+
 // Reply is followed by the handler's result, or by two operands of a failure.
 type Reply struct{ Status, Site uint32 }
 
@@ -165,6 +181,9 @@ type Geometry struct {
 	Spill, SpillNodes uint32
 	// Shards is 0 in a ring that is not part of a larger one.
 	Shards uint32
+	// Relays is the first of Bells workers beyond the others, who copy the host's
+	// bells to Common while the kernel stays. It is 0 if there are none.
+	Relays, _ uint32
 	// Offsets in mapped memory.
 	Doors, Reports, Inputs, Replies, Events, Transfer uint64
 	// Offsets in work memory.
@@ -200,6 +219,8 @@ type Common struct {
 	SpillCursor uint32
 	_           [15]uint32
 	Keys        [MaxRings]uint32
+	_           [24]uint32
+	Bells       [Bells]uint32
 }
 
 // Lane is what only a lane's worker touches.
@@ -217,7 +238,12 @@ type Lane struct {
 	Casting, Owed, Cursor uint32
 	// NextSweep is the first tick at which the lane may sweep.
 	NextSweep uint32
-	_         [8]uint32
+	// Link is the next message of the chain at the head of the inputs, or 0.
+	Link, ChainRing uint32
+	Batch           Chain
+	// Seen is the lane's Door, as of its last look.
+	Seen Door
+	_    [2]uint32
 }
 
 // Node carries a post, in the Record that follows it. Nodes are numbered from 1:

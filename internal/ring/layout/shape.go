@@ -36,6 +36,9 @@ type Shape struct {
 	Rings []Ring
 	// Posts is set when some handler sends or publishes.
 	Posts bool
+	// Chains is set for a kernel with many lanes, as on a GPU. It knows OpChain and
+	// the bells.
+	Chains bool
 
 	PayloadAt                                      int
 	RecordBytes, ReplyBytes, NodeBytes, EventBytes int
@@ -64,6 +67,15 @@ func NewShape(rings []Ring, post int) *Shape {
 // RoundUp returns the least multiple of step that is n or more.
 func RoundUp(n, step int) int { return (n + step - 1) / step * step }
 
+// DoorBytes keeps each core's door in its own cache line, but lets neighbours
+// on a GPU fetch theirs together.
+func (s *Shape) DoorBytes() int {
+	if s.Chains {
+		return SizeOf[Door]()
+	}
+	return Line
+}
+
 // Place fills in the offsets of a geometry whose counts are set, and returns the
 // sizes of mapped and work memory.
 func (s *Shape) Place(g *Geometry) (mapped, work int) {
@@ -75,7 +87,7 @@ func (s *Shape) Place(g *Geometry) (mapped, work int) {
 	lanes := int(g.Lanes)
 	queued := lanes * int(g.Queue)
 	mapped, work = SizeOf[Control](), SizeOf[Geometry]()
-	g.Doors, g.Reports = take(&mapped, lanes*SizeOf[Door]()), take(&mapped, lanes*SizeOf[Report]())
+	g.Doors, g.Reports = take(&mapped, lanes*s.DoorBytes()), take(&mapped, lanes*SizeOf[Report]())
 	g.Inputs, g.Replies = take(&mapped, queued*s.RecordBytes), take(&mapped, queued*s.ReplyBytes)
 	g.Events, g.Transfer = take(&mapped, queued*s.EventBytes), take(&mapped, s.TransferBytes)
 	g.Common, g.LaneStates = take(&work, SizeOf[Common]()), take(&work, lanes*SizeOf[Lane]())
@@ -91,7 +103,7 @@ func (s *Shape) Place(g *Geometry) (mapped, work int) {
 // share. Every field is aligned as its size, so that no compiler adds padding.
 func (s *Shape) Declarations() string {
 	var out strings.Builder
-	for _, v := range []any{Control{}, Door{}, Report{}, Record{}, Reply{}, Table{}, Buffer{}, Geometry{}, Common{}, Lane{}, Node{}, Shard{}, Slot{}} {
+	for _, v := range []any{Control{}, Door{}, Report{}, Record{}, Link{}, Chain{}, Reply{}, Table{}, Buffer{}, Geometry{}, Common{}, Lane{}, Node{}, Shard{}, Slot{}} {
 		declare(&out, reflect.TypeOf(v))
 	}
 	define := func(names string, values ...uint64) {
@@ -100,14 +112,15 @@ func (s *Shape) Declarations() string {
 		}
 	}
 	define("LINE MAX_BUFFERS NUMBER_TAG MIXER TURN_FUEL MESSAGE_FUEL BATCH_ROUNDS SWEEP_GAP", Line, MaxBuffers, NumberTag, mixer, TurnFuel, MessageFuel, BatchRounds, SweepGap)
+	define("BELLS EAGER_ROUNDS DEAF_ROUNDS DOOR_BYTES", widen(Bells, EagerRounds, DeafRounds, s.DoorBytes())...)
 	define("TASK_TURN TASK_STAY TASK_MOVE TASK_COUNT", TaskTurn, TaskStay, TaskMove, TaskCount)
-	define("OP_TELL OP_BROADCAST OP_WRITE OP_READ OP_DELETE OP_EXPIRE OP_PUBLISH OP_FAULT OP_OUTBOX",
-		widen(OpTell, OpBroadcast, OpWrite, OpRead, OpDelete, OpExpire, OpPublish, OpFault, OpOutbox)...)
+	define("OP_TELL OP_BROADCAST OP_WRITE OP_READ OP_DELETE OP_EXPIRE OP_CHAIN OP_PUBLISH OP_FAULT OP_OUTBOX",
+		widen(OpTell, OpBroadcast, OpWrite, OpRead, OpDelete, OpExpire, OpChain, OpPublish, OpFault, OpOutbox)...)
 	define("STATUS_OK STATUS_CROWDED STATUS_ABSENT STATUS_FULL STATUS_FAULT STATUS_BUDGET STATUS_OVERFLOW STATUS_BAD_KEY",
 		widen(StatusOK, StatusCrowded, StatusAbsent, StatusFull, StatusFault, StatusBudget, StatusOverflow, StatusBadKey)...)
 	define("LIVE DIRTY FIXED OWED FLAGS", widen(Live, Dirty, Fixed, Owed, Flags)...)
-	define("RINGS POSTS PAYLOAD_AT RECORD_BYTES REPLY_BYTES NODE_BYTES EVENT_BYTES SCRATCH_BYTES",
-		widen(len(s.Rings), map[bool]int{true: 1}[s.Posts], s.PayloadAt, s.RecordBytes, s.ReplyBytes, s.NodeBytes, s.EventBytes, s.ScratchBytes)...)
+	define("RINGS POSTS CHAINS PAYLOAD_AT RECORD_BYTES REPLY_BYTES NODE_BYTES EVENT_BYTES SCRATCH_BYTES",
+		widen(len(s.Rings), map[bool]int{true: 1}[s.Posts], map[bool]int{true: 1}[s.Chains], s.PayloadAt, s.RecordBytes, s.ReplyBytes, s.NodeBytes, s.EventBytes, s.ScratchBytes)...)
 
 	byRing := func(name string, value func(Ring) int) {
 		fmt.Fprintf(&out, "#define %s(ring) (", name)

@@ -76,7 +76,7 @@ func (t *turn) newEvent() []byte {
 }
 
 func (t *turn) takeTurn(control *layout.Control) {
-	l, door := t.lane, layout.At[layout.Door](t.mapped, int(t.g.Doors)+int(t.number)*layout.SizeOf[layout.Door]())
+	l, door := t.lane, layout.At[layout.Door](t.mapped, int(t.g.Doors)+int(t.number)*t.shape.DoorBytes())
 	tail, eventEnd := atomic.LoadUint32(&door.Tail), atomic.LoadUint32(&door.EventHead)+t.g.Queue
 	if t.condemned {
 		t.deliver()
@@ -210,7 +210,7 @@ func (t *table) apply(r layout.Record, key []uint64, payload []byte) layout.Stat
 		return t.failure.status
 	case fresh && !t.admit():
 		return layout.StatusFull
-	case len(c.posts) > 0 && !t.commit(layout.Bytes(c.posts)):
+	case len(c.posts) > 0 && !t.commit(key, layout.Bytes(c.posts)):
 		if fresh {
 			t.dismiss()
 		}

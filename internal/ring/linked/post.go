@@ -50,7 +50,7 @@ func (t *turn) freeNode(n uint32) (next uint32) {
 }
 
 // commit makes all of a handler's posts or, if there are too few nodes, none.
-func (t *turn) commit(posts []byte) bool {
+func (t *table) commit(sender []uint64, posts []byte) bool {
 	size := t.shape.NodeBytes - layout.Header
 	nodes := make([]uint32, 0, len(posts)/size)
 	for ; len(posts) > 0; posts = posts[size:] {
@@ -72,7 +72,7 @@ func (t *turn) commit(posts []byte) bool {
 		ring := &t.shape.Rings[r.Ring]
 		key := keyOf(t.nodeRecord(n), ring)
 		if r.Op == layout.OpTell && t.g.Shards != 0 && t.shard(ring, key).Away != 0 {
-			r.Op = layout.OpOutbox
+			r.Op, r.Hash = layout.OpOutbox, t.Shard(sender, t.g.Shards)
 		}
 		if r.Op != layout.OpTell {
 			node.Next, *pending = 0, n

@@ -9,8 +9,7 @@ INLINE u32 LOAD_HOST(const u32 *p) {
 INLINE void STORE_HOST(u32 *p, u32 v) {
 	asm volatile("st.release.sys.u32 [%0], %1;" :: "l"(p), "r"(v) : "memory");
 }
-/* Without a pause, idle workers would fill the bus with their reads. */
-#define PAUSE() __nanosleep(200)
+#define PAUSE() __nanosleep(100)
 #else
 INLINE u32 LOAD_HOST(const u32 *p) {
 	const u32 v = *(volatile const u32 *)p;

@@ -45,7 +45,7 @@ INLINE u32 apply(PRIVATE Turn *T, u32 op, u32 ring, u32 hash, GLOBAL const u64 *
 		if (fresh) ADD_DEVICE(&T->C->Keys[ring], ~0u);
 		return status;
 	}
-	if (T->posts) commit(T);
+	if (T->posts) commit(T, ring, key);
 	if (UNLIKELY(fresh)) {
 		copy_words(SLOT_KEY(s), key, KEY_WORDS(ring));
 		s->Mark = (hash & ~FLAGS) | LIVE;
@@ -121,15 +121,18 @@ INLINE void describe(PRIVATE Turn *T, GLOBAL Reply *reply, u32 status) {
 #define NEW_EVENT QUEUED(Record, Events, EVENT_BYTES, L->Tally.EventTail++)
 
 /* Runs a lane's messages until it has none, must wait, or has spent its fuel. */
-INLINE void take_turn(PRIVATE Turn *T) {
+INLINE void take_turn(PRIVATE Turn *T, bool look) {
 	GLOBAL Lane *L = T->L;
-	GLOBAL Door *door = PLACE(Door, T->mapped, T->G->Doors + (u64)T->lane * sizeof(Door));
-	const u32 tail = LOAD_HOST(&door->Tail);
-	u32 head = L->Tally.Head, fetched = head, moves = 0;
-	/* On a GPU each load from the host crosses the bus, so an idle lane makes one. */
-	if (head == tail && !L->Tally.NextExpiry && !(POSTS && (L->Pending || L->Ready || LOAD_DEVICE(INBOX(T->lane))))) return;
-	const u32 event_end = LOAD_HOST(&door->EventHead) + T->G->Queue;
-	T->now = LOAD_HOST(&PLACE(Control, T->mapped, 0)->Now);
+	GLOBAL Door *door = PLACE(Door, T->mapped, T->G->Doors + (u64)T->lane * DOOR_BYTES);
+	/* On a GPU each load from the host crosses the bus, so a lane makes few. */
+	if (look) L->Seen.Tail = LOAD_HOST(&door->Tail);
+	const u32 tail = L->Seen.Tail;
+	u32 head = L->Tally.Head, fetched = head, moves = 0, timed = L->Tally.NextExpiry;
+	if (head == tail && !(look && timed) && !(POSTS && (L->Pending || L->Ready || LOAD_DEVICE(INBOX(T->lane))))) return;
+	if (!CHAINS || L->Tally.EventTail - L->Seen.EventHead > T->G->Queue / 2) L->Seen.EventHead = LOAD_HOST(&door->EventHead);
+	const u32 event_end = L->Seen.EventHead + T->G->Queue;
+	for (u32 ring = 0; ring < RINGS; ring++) timed |= T->G->Tables[ring].Idle;
+	if (!CHAINS || timed) T->now = LOAD_HOST(&PLACE(Control, T->mapped, 0)->Now);
 	if (UNLIKELY(L->Tally.NextExpiry - 1 < T->now) && L->NextSweep <= T->now) {
 		survey(T, 1);
 		L->NextSweep = T->now + SWEEP_GAP;
@@ -158,10 +161,21 @@ INLINE void take_turn(PRIVATE Turn *T) {
 			PREFETCH(at + LINE);
 			PREFETCH(at + 2 * LINE);
 		}
-		GLOBAL const Record *r = input ? INPUT(head) : NODE_RECORD(NODE(L->Ready));
-		const u32 op = r->Op, ring = RINGS > 1 ? r->Ring : 0;
+		const u32 link = CHAINS && input ? L->Link : 0;
+		GLOBAL const Record *r = link ? PLACE(Record, T->chains, (u64)(link - 1) * RECORD_BYTES) : input ? INPUT(head) : NODE_RECORD(NODE(L->Ready));
+		const u32 op = link ? L->Batch.Op : r->Op, ring = RINGS == 1 ? 0 : link ? L->ChainRing : r->Ring;
+		if (CHAINS && op == OP_CHAIN) {
+			L->Link = r->Hash;
+			L->ChainRing = ring;
+			L->Batch.Op = PLACE(Chain, r, PAYLOAD_AT)->Op;
+			L->Batch.Replies = PLACE(Chain, r, PAYLOAD_AT)->Replies;
+			QUEUED(Reply, Replies, REPLY_BYTES, head)->Status = STATUS_OK;
+			continue;
+		}
 		const bool asked = op != OP_TELL && op != OP_BROADCAST;
-		GLOBAL Reply *reply = asked ? QUEUED(Reply, Replies, REPLY_BYTES, head) : PLACE(Reply, SCRATCH, 0);
+		GLOBAL Reply *reply = !asked ? PLACE(Reply, SCRATCH, 0)
+			: link ? PLACE(Reply, T->chains, L->Batch.Replies + (u64)(link - 1) * REPLY_BYTES)
+			: QUEUED(Reply, Replies, REPLY_BYTES, head);
 		GLOBAL const u64 *key = RECORD_KEY(r);
 		u32 hash = r->Hash;
 		if (UNLIKELY(op == OP_BROADCAST)) {
@@ -193,7 +207,9 @@ INLINE void take_turn(PRIVATE Turn *T) {
 			}
 			describe(T, reply, status);
 		}
-		if (input) {
+		if (link) {
+			head += !(L->Link = PLACE(Link, r, 0)->Next);
+		} else if (input) {
 			head += op != OP_BROADCAST;
 		} else {
 			L->Ready = free_node(T, L->Ready);
@@ -221,7 +237,18 @@ INLINE void report(PRIVATE Turn *T, bool events) {
 	STORE_HOST(&T->R->Moves, tally->Moves);
 }
 
-#define RING_PARAMETERS GLOBAL char *mapped, GLOBAL char *work, GLOBAL char *table, GLOBAL char *old, \
+/* Copies one of the host's bells to device memory until the kernel must return,
+   which rings it too. */
+INLINE void relay(GLOBAL Control *host, GLOBAL Common *C, u32 bell) {
+	for (u32 stop = 0; !stop;) {
+		const u32 rung = HINT(&host->Bells[bell]);
+		stop = (HINT(&host->Stop) | HINT(&host->Yield)) != 0;
+		HINT(&C->Bells[bell]) = 2 * rung + stop;
+		PAUSE();
+	}
+}
+
+#define RING_PARAMETERS GLOBAL char *mapped, GLOBAL char *work, GLOBAL char *table, GLOBAL char *old, GLOBAL char *chains, \
 	GLOBAL char *b0, GLOBAL char *b1, GLOBAL char *b2, GLOBAL char *b3, \
 	GLOBAL char *b4, GLOBAL char *b5, GLOBAL char *b6, GLOBAL char *b7, u64 task
 
@@ -232,13 +259,26 @@ RING_KERNEL(RING_PARAMETERS) {
 	PRIVATE Turn *T = &turn;
 	T->mapped = mapped;
 	T->work = work;
+	T->chains = chains;
 	T->G = G;
 	T->C = PLACE(Common, work, G->Common);
 	T->a = T->b = T->site = T->last = T->now = 0;
 	for (u32 i = 0; i < MAX_BUFFERS; i++) T->bound[i] = bound[i] + G->Buffers[i].Offset;
+	GLOBAL Control *host = PLACE(Control, mapped, 0);
+	const bool bells = CHAINS && task == TASK_STAY && G->Relays;
+	if (bells && WORKER - G->Relays < BELLS) relay(host, T->C, WORKER - G->Relays);
 	if (WORKER >= G->Workers) return;
-	for (u32 round = 1;; round++) {
+	GLOBAL u32 *const bell = &T->C->Bells[WORKER * BELLS / G->Workers];
+	for (u32 round = 1, quiet = 0, heard = 0;; round++) {
+		/* Thousands of idle workers would fill the bus with their looks at the host.
+		   So one that has been quiet for a while listens to its bell instead. It still
+		   looks now and then, and so depends on no other. */
+		const u32 rung = bells && quiet >= EAGER_ROUNDS ? HINT(bell) : heard;
+		const bool look = !bells || quiet < EAGER_ROUNDS || rung != heard || round % DEAF_ROUNDS == 0;
+		/* These cross the bus together with the look, and so cost no time. */
+		const u32 stop = bells && look ? HINT(&host->Stop) | HINT(&host->Yield) : 0;
 		bool moved = 0;
+		heard = rung;
 		for (T->lane = WORKER; T->lane < G->Lanes; T->lane += G->Workers) {
 			T->L = PLACE(Lane, work, G->LaneStates + (u64)T->lane * sizeof(Lane));
 			T->R = PLACE(Report, mapped, G->Reports + (u64)T->lane * sizeof(Report));
@@ -250,12 +290,13 @@ RING_KERNEL(RING_PARAMETERS) {
 			T->L->Tally.Crowded = 0;
 			if (task == TASK_MOVE) move(T, old);
 			else if (task == TASK_COUNT) survey(T, 0);
-			else take_turn(T);
+			else take_turn(T, look);
 			moved |= moves != T->L->Tally.Moves;
 			if (moves != T->L->Tally.Moves || crowded != T->L->Tally.Crowded || task == TASK_COUNT) report(T, events != T->L->Tally.EventTail);
 		}
-		GLOBAL Control *host = PLACE(Control, mapped, 0);
-		if (task != TASK_STAY ? !moved || task == TASK_TURN || round == BATCH_ROUNDS : (moved || round % 8 == 0) && (LOAD_HOST(&host->Stop) || LOAD_HOST(&host->Yield))) return;
-		if (!moved) PAUSE();
+		if (task != TASK_STAY ? !moved || task == TASK_TURN || round == BATCH_ROUNDS
+			: bells ? stop : (moved || round % 8 == 0) && (LOAD_HOST(&host->Stop) || LOAD_HOST(&host->Yield))) return;
+		quiet = moved ? 0 : round == 1 ? EAGER_ROUNDS : quiet + (quiet < EAGER_ROUNDS);
+		if (bells ? quiet == EAGER_ROUNDS : !moved) PAUSE();
 	}
 }

@@ -4,7 +4,7 @@
 
 /* What a worker knows during a turn of one lane. */
 typedef struct {
-	GLOBAL char *mapped, *work, *part[RINGS], *bound[MAX_BUFFERS];
+	GLOBAL char *mapped, *work, *chains, *part[RINGS], *bound[MAX_BUFFERS];
 	GLOBAL const Geometry *G;
 	GLOBAL Common *C;
 	GLOBAL Lane *L;
@@ -19,6 +19,8 @@ typedef struct {
 } Turn;
 
 #define PLACE(type, base, offset) ((GLOBAL type *)((GLOBAL char *)(base) + (offset)))
+/* A word that orders nothing, and whose staleness costs only time. */
+#define HINT(p) (*(volatile GLOBAL u32 *)(p))
 #define HANDLER_PARAMETERS PRIVATE Turn *T, GLOBAL char *state, GLOBAL const u64 *key, GLOBAL const char *message, GLOBAL char *reply
 #define REFUSE(status, at, x, y) return T->site = at, T->a = (i64)(x), T->b = (i64)(y), status
 
@@ -168,13 +170,16 @@ INLINE i64 publication(PRIVATE Turn *T, u32 ring, GLOBAL const u64 *key, u32 out
 
 /* Pushes each send on its lane's inbox, and lines up the rest for the host. The
    posts are counted first, so that the host never sees more received than sent. */
-INLINE void commit(PRIVATE Turn *T) {
+INLINE void commit(PRIVATE Turn *T, u32 ring, GLOBAL const u64 *key) {
 	STORE_HOST(&T->R->Sent, T->L->Tally.Sent += T->posts);
 	for (u32 n = T->first, next, pending = 0; n; n = next) {
 		GLOBAL Node *node = NODE(n);
 		GLOBAL Record *r = NODE_RECORD(node);
 		next = node->Next;
-		if (r->Op == OP_TELL && T->G->Shards && SHARD(r->Ring, RECORD_KEY(r))->Away) r->Op = OP_OUTBOX;
+		if (r->Op == OP_TELL && T->G->Shards && SHARD(r->Ring, RECORD_KEY(r))->Away) {
+			r->Op = OP_OUTBOX;
+			r->Hash = scale((u32)(hash_key(0, ring, key) >> 32), T->G->Shards);
+		}
 		if (r->Op == OP_TELL) {
 			const u64 hash = hash_key(T->G->Seed, r->Ring, RECORD_KEY(r));
 			GLOBAL u32 *inbox = INBOX(scale((u32)(hash >> 32), T->G->Lanes));
