@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync/atomic"
 
 	"github.com/granary/granary/gpu"
@@ -65,6 +66,18 @@ func (d *driver) Load(ctx context.Context, code gpu.Code) (gpu.Module, error) {
 // waveItems is the most work-items that a GPU's compute unit holds at once.
 const waveItems = 2048
 
+// Starting a thread and working out its index and addresses costs as much as a
+// short kernel, so a thread of one takes up to maxItemsPerThread work-items, while
+// that leaves minWaves for the device to balance.
+const shortKernel, maxItemsPerThread, minWaves = 1000, 8, 8
+
+func (m *module) itemsPerThread(b box) int {
+	if m.source.Dialect != gpu.CUDAC || m.code.UsesGroups || m.code.Work == 0 || m.code.Work > shortKernel {
+		return 1
+	}
+	return max(1, min(b.items()/(m.driver.info.Units*waveItems*minWaves), maxItemsPerThread))
+}
+
 func (m *module) tooLarge(group int) error {
 	return fmt.Errorf("a group of %d work-items does not fit %s, which runs this kernel in groups of at most %d, and %v along the axes; use a smaller group",
 		group, m.driver.info.ID, m.plain.fit.MaxGroup, m.driver.limits.Group)
@@ -73,7 +86,8 @@ func (m *module) tooLarge(group int) error {
 func (m *module) Log() string { return m.plain.log }
 
 func (m *module) Close() error {
-	return errors.Join(m.driver.unload(m.plain), m.driver.unload(m.serial.Load()))
+	err := m.driver.graphs.drop(m.driver, func(r *replay) bool { return slices.Contains(r.modules, m) })
+	return errors.Join(err, m.driver.unload(m.plain), m.driver.unload(m.serial.Load()))
 }
 
 func (m *module) loadSerial(ctx context.Context) (*function, error) {

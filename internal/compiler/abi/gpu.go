@@ -14,7 +14,8 @@ package abi
 // leave their loops; so after any Status but Done the host zeroes it again.
 //
 // A kernel that does not use groups takes any work-group size, and a grid that
-// covers [First, End) or more. One that does takes work-groups of exactly the
+// covers [First, End) or more; in CUDA C it may be narrower, and each thread then
+// strides along x. One that does use groups takes work-groups of exactly the
 // size that the kernel is to see, and a grid of exactly [First, End): the smaller
 // groups at the range's edges are launches of their own, with smaller work-groups.
 const GPUEntry = "granary_kernel"
@@ -37,7 +38,14 @@ type Grid struct {
 	// Polls is a work-item's budget, in units of PollSteps. It ends an endless
 	// loop where a running kernel cannot see the host's writes.
 	Polls int64
+	// Step is 0, or in CUDA C numbers from 1 the launches that share one Control and
+	// claim. Such a launch does nothing if claim is set when it starts, and the Site
+	// of its fault has Step in the bits from StepShift up.
+	Step int64
 }
+
+// StepShift is explained at Grid.Step.
+const StepShift = 32
 
 // Control is shared with the host: mapped where the device allows, and
 // otherwise copied before and after. Each word has one writer.

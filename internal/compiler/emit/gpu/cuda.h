@@ -29,6 +29,8 @@ typedef double f64;
 #define LOCAL_ID(name, number) (i64)threadIdx.name
 #define LOCAL_SIZE(name, number) (i64)blockDim.name
 #define GROUP_ID(name, number) (i64)blockIdx.name
+#define SEQUENCES
+#define GRID_WIDTH (i64)((u64)gridDim.x * blockDim.x)
 #define BARRIER() __syncthreads()
 #define MEMORY_FENCE() __threadfence()
 #define HOST_FENCE() __threadfence_system()

@@ -1,5 +1,5 @@
 typedef struct { i64 x, y, z; } point;
-typedef struct { point size, first, end; i64 polls; } grid;
+typedef struct { point size, first, end; i64 polls, step; } grid;
 typedef struct { volatile i32 stop; i32 status; i64 site, a, b; point item; } control;
 enum { DONE, FAULTED, STOPPED, EXHAUSTED };
 
@@ -18,6 +18,11 @@ enum { DONE, FAULTED, STOPPED, EXHAUSTED };
 	for (i64 z = G.first.z; z < G.end.z; z++) \
 		for (i64 y = G.first.y; y < G.end.y; y++) \
 			for (i64 x = G.first.x; steps = 0, x < G.end.x; x++)
+#elif defined(GRID_WIDTH)
+#define EACH_ITEM \
+	const i64 INDEX(y, 1), INDEX(z, 2); \
+	if (y < G.end.y && z < G.end.z) \
+		_Pragma("unroll 1") for (i64 INDEX(x, 0); steps = 0, x < G.end.x; x += GRID_WIDTH)
 #else
 #define EACH_ITEM \
 	const i64 INDEX(x, 0), INDEX(y, 1), INDEX(z, 2); \
@@ -44,10 +49,28 @@ INLINE bool must_stop(GLOBAL control *C, GLOBAL i32 *claim, bool spent, i64 x, i
 #define DUE(counter) (++counter % POLL_STEPS == 0)
 #define MUST_STOP(counter) must_stop(C, claim, (i64)(counter / POLL_STEPS) >= G.polls, x, y, z)
 
+#define REPORT_FAULT(site, a, b, x, y, z) report(C, claim, FAULTED, (site) | G.step << 32, a, b, x, y, z)
+
+/* In a sequence, what follows a launch that has failed does nothing. A group
+   leaves together, though a launch beside it may fail at any moment. */
+#if !defined(SEQUENCES)
+#define SKIP
+#elif CONVOY
+#define SKIP \
+	if (G.step) { \
+		if (LOCAL_INDEX == 0) verdict = *claim; \
+		BARRIER(); \
+		if (verdict) return; \
+		BARRIER(); \
+	}
+#else
+#define SKIP if (G.step && *claim) return
+#endif
+
 #if CONVOY
 /* No work-item leaves alone, since the others would wait at the next barrier. */
-#define BEGIN u64 steps = 0, group_steps = 0; SHARED i32 verdict
-#define FAULT(site, a, b, x, y, z) report(C, claim, FAULTED, site, a, b, x, y, z)
+#define BEGIN u64 steps = 0, group_steps = 0; SHARED i32 verdict; SKIP
+#define FAULT(site, a, b, x, y, z) REPORT_FAULT(site, a, b, x, y, z)
 #define POLL_ALONE(stop) if (DUE(steps)) stop = MUST_STOP(steps)
 #define POLL_TOGETHER(stop) \
 	if (DUE(group_steps)) { \
@@ -61,7 +84,7 @@ INLINE bool must_stop(GLOBAL control *C, GLOBAL i32 *claim, bool spent, i64 x, i
 	for (i64 word = LOCAL_INDEX; word < (bytes + 7) / 8; word += GROUP_LEN) memory[word] = 0; \
 	BARRIER()
 #else
-#define BEGIN u64 steps = 0
-#define FAULT(site, a, b, x, y, z) { report(C, claim, FAULTED, site, a, b, x, y, z); return; }
+#define BEGIN u64 steps = 0; SKIP
+#define FAULT(site, a, b, x, y, z) { REPORT_FAULT(site, a, b, x, y, z); return; }
 #define POLL() if (DUE(steps) && MUST_STOP(steps)) return
 #endif
