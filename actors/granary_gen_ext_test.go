@@ -38,3 +38,9 @@ func (m ScaleMsg) BindLaunch(l *kernels.Launch) {
 	bind.Value(l, m.Factor)
 	bind.Slice(l, "V", m.V)
 }
+
+func init() {
+	bind.Link(
+		ScaleMsg{},
+	)
+}

@@ -264,3 +264,18 @@ func (m histogramMsg) BindLaunch(l *kernels.Launch) {
 	bind.Slice(l, "In", m.In)
 	bind.Slice(l, "Bins", m.Bins)
 }
+
+func init() {
+	bind.Link(
+		saxpyMsg{},
+		emptyMsg{},
+		placeMsg{},
+		layoutMsg{},
+		gatherMsg{},
+		misbehaveMsg{},
+		spinMsg{},
+		shiftMsg{},
+		collectMsg{},
+		histogramMsg{},
+	)
+}

@@ -174,3 +174,14 @@ func (m countLaunchMsg) BindLaunch(l *kernels.Launch) {
 	})
 	bind.Slice(l, "Count", m.Count)
 }
+
+func init() {
+	bind.Link(
+		saxpyMsg{},
+		blackScholesMsg{},
+		mandelbrotMsg{},
+		nbodyMsg{},
+		stencilMsg{},
+		countLaunchMsg{},
+	)
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/granary/granary"
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/kerneltool"
 	"github.com/granary/granary/internal/profile"
@@ -32,7 +33,19 @@ func kernelRunCommand() *cobra.Command {
 		Example: `  granary kernel run saxpy.go Saxpy --over 3 --args '{"a": 2, "x": [1, 2, 3], "y": {"len": 3}}'`,
 	}
 	device := deviceFlag(cmd)
+	var config granary.ClientConfig
+	address := cmd.Flags().String("addr", "", "run on the cluster of the node that listens here (default: in this process)")
+	cmd.Flags().StringVar(&config.Certs, "certs", "", "with --addr, a client's or node's directory from the certs command")
 	return launching(cmd, func(ctx context.Context, l *kerneltool.Launch) error {
+		if cmd.Flags().Changed("addr") {
+			if err := runOnCluster(ctx, config, *address, *device, l.Raw); err != nil {
+				return err
+			}
+			return l.WriteSlices(ctx, cmd.OutOrStdout())
+		}
+		if config.Certs != "" {
+			return errors.New("--certs is for a cluster; give --addr too, or leave it out")
+		}
 		return kerneltool.OnDevice(ctx, *device, func(d profile.Device) error {
 			if err := d.Run(ctx, l.Raw); err != nil {
 				return err

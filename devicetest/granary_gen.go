@@ -79,3 +79,10 @@ func (m countMsg) BindLaunch(l *kernels.Launch) {
 	})
 	bind.Slice(l, "Total", m.Total)
 }
+
+func init() {
+	bind.Link(
+		addMsg{},
+		countMsg{},
+	)
+}

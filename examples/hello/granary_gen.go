@@ -38,3 +38,9 @@ func (m AddSquaresMsg) BindLaunch(l *kernels.Launch) {
 	bind.Slice(l, "X", m.X)
 	bind.Slice(l, "Sums", m.Sums)
 }
+
+func init() {
+	bind.Link(
+		AddSquaresMsg{},
+	)
+}

@@ -56,3 +56,9 @@ func (m BlackScholesMsg) BindLaunch(l *kernels.Launch) {
 	bind.Slice(l, "Vol", m.Vol)
 	bind.Slice(l, "Price", m.Price)
 }
+
+func init() {
+	bind.Link(
+		BlackScholesMsg{},
+	)
+}

@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -200,6 +201,16 @@ func TestBrokenCompilers(t *testing.T) {
 	}
 	t.Setenv("CC", "no-such-compiler")
 	if _, err := openCPU(t); !strings.Contains(fmt.Sprint(err), "no-such-compiler") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheCompilersMemoryIsCapped(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux holds a process to the limit")
+	}
+	wrapCompiler(t, `echo "capped at $(ulimit -d) KiB" >&2; exit 1`)
+	if _, err := Compiled().Devices(t.Context()); !strings.Contains(fmt.Sprint(err), "capped at 2097152 KiB") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -30,6 +30,20 @@ const (
 // compileTimeout bounds one run of the compiler.
 var compileTimeout = 2 * time.Minute
 
+// compileMemory bounds the data of each of the compiler's processes, in bytes.
+const compileMemory = 2 << 30
+
+// capped returns the words that start a command under compileMemory. Go cannot set a
+// child's limits and a shell can. Only Linux holds a process to this one, which
+// fails to be set only under a lower one.
+func capped() []string {
+	const shell = "/bin/sh"
+	if _, err := os.Stat(shell); err != nil || runtime.GOOS != "linux" {
+		return nil
+	}
+	return []string{shell, "-c", fmt.Sprintf(`ulimit -d %d 2>/dev/null; exec "$@"`, compileMemory>>10), shell}
+}
+
 var commonFlags = []string{
 	"-O3", "-fPIC", "-fopenmp-simd",
 	// Go's integers wrap, and one buffer may be seen as several types.
@@ -145,7 +159,8 @@ func (t *toolchain) build(ctx context.Context, code gpu.Code, path string) error
 func (t *toolchain) run(ctx context.Context, dir string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, compileTimeout, fmt.Errorf("it ran for more than %v", compileTimeout))
 	defer cancel()
-	cmd := exec.CommandContext(ctx, t.command[0], slices.Concat(t.command[1:], args)...)
+	command := slices.Concat(capped(), t.command, args)
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	var out, log bytes.Buffer
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, &out, &log
 	if dir != "" {

@@ -120,3 +120,13 @@ func (m halveMsg) BindLaunch(l *kernels.Launch) {
 	})
 	bind.Slice(l, "V", m.V)
 }
+
+func init() {
+	bind.Link(
+		blendMsg{},
+		visitMsg{},
+		visitInGroupsMsg{},
+		countDownMsg{},
+		halveMsg{},
+	)
+}

@@ -715,3 +715,36 @@ func (m pointersMsg) BindLaunch(l *kernels.Launch) {
 	bind.Slice(l, "Rows", m.Rows)
 	bind.Slice(l, "Out", m.Out)
 }
+
+func init() {
+	bind.Link(
+		controlMsg{},
+		cornersMsg{},
+		faultsMsg{},
+		shiftedMsg{},
+		gatherMsg{},
+		endlessMsg{},
+		endlessGroupMsg{},
+		functionsMsg{},
+		tilesMsg{},
+		collectivesMsg{},
+		contendedMsg{},
+		atomicsMsg{},
+		allMathMsg{},
+		relaxedMsg{},
+		philoxMsg{},
+		staticMsg{},
+		integersMsg{},
+		floatsMsg{},
+		saturationMsg{},
+		allBitsMsg{},
+		visitsMsg{},
+		stencilMsg{},
+		aliasedMsg{},
+		registersMsg{},
+		pastRegistersMsg{},
+		clampedMsg{},
+		valuesMsg{},
+		pointersMsg{},
+	)
+}

@@ -1,13 +1,9 @@
 package program
 
 import (
-	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/compiler/source"
 	"github.com/granary/granary/internal/launch"
 )
 
 // BundleOf returns the source of a linked kernel or ring.
 func BundleOf(in *launch.Instance) (*source.Bundle, error) { return stagesOf(in).bundle() }
-
-// KernelOf compiles a linked kernel, once for the process.
-func KernelOf(in *launch.Instance) (*compiler.Kernel, error) { return stagesOf(in).compiled() }

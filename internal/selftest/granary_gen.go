@@ -38,3 +38,9 @@ func (m stirMsg) BindLaunch(l *kernels.Launch) {
 	bind.Value(l, m.Round)
 	bind.Slice(l, "Words", m.Words)
 }
+
+func init() {
+	bind.Link(
+		stirMsg{},
+	)
+}

@@ -82,3 +82,10 @@ func (m PlacesMsg) BindLaunch(l *kernels.Launch) {
 	})
 	bind.Slice(l, "Out", m.Out)
 }
+
+func init() {
+	bind.Link(
+		HistogramMsg{},
+		PlacesMsg{},
+	)
+}

@@ -38,6 +38,14 @@ func (u *Unit) Entry(name string) (Entry, error) {
 	return Entry{}, fmt.Errorf("%w: no function %q with a directive; there is %s", ErrRefused, name, strings.Join(names, ", "))
 }
 
+// SplitName takes the type arguments off a name such as "Sum[float32]".
+func SplitName(name string) (entry string, typeArgs []string) {
+	if base, list, generic := strings.Cut(name, "["); generic && strings.HasSuffix(list, "]") {
+		return base, strings.Split(strings.ReplaceAll(list[:len(list)-1], " ", ""), ",")
+	}
+	return name, nil
+}
+
 // Bundle cuts an entry out of the unit.
 func (u *Unit) Bundle(name string, typeArgs ...string) (*Bundle, error) {
 	e, err := u.Entry(name)

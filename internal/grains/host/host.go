@@ -75,6 +75,8 @@ type Method struct {
 	Handle func(state any, t *Turn, request, out []byte) ([]byte, *fault.Error)
 	// Revive turns the saved request of a reminder into one for Handle.
 	Revive func(saved []byte) ([]byte, error)
+	// Foreign calls the method with a request in JSON or protobuf.
+	Foreign func(context.Context, Caller, ForeignCall) ([]byte, error)
 	// chore, in one of the host's own methods, takes the whole turn.
 	chore func(*Turn) *fault.Error
 }

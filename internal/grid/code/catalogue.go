@@ -157,14 +157,13 @@ func (c *Catalogue) build(e *Entry) error {
 		e.Params = e.raw.Code.Params
 		return nil
 	}
-	b := decodeBundle(s)
-	if e.linked = linkedAs(b); e.linked == nil { // the node's own source needs no trial
+	if e.linked = linkedAs(s); e.linked == nil { // the node's own source needs no trial
 		if _, err := c.limits.try(c.life, trialOfBundle, e.Source); err != nil {
 			return err
 		}
 	}
 	c.log.Debug("compiling", "name", e.Name, "hash", e.Hash.String(), "linked", e.linked != nil)
-	return e.compile(b)
+	return e.compile(s)
 }
 
 func (c *Catalogue) keep(s *slot) {

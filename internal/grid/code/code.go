@@ -43,8 +43,8 @@ type Code struct {
 	sending sync.Map // from *transport.Line to a channel that is closed when its Install ends
 }
 
-// Of returns the code of a *launch.Instance, *launch.Source, *compiler.Kernel or
-// *compiler.Ring, and so of any launch.Call's Kernel. Later calls cost a look-up.
+// Of returns the code of a *compiler.Ring, or of a launch.Call's Kernel unless that is
+// a script. Later calls cost a look-up.
 func Of(kernel any) (*Code, error) {
 	switch k := kernel.(type) {
 	case *launch.Instance:
@@ -56,7 +56,13 @@ func Of(kernel any) (*Code, error) {
 			return OfBundle(b)
 		})
 	case *compiler.Kernel:
-		return remember(k, func() (*Code, error) { return OfBundle(k.Bundle) })
+		return remember(k, func() (*Code, error) { return ofKernel(k) })
+	case *program.Fusion:
+		compiled, err := program.Compiled(k)
+		if err != nil {
+			return nil, err
+		}
+		return Of(compiled)
 	case *compiler.Ring:
 		return remember(k, func() (*Code, error) { return OfBundle(k.Bundle) })
 	case *launch.Source:

@@ -7,6 +7,7 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/compiler/source"
+	"github.com/granary/granary/internal/grid/wire"
 	"github.com/granary/granary/internal/launch"
 	"github.com/granary/granary/internal/pool"
 	"github.com/granary/granary/internal/program"
@@ -33,8 +34,9 @@ type Entry struct {
 }
 
 // linkedAs returns this program's own copy of a bundle, or nil.
-func linkedAs(b *source.Bundle) *launch.Instance {
-	if len(b.Packages) == 0 {
+func linkedAs(s *wire.Source) *launch.Instance {
+	b := decodeBundle(s)
+	if len(b.Packages) == 0 || s.Fusion != nil {
 		return nil
 	}
 	in := launch.Linked(b.Packages[0].Path, b.Entry, b.TypeArgs)
@@ -48,11 +50,13 @@ func linkedAs(b *source.Bundle) *launch.Instance {
 }
 
 // compile fills in Kernel or Ring.
-func (e *Entry) compile(b *source.Bundle) error {
+func (e *Entry) compile(s *wire.Source) error {
 	var err error
-	switch {
+	switch b := decodeBundle(s); {
+	case s.Fusion != nil:
+		e.Kernel, err = compiler.Fuse(decodeFusion(s.Fusion))
 	case e.linked != nil && e.linked.Handler == nil:
-		e.Kernel, err = program.KernelOf(e.linked)
+		e.Kernel, err = program.Compiled(e.linked)
 	case isRing(b):
 		e.Ring, err = compiler.CompileRing(b)
 	default:

@@ -51,7 +51,7 @@ func (c *Catalogue) buildFile(e *Entry) error {
 		return err
 	}
 	e.Name, e.Source = s.Entry, output[1:]
-	return e.compile(decodeBundle(s))
+	return e.compile(s)
 }
 
 // cutInTrial cuts an entry out of its file, with the parts of kmath that it

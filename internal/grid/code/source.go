@@ -56,8 +56,8 @@ func encodeBundle(b *source.Bundle) *wire.Source {
 }
 
 func decodeBundle(s *wire.Source) *source.Bundle {
-	b := &source.Bundle{Entry: s.Entry, TypeArgs: s.TypeArgs}
-	for _, p := range s.Packages {
+	b := &source.Bundle{Entry: s.GetEntry(), TypeArgs: s.GetTypeArgs()}
+	for _, p := range s.GetPackages() {
 		decoded := source.Package{Path: p.Path, GoVersion: p.GoVersion}
 		for _, f := range p.Files {
 			decoded.Files = append(decoded.Files, source.File{Name: string(f.Name), Text: string(f.Text)})

@@ -92,11 +92,10 @@ func trial(job string, input []byte) (output []byte) {
 	if err != nil {
 		return nil
 	}
-	b := decodeBundle(s)
 	if job != trialOfBundle {
-		return cutInTrial(b)
+		return cutInTrial(decodeBundle(s))
 	}
-	if e := new(Entry); e.compile(b) == nil && e.Kernel != nil {
+	if e := new(Entry); e.compile(s) == nil && e.Kernel != nil {
 		_, _ = e.Kernel.Emit(compiler.Options{}) // C, whose lanes take the most work
 	}
 	return nil

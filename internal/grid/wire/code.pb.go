@@ -130,7 +130,9 @@ type Source struct {
 	// The entry's own package comes first.
 	Packages []*SourcePackage `protobuf:"bytes,3,rep,name=packages,proto3" json:"packages,omitempty"`
 	// In place of packages, for a kernel in a device's own language.
-	Raw           *RawSource `protobuf:"bytes,4,opt,name=raw,proto3" json:"raw,omitempty"`
+	Raw *RawSource `protobuf:"bytes,4,opt,name=raw,proto3" json:"raw,omitempty"`
+	// In place of packages, for the element functions of a pipeline.
+	Fusion        *Fusion `protobuf:"bytes,5,opt,name=fusion,proto3" json:"fusion,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -189,6 +191,13 @@ func (x *Source) GetPackages() []*SourcePackage {
 func (x *Source) GetRaw() *RawSource {
 	if x != nil {
 		return x.Raw
+	}
+	return nil
+}
+
+func (x *Source) GetFusion() *Fusion {
+	if x != nil {
+		return x.Fusion
 	}
 	return nil
 }
@@ -454,6 +463,173 @@ func (x *RawParam) GetWritten() bool {
 	return false
 }
 
+// A Fusion is a kernel that applies element functions in turn.
+type Fusion struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Slots         []*FusedSlot           `protobuf:"bytes,1,rep,name=slots,proto3" json:"slots,omitempty"`
+	Calls         []*FusedCall           `protobuf:"bytes,2,rep,name=calls,proto3" json:"calls,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Fusion) Reset() {
+	*x = Fusion{}
+	mi := &file_granary_v1_code_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Fusion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Fusion) ProtoMessage() {}
+
+func (x *Fusion) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_code_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Fusion.ProtoReflect.Descriptor instead.
+func (*Fusion) Descriptor() ([]byte, []int) {
+	return file_granary_v1_code_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Fusion) GetSlots() []*FusedSlot {
+	if x != nil {
+		return x.Slots
+	}
+	return nil
+}
+
+func (x *Fusion) GetCalls() []*FusedCall {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+// A FusedSlot is a variable of a Fusion.
+type FusedSlot struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Kind          uint32                 `protobuf:"varint,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FusedSlot) Reset() {
+	*x = FusedSlot{}
+	mi := &file_granary_v1_code_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FusedSlot) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FusedSlot) ProtoMessage() {}
+
+func (x *FusedSlot) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_code_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FusedSlot.ProtoReflect.Descriptor instead.
+func (*FusedSlot) Descriptor() ([]byte, []int) {
+	return file_granary_v1_code_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *FusedSlot) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *FusedSlot) GetKind() uint32 {
+	if x != nil {
+		return x.Kind
+	}
+	return 0
+}
+
+// A FusedCall applies a function to slots, by their indexes.
+type FusedCall struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Function      *Source                `protobuf:"bytes,1,opt,name=function,proto3" json:"function,omitempty"`
+	Args          []uint32               `protobuf:"varint,2,rep,packed,name=args,proto3" json:"args,omitempty"`
+	Result        uint32                 `protobuf:"varint,3,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FusedCall) Reset() {
+	*x = FusedCall{}
+	mi := &file_granary_v1_code_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FusedCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FusedCall) ProtoMessage() {}
+
+func (x *FusedCall) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_code_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FusedCall.ProtoReflect.Descriptor instead.
+func (*FusedCall) Descriptor() ([]byte, []int) {
+	return file_granary_v1_code_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *FusedCall) GetFunction() *Source {
+	if x != nil {
+		return x.Function
+	}
+	return nil
+}
+
+func (x *FusedCall) GetArgs() []uint32 {
+	if x != nil {
+		return x.Args
+	}
+	return nil
+}
+
+func (x *FusedCall) GetResult() uint32 {
+	if x != nil {
+		return x.Result
+	}
+	return 0
+}
+
 var File_granary_v1_code_proto protoreflect.FileDescriptor
 
 const file_granary_v1_code_proto_rawDesc = "" +
@@ -464,12 +640,13 @@ const file_granary_v1_code_proto_rawDesc = "" +
 	"\x04hash\x18\x01 \x01(\fR\x04hash\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\fR\x06source\"+\n" +
 	"\x0fInstallResponse\x12\x18\n" +
-	"\adevices\x18\x01 \x03(\tR\adevices\"\x9b\x01\n" +
+	"\adevices\x18\x01 \x03(\tR\adevices\"\xc7\x01\n" +
 	"\x06Source\x12\x14\n" +
 	"\x05entry\x18\x01 \x01(\tR\x05entry\x12\x1b\n" +
 	"\ttype_args\x18\x02 \x03(\tR\btypeArgs\x125\n" +
 	"\bpackages\x18\x03 \x03(\v2\x19.granary.v1.SourcePackageR\bpackages\x12'\n" +
-	"\x03raw\x18\x04 \x01(\v2\x15.granary.v1.RawSourceR\x03raw\"p\n" +
+	"\x03raw\x18\x04 \x01(\v2\x15.granary.v1.RawSourceR\x03raw\x12*\n" +
+	"\x06fusion\x18\x05 \x01(\v2\x12.granary.v1.FusionR\x06fusion\"p\n" +
 	"\rSourcePackage\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\n" +
@@ -489,7 +666,17 @@ const file_granary_v1_code_proto_rawDesc = "" +
 	"\x05slice\x18\x01 \x01(\bR\x05slice\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\rR\x04size\x12\x12\n" +
 	"\x04read\x18\x03 \x01(\bR\x04read\x12\x18\n" +
-	"\awritten\x18\x04 \x01(\bR\awritten2O\n" +
+	"\awritten\x18\x04 \x01(\bR\awritten\"b\n" +
+	"\x06Fusion\x12+\n" +
+	"\x05slots\x18\x01 \x03(\v2\x15.granary.v1.FusedSlotR\x05slots\x12+\n" +
+	"\x05calls\x18\x02 \x03(\v2\x15.granary.v1.FusedCallR\x05calls\"3\n" +
+	"\tFusedSlot\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\rR\x04kind\"g\n" +
+	"\tFusedCall\x12.\n" +
+	"\bfunction\x18\x01 \x01(\v2\x12.granary.v1.SourceR\bfunction\x12\x12\n" +
+	"\x04args\x18\x02 \x03(\rR\x04args\x12\x16\n" +
+	"\x06result\x18\x03 \x01(\rR\x06result2O\n" +
 	"\tCatalogue\x12B\n" +
 	"\aInstall\x12\x1a.granary.v1.InstallRequest\x1a\x1b.granary.v1.InstallResponseB5Z3github.com/granary/granary/internal/grid/wireb\x06proto3"
 
@@ -505,7 +692,7 @@ func file_granary_v1_code_proto_rawDescGZIP() []byte {
 	return file_granary_v1_code_proto_rawDescData
 }
 
-var file_granary_v1_code_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_granary_v1_code_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_granary_v1_code_proto_goTypes = []any{
 	(*InstallRequest)(nil),  // 0: granary.v1.InstallRequest
 	(*InstallResponse)(nil), // 1: granary.v1.InstallResponse
@@ -514,19 +701,26 @@ var file_granary_v1_code_proto_goTypes = []any{
 	(*SourceFile)(nil),      // 4: granary.v1.SourceFile
 	(*RawSource)(nil),       // 5: granary.v1.RawSource
 	(*RawParam)(nil),        // 6: granary.v1.RawParam
+	(*Fusion)(nil),          // 7: granary.v1.Fusion
+	(*FusedSlot)(nil),       // 8: granary.v1.FusedSlot
+	(*FusedCall)(nil),       // 9: granary.v1.FusedCall
 }
 var file_granary_v1_code_proto_depIdxs = []int32{
 	3, // 0: granary.v1.Source.packages:type_name -> granary.v1.SourcePackage
 	5, // 1: granary.v1.Source.raw:type_name -> granary.v1.RawSource
-	4, // 2: granary.v1.SourcePackage.files:type_name -> granary.v1.SourceFile
-	6, // 3: granary.v1.RawSource.params:type_name -> granary.v1.RawParam
-	0, // 4: granary.v1.Catalogue.Install:input_type -> granary.v1.InstallRequest
-	1, // 5: granary.v1.Catalogue.Install:output_type -> granary.v1.InstallResponse
-	5, // [5:6] is the sub-list for method output_type
-	4, // [4:5] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	7, // 2: granary.v1.Source.fusion:type_name -> granary.v1.Fusion
+	4, // 3: granary.v1.SourcePackage.files:type_name -> granary.v1.SourceFile
+	6, // 4: granary.v1.RawSource.params:type_name -> granary.v1.RawParam
+	8, // 5: granary.v1.Fusion.slots:type_name -> granary.v1.FusedSlot
+	9, // 6: granary.v1.Fusion.calls:type_name -> granary.v1.FusedCall
+	2, // 7: granary.v1.FusedCall.function:type_name -> granary.v1.Source
+	0, // 8: granary.v1.Catalogue.Install:input_type -> granary.v1.InstallRequest
+	1, // 9: granary.v1.Catalogue.Install:output_type -> granary.v1.InstallResponse
+	9, // [9:10] is the sub-list for method output_type
+	8, // [8:9] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_granary_v1_code_proto_init() }
@@ -540,7 +734,7 @@ func file_granary_v1_code_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_granary_v1_code_proto_rawDesc), len(file_granary_v1_code_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
