@@ -14,7 +14,7 @@ const (
 	minDepth, maxDepth = 2, 16
 	quick              = 10 * time.Millisecond
 
-	// A device that failed is probed after a pause, which doubles.
+	// A device that failed is probed after a pause, which doubles until it finishes a task.
 	firstPause, lastPause = 20 * time.Millisecond, time.Second
 
 	maxReasons = 8 // devices that an error lists
@@ -102,13 +102,15 @@ func (d *Device) able(t *Task) bool {
 
 // room keeps tasks that were lost apart, so that a second loss falls on the guilty one alone.
 func (d *Device) room(t *Task) int {
-	if t.losses > 0 && slices.ContainsFunc(d.running, func(a *Attempt) bool { return a.Task != nil && a.Task.losses > 0 }) {
+	if len(t.losses) > 0 && slices.ContainsFunc(d.running, func(a *Attempt) bool { return a.Task != nil && len(a.Task.losses) > 0 }) {
 		return 0
 	}
 	return d.depth - len(d.running)
 }
 
-func (d *Device) vouched(t *Task) bool { return t.losses == 0 || d.answered.After(t.lost.Add(settle)) }
+func (d *Device) vouched(t *Task) bool {
+	return len(t.losses) == 0 || d.answered.After(t.lost.Add(settle))
+}
 
 // suits reports whether the device is a better place for a task than another.
 func (d *Device) suits(t *Task, other *Device) bool {
@@ -119,6 +121,7 @@ func (d *Device) suits(t *Task, other *Device) bool {
 }
 
 func (d *Device) learn(took time.Duration) {
+	d.pause = 0
 	switch took = max(took, 1); {
 	case d.usual == 0 || took < d.usual: // the first includes compiling
 		d.usual = took

@@ -46,7 +46,7 @@ type Task struct {
 
 	running []*Attempt
 	blamed  []loss // the losses whose device has not answered since
-	losses  int
+	losses  []*Device
 	lost    time.Time // the last of those
 	stalled time.Time // since when no device has taken it in, if one has turned it away or none is there
 	begun   bool      // an attempt that failed may have run
@@ -161,7 +161,7 @@ func (s *Scheduler) End(now time.Time, a *Attempt, outcome Outcome, err error) {
 		s.fail(t, err)
 	case Lost:
 		t.blamed, t.lost, t.stalled = append(t.blamed, loss{d, err}), now, time.Time{}
-		t.losses++
+		t.losses = append(t.losses, d)
 		t.begun = true
 	case Left:
 		t.begun = true
@@ -180,7 +180,7 @@ func (s *Scheduler) absolve(d *Device) {
 	if d.trouble == nil {
 		return
 	}
-	d.trouble, d.pause = nil, 0
+	d.trouble = nil
 	for _, t := range s.tasks {
 		t.blamed = slices.DeleteFunc(t.blamed, func(l loss) bool { return l.device == d })
 	}
@@ -227,7 +227,7 @@ func (t *Task) atRisk() int {
 }
 
 func (t *Task) overdue(now time.Time, d *Device) bool {
-	if t.over || len(t.running) != 1 || t.atRisk() >= maxAtRisk || !d.able(t) {
+	if t.over || len(t.running) != 1 || t.atRisk() >= maxAtRisk || !d.able(t) || slices.Contains(t.losses, d) {
 		return false
 	}
 	if d.usual == 0 {
@@ -238,7 +238,7 @@ func (t *Task) overdue(now time.Time, d *Device) bool {
 
 // place starts a task on the device with most room, or fails it if waiting cannot help.
 func (s *Scheduler) place(now time.Time, t *Task) {
-	if held := t.atRisk() >= maxAtRisk; t.losses >= maxLosses || held && now.Sub(t.lost) > verdict {
+	if held := t.atRisk() >= maxAtRisk; len(t.losses) >= maxLosses || held && now.Sub(t.lost) > verdict {
 		s.fail(t, t.deadly())
 		return
 	} else if held {
@@ -246,9 +246,11 @@ func (s *Scheduler) place(now time.Time, t *Task) {
 	}
 	var best *Device
 	able, hope := false, len(s.devices) == 0
+	// One device that always fails must not use up a task's losses.
+	choosy := len(t.losses) > 0 && slices.ContainsFunc(s.devices, func(d *Device) bool { return d.able(t) && !slices.Contains(t.losses, d) })
 	for _, d := range s.devices {
 		hope = hope || d.unfit == nil && d.refused[t.Kernel] == nil
-		if d.able(t) {
+		if d.able(t) && (!choosy || !slices.Contains(t.losses, d)) {
 			able = true
 			if d.room(t) > 0 && (best == nil || d.suits(t, best)) {
 				best = d
@@ -290,5 +292,5 @@ func (t *Task) deadly() error {
 	for _, l := range t.blamed {
 		names = append(names, fmt.Sprintf("%s: %v", l.device.Name, l.err))
 	}
-	return fmt.Errorf("devices failed %d times while they ran it; %w\n  %s", t.losses, ErrDeadly, strings.Join(names, "\n  "))
+	return fmt.Errorf("devices failed %d times while they ran it; %w\n  %s", len(t.losses), ErrDeadly, strings.Join(names, "\n  "))
 }

@@ -29,6 +29,7 @@ type model struct {
 	fails, returns   time.Duration
 	frozen, draining bool
 	refuses          error
+	flaky            bool // it answers probes, and fails under every task
 
 	free, busy time.Duration
 	did        int
@@ -64,6 +65,8 @@ func (w *world) begin(a *Attempt, m *model, number int) {
 	case m.down(w.now):
 		e.outcome, e.err = Away, errWire
 	case a.Task == nil:
+	case m.flaky:
+		e.outcome, e.err = Lost, errWire
 	case m.refuses != nil:
 		e.outcome, e.err = Refused, m.refuses
 	case number == w.fault:
@@ -223,6 +226,13 @@ func TestNodesThatDieTogetherDoNotFailAJob(t *testing.T) {
 	for i, m := range w.models[:5] {
 		m.fails = 50*ms + time.Duration(i)*8*ms
 	}
+	if err := w.run(t); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestDevicesThatAlwaysFailDoNotFailAJob(t *testing.T) {
+	w := world{tasks: 100, models: []*model{{flaky: true}, {flaky: true}, {cost: 300 * ms}}}
 	if err := w.run(t); err != nil {
 		t.Error(err)
 	}
