@@ -137,6 +137,14 @@ func (p *Peer) Locate(ctx context.Context, r *messages.LocateRequest) (*messages
 
 // Call sends the slot's request and waits for the reply.
 func (p *Peer) Call(ctx context.Context, s *Slot) *fault.Error {
+	if err := p.Send(ctx, s); err != nil {
+		return err
+	}
+	return p.Await(ctx, s)
+}
+
+// Send queues the slot's request, behind those sent before. Unless it fails, Await must follow.
+func (p *Peer) Send(ctx context.Context, s *Slot) *fault.Error {
 	if err := fits("request", s.Payload); err != nil {
 		return fault.Refused(err)
 	}
@@ -159,8 +167,12 @@ func (p *Peer) Call(ctx context.Context, s *Slot) *fault.Error {
 	p.pending[s.ID] = pending{s, p.taken}
 	p.put(appendCall(p.batch, &s.Request))
 	p.mu.Unlock()
+	return nil
+}
 
-	err := s.await(ctx)
+// Await waits for the reply to a Send.
+func (p *Peer) Await(ctx context.Context, s *Slot) *fault.Error {
+	err := s.Await(ctx)
 	if s.abandoned {
 		p.mu.Lock()
 		delete(p.pending, s.ID)
@@ -181,13 +193,16 @@ func (p *Peer) Close(reason error) {
 	<-p.done
 }
 
+// ErrLeft is behind the loss of a node that closed in good order.
+var ErrLeft = errors.New("it has left")
+
 func (p *Peer) run(life context.Context, stream grpc.ClientStream) {
 	var writer sync.WaitGroup
 	writer.Go(func() { _ = p.write(stream.SendMsg) }) // a failure shows, with its cause, in read
 	err := p.read(stream)
 	orderly := errors.Is(err, io.EOF)
 	if orderly {
-		err = errors.New("it has left")
+		err = ErrLeft
 	} else if cause := context.Cause(life); cause != nil {
 		err = cause
 	}
