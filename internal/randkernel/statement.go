@@ -19,7 +19,7 @@ func (g *generator) statement() {
 		g.call, g.call, g.output, g.trap,
 	}
 	if g.depth < 5 {
-		kinds = append(kinds, g.ifStatement, g.ifStatement, g.ifStatement, g.forStatement, g.forStatement, g.forStatement, g.switchStatement, g.jump)
+		kinds = append(kinds, g.ifStatement, g.ifStatement, g.ifStatement, g.forStatement, g.forStatement, g.forStatement, g.registers, g.switchStatement, g.jump)
 	}
 	if len(g.loops) > 0 {
 		kinds = append(kinds, g.jump, g.jump, g.jump)
@@ -297,6 +297,24 @@ func (g *generator) forStatement() {
 	if g.line("}"); l.used {
 		g.lines[at] = l.label + ": " + g.lines[at]
 	}
+}
+
+// registers writes an array that only a short loop indexes, and that the compiler
+// so unrolls, whatever else is in the loop.
+func (g *generator) registers() {
+	array, i, l := g.fresh("r"), g.fresh("i"), &loop{label: g.fresh("loop")}
+	g.line("var %s [4]int", array)
+	at := len(g.lines)
+	g.line("for %s {", fmt.Sprintf(pick(g,
+		"%s := range 3", "%s := 3; %[1]s >= 0; %[1]s -= 2", "%s := 2; %[1]s > 0; %[1]s--", "%s := 1; %[1]s <= 3 && %[1]s != n; %[1]s++"), i))
+	g.block(func() {
+		g.loops, g.terms = append(slices.Clip(g.loops), l), append(slices.Clip(g.terms), i)
+		g.line("%s[%s] += %[1]s[(%[2]s+1)&3]*3 + %[3]s", array, i, g.value("int", 1))
+	}, nil)
+	if g.line("}"); l.used {
+		g.lines[at] = l.label + ": " + g.lines[at]
+	}
+	g.define("int", fmt.Sprintf("%s[0] + %[1]s[1]*5 + %[1]s[2]*7 + %[1]s[3]*11", array))
 }
 
 func (g *generator) jump() {

@@ -1,6 +1,7 @@
 package opt
 
 import (
+	"math"
 	"slices"
 
 	"github.com/granary/granary/internal/compiler/ir"
@@ -48,9 +49,37 @@ func (v *Variance) Scalar(in *ir.Instr) bool {
 		if in.Region.Space == ir.Private { // lanes lie side by side
 			return v.Varies(offset)
 		}
-		return !v.Affine(offset) || !v.Varies(offset) && v.Varies(in) || v.Varies(offset) && isWideElement(in)
+		return !v.Affine(offset) || !v.Varies(offset) && v.Varies(in) || v.Varies(offset) && isWideElement(in) || v.stride(offset) > maxStride
 	}
 	return false
+}
+
+// maxStride is the most bytes between neighbours' accesses that a vector loop may
+// have as a constant. gcc plans shuffles for all that lies between, which takes it
+// minutes where each work-item has a block of thousands.
+const maxStride = 256
+
+// stride bounds the constant part of how far apart an Affine value is for neighbours.
+func (v *Variance) stride(in *ir.Instr) (sum float64) {
+	if !v.Varies(in) {
+		return 0
+	}
+	if in.Op.IsLeaf() {
+		return 1
+	}
+	for _, a := range in.Args {
+		sum += v.stride(a)
+	}
+	switch by := in.Args[len(in.Args)-1]; {
+	case in.Op != ir.Mul && in.Op != ir.Shl:
+		return sum
+	case by.Op != ir.Const:
+		return 0
+	case in.Op == ir.Shl:
+		return math.Ldexp(sum, int(by.Bits))
+	default:
+		return sum * math.Abs(by.Type.Float(by.Bits))
+	}
 }
 
 // isWideElement reports whether an access is to a field of a slice's element that
