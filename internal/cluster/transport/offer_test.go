@@ -28,7 +28,7 @@ func TestEachOfferHasItsAccess(t *testing.T) {
 	errServed := errors.New("it was served")
 	offer := func(name string, access Access) Offer {
 		serve := func(any, grpc.ServerStream) error { return errServed }
-		return Offer{Service: &grpc.ServiceDesc{ServiceName: name, Streams: []grpc.StreamDesc{{StreamName: "Do", Handler: serve}}}, Access: access}
+		return Offer{Service: &grpc.ServiceDesc{ServiceName: name, Streams: []grpc.StreamDesc{{StreamName: "Do", Handler: serve, ServerStreams: true}}}, Access: access}
 	}
 	server := Serve(listener, "ours", newFountain(t), log, node, offer("nodes", Nodes), offer("clients", Clients), offer("public", Public))
 	lines := map[*trust.Identity]*Line{}
