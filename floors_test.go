@@ -13,16 +13,16 @@ const module = "github.com/granary/granary"
 // beneath it, unless they are named too.
 var floors = [][]string{
 	{"messages", "internal/compiler/abi", "internal/compiler/library", "internal/ring/layout", "internal/diskcache",
-		"internal/lograte", "internal/repeat", "internal/signals"},
+		"internal/lograte", "internal/meter internal/spans", "internal/repeat", "internal/signals", "internal/version"},
 	{"gpu internal/accel internal/blas internal/cuda internal/workitem internal/testenv", "internal/compiler"},
 	{"memory internal/pool internal/launch", "internal/tuning", "internal/typedjson"},
 	{"kernels internal/compiler/interp internal/program internal/script internal/profile internal/selftest internal/kernelfile internal/kernelgen"},
-	{"ringkernel internal/ring", "internal/conformance", "internal/stdcheck", "internal/randkernel"},
+	{"ringkernel internal/ring internal/vitals", "internal/conformance", "internal/stdcheck", "internal/randkernel"},
 	{"actors internal/actor", "cluster internal/cluster"},
-	{"grains internal/grid internal/grains", "internal/kerneltool"},
+	{"grains internal/grid internal/telemetry internal/grains", "internal/kerneltool", "internal/testdevice"},
 	{"."},
 	{"cli", "granarytest", "devicetest"},
-	{"cmd", "examples bench", "internal/gpucheck", "internal/chaos"},
+	{"cmd", "examples bench", "internal/gpucheck", "internal/chaos", "internal/outsider"},
 }
 
 func roomOf(importPath string) (floor int, room string) {

@@ -92,32 +92,21 @@ func (d *Device) run(ctx context.Context, r *run) (err error) {
 	if s, several := call.Kernel.(*launch.Script); several {
 		return d.runScript(ctx, g, r, s)
 	}
-	m, err := g.borrow(ctx, moduleKey{call.Kernel, call.Lanes, tuning.Epoch()})
+	defer r.release()
+	m, err := r.prepare(ctx, g)
 	if err != nil {
 		return err
 	}
 	defer g.giveBack(m)
-	if logged, ok := m.loaded.(gpu.Logged); ok && call.Log != nil {
-		*call.Log = logged.Log()
-	}
-	if err := m.program.Check(call.Args); err != nil {
-		return err
-	}
-	defer r.release()
-	if i, err := r.acquire(g); err != nil {
-		return fmt.Errorf("argument %s: %w", m.program.Param(i), err)
-	}
-	if min(call.Size[0], call.Size[1], call.Size[2]) == 0 {
+	if r.empty() {
 		return nil
 	}
-	r.launch.Size, r.launch.Overlap = call.Size, m.program.Overlap(call.Args)
-	r.launch.Group, r.launch.SharedBytes = call.Group, call.SharedBytes
-
 	if err := d.admit(ctx, g); err != nil {
 		return err
 	}
+	sample := m.meter.Begin()
 	defer func() {
-		d.launches.Add(1)
+		d.measure(r, m, sample, err != nil)
 		<-d.places
 	}()
 	if r.launch.Busy = 0; call.Busy != nil {
@@ -134,6 +123,36 @@ func (d *Device) run(ctx context.Context, r *run) (err error) {
 	if err == nil {
 		return g.check(d.injections.strike(ctx, g.life, OnLaunch))
 	}
+	return d.explain(g, m, err)
+}
+
+// prepare borrows the launch's module, holds its buffers and fills in r.launch.
+func (r *run) prepare(ctx context.Context, g *generation) (*module, error) {
+	call := r.message.Call()
+	m, err := g.borrow(ctx, moduleKey{call.Kernel, call.Lanes, tuning.Epoch()})
+	if err != nil {
+		return nil, err
+	}
+	if logged, ok := m.loaded.(gpu.Logged); ok && call.Log != nil {
+		*call.Log = logged.Log()
+	}
+	if err := m.program.Check(call.Args); err != nil {
+		g.giveBack(m)
+		return nil, err
+	}
+	if i, err := r.acquire(g); err != nil {
+		g.giveBack(m)
+		return nil, fmt.Errorf("argument %s: %w", m.program.Param(i), err)
+	}
+	r.launch.Size, r.launch.Overlap, r.launch.Timed = call.Size, m.program.Overlap(call.Args), false
+	r.launch.Group, r.launch.SharedBytes = call.Group, call.SharedBytes
+	return m, nil
+}
+
+func (r *run) empty() bool { return slices.Min(r.launch.Size[:]) == 0 }
+
+// explain takes the error of a launch of m.
+func (d *Device) explain(g *generation, m *module, err error) error {
 	if err = m.program.Explain(err); errors.Is(err, kernels.ErrFault) {
 		d.faults.Add(1)
 	}

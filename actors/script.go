@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/accel"
 	"github.com/granary/granary/internal/launch"
 	"github.com/granary/granary/internal/pool"
 	"github.com/granary/granary/internal/script"
@@ -20,6 +21,8 @@ type sequence struct {
 	device *Device
 	g      *generation
 	held   pool.Hold
+	// backlog, unless nil, takes the steps first.
+	backlog *backlog
 	// elapsed and busy, unless nil, take the sums over the launches.
 	elapsed, busy *time.Duration
 }
@@ -30,8 +33,10 @@ func (d *Device) runScript(ctx context.Context, g *generation, r *run, s *launch
 	if i, err := r.acquire(g); err != nil {
 		return fmt.Errorf("argument %s: %w", s.Params[i].Name, err)
 	}
-	if r.within != nil {
-		return script.Execute(ctx, r.within, s, call.Args)
+	if q := r.within; q != nil && q.backlog != nil {
+		return q.backlog.execute(s, call)
+	} else if q != nil {
+		return script.Execute(ctx, q, s, call.Args)
 	}
 	if r.movable {
 		access := func(i int) (read, written bool) { return s.Params[i].Read, s.Params[i].Written }
@@ -43,10 +48,11 @@ func (d *Device) runScript(ctx context.Context, g *generation, r *run, s *launch
 			*sum = 0
 		}
 	}
-	if err := script.Execute(ctx, q, s, call.Args); err != nil {
-		return err
+	if driver := accel.SequencerOf(g.driver); driver != nil {
+		q.backlog = &backlog{sequence: q, driver: driver}
+		return q.backlog.complete(s, call)
 	}
-	return q.Wait()
+	return script.Execute(ctx, q, s, call.Args)
 }
 
 func (q *sequence) Info() gpu.Info { return q.device.info }
@@ -63,12 +69,19 @@ func (q *sequence) Free(r pool.Region) {
 	_ = r.Block.Free() // nobody else has it, so this is the first time
 }
 
-func (q *sequence) Launch(m kernels.Message) error {
+func (q *sequence) Launch(m kernels.Message) error { return q.finish(q.bind(m)) }
+
+func (q *sequence) bind(m kernels.Message) (*run, error) {
 	r, err := bindRun(m)
+	r.within = q
+	return r, err
+}
+
+// finish runs a step to its end, unless there is an error already.
+func (q *sequence) finish(r *run, err error) error {
 	if err != nil {
 		return r.end(err)
 	}
-	r.within = q
 	call := r.message.Call()
 	if q.elapsed != nil {
 		call.Elapsed = new(time.Duration)

@@ -13,7 +13,7 @@ import (
 
 // Kernels are compiled from these files when the program runs.
 //
-//go:embed cpu_kernels.go opencl_kernel.go ring_handler.go
+//go:embed cpu_kernels.go opencl_kernel.go pipeline_kernels.go ring_handler.go
 var granaryFiles embed.FS
 
 var granaryPackage = bind.NewPackage("github.com/granary/granary/bench", "go1.26", granaryFiles)
@@ -29,6 +29,21 @@ var granaryNbody = granaryPackage.Kernel("nbody", "kernel group=64x1x1", "bodies
 var granaryStencil = granaryPackage.Kernel("stencil", "kernel group=64x1x1", "width", "in", "out")
 
 var granaryCountLaunch = granaryPackage.Kernel("countLaunch", "kernel group=64x1x1", "count")
+
+// scaledFunc is the handle of the element function scaled.
+var scaledFunc = bind.Func2(granaryPackage.Kernel("scaled", "func group=64x1x1"), scaled)
+
+// shiftedFunc is the handle of the element function shifted.
+var shiftedFunc = bind.Func2(granaryPackage.Kernel("shifted", "func group=64x1x1"), shifted)
+
+// rectifiedFunc is the handle of the element function rectified.
+var rectifiedFunc = bind.Func(granaryPackage.Kernel("rectified", "func group=64x1x1"), rectified)
+
+// squaredFunc is the handle of the element function squared.
+var squaredFunc = bind.Func(granaryPackage.Kernel("squared", "func group=64x1x1"), squared)
+
+// softenedFunc is the handle of the element function softened.
+var softenedFunc = bind.Func(granaryPackage.Kernel("softened", "func group=64x1x1"), softened)
 
 // metersRing is the definition of the ring whose handler is meters.
 var metersRing = ringkernel.Define[meter, uint64, uint64](granaryPackage.Ring("meters", "ring group=64x1x1", "m", "x"))

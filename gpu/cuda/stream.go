@@ -113,10 +113,26 @@ func (q *stream) Launch(loaded accel.Function, shape accel.Shape, args []accel.V
 		return p.enqueue(q, shape.Timed, args)
 	}
 	f := loaded.(*function)
+	k := &q.launch
+	if err := f.describe(k, shape, args); err != nil {
+		return err
+	}
+	if shape.Timed {
+		if err := q.lib.Record(q.handle, q.start); err != nil {
+			return q.watch(err)
+		}
+	}
+	if err := q.lib.Launch(q.handle, f.handle, k); err != nil || !shape.Timed {
+		return q.watch(err)
+	}
+	return q.watch(q.lib.Record(q.handle, q.end))
+}
+
+// describe fills k with a launch of the function.
+func (f *function) describe(k *driver.Launch, shape accel.Shape, args []accel.Value) error {
 	if err := f.admit(shape, args); err != nil {
 		return err
 	}
-	k := &q.launch
 	k.Reset()
 	// One block runs at once by itself, also on a card with no cooperative launch.
 	k.Grid, k.Block, k.SharedBytes = shape.Groups, shape.Group, shape.SharedBytes
@@ -128,15 +144,7 @@ func (q *stream) Launch(loaded accel.Function, shape accel.Shape, args []accel.V
 			k.AddPointer(at(arg.Buffer, arg.Offset))
 		}
 	}
-	if shape.Timed {
-		if err := q.lib.Record(q.handle, q.start); err != nil {
-			return q.watch(err)
-		}
-	}
-	if err := q.lib.Launch(q.handle, f.handle, k); err != nil || !shape.Timed {
-		return q.watch(err)
-	}
-	return q.watch(q.lib.Record(q.handle, q.end))
+	return nil
 }
 
 func (q *stream) Done() (bool, error) {

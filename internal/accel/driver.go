@@ -35,6 +35,7 @@ type driver struct {
 	steps   int64
 	cache   diskcache.Cache
 	gate    *gate
+	graphs  graphs
 
 	launches, transfers chan struct{}
 	// life ends at Halt.

@@ -46,6 +46,7 @@ type queue struct {
 	values []Value
 	places []place
 	spans  []span
+	key    []byte
 }
 
 type scratch struct {

@@ -35,6 +35,9 @@ func Placeholder(reason error) *Block { return &Block{pool: &Pool{closed: reason
 // IsPlaceholder reports whether b, which may be nil, came from Placeholder.
 func (b *Block) IsPlaceholder() bool { return b != nil && b.pool.driver == nil }
 
+// Beside reports whether two blocks are of one pool.
+func (b *Block) Beside(other *Block) bool { return b.pool == other.pool }
+
 // Start returns the offset in the block's memory of the bytes that were asked for.
 func (b *Block) Start() int { return b.start }
 

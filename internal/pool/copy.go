@@ -13,7 +13,9 @@ const stageBytes = 4 << 20
 
 // Copy copies between regions of the same size, in blocks of any devices. They
 // may overlap.
-func Copy(ctx context.Context, dst, src Region) error { return Hold(nil).between(ctx, dst, src) }
+func Copy(ctx context.Context, dst, src Region) error {
+	return dst.Block.Moved(Across, dst.Bytes, Hold(nil).between(ctx, dst, src))
+}
 
 func (h Hold) between(ctx context.Context, dst, src Region) error {
 	from, err := h.Acquire(src.Block, nil)

@@ -23,11 +23,11 @@ func (h Hold) Copy(ctx context.Context, dst, src Region) error {
 		copy(dst.Host, src.Host)
 		return nil
 	case dst.Block == nil:
-		return h.transfer(src.Block, func(m gpu.Memory) error { return Under(ctx, m).Read(src.Offset, dst.Host) })
+		return src.Block.Moved(Out, src.Bytes, h.transfer(src.Block, func(m gpu.Memory) error { return Under(ctx, m).Read(src.Offset, dst.Host) }))
 	case src.Block == nil:
-		return h.transfer(dst.Block, func(m gpu.Memory) error { return Under(ctx, m).Write(dst.Offset, src.Host) })
+		return dst.Block.Moved(In, dst.Bytes, h.transfer(dst.Block, func(m gpu.Memory) error { return Under(ctx, m).Write(dst.Offset, src.Host) }))
 	}
-	return h.between(ctx, dst, src)
+	return dst.Block.Moved(Across, dst.Bytes, h.between(ctx, dst, src))
 }
 
 // Fill repeats a pattern, whose length divides the region's size. An empty one

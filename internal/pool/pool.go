@@ -24,6 +24,8 @@ type Hooks struct {
 	Check func(error) error
 	// Alloc and Transfer, unless nil, may answer in the driver's place.
 	Alloc, Transfer func() error
+	// Traffic, unless nil, counts the transfers.
+	Traffic *Traffic
 }
 
 // A Pool is the memory of one generation of one device.

@@ -56,7 +56,7 @@ func (r *Region) start() uintptr {
 	if r.Block != nil {
 		return uintptr(r.Offset)
 	}
-	return uintptr(unsafe.Pointer(&r.Host[0]))
+	return uintptr(unsafe.Pointer(unsafe.SliceData(r.Host)))
 }
 
 // Typed is a Region of T. A public type embeds it to be an Argument while

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"fmt"
 	"unsafe"
 
@@ -106,13 +107,16 @@ func (m mapping) BindLaunch(l *kernels.Launch) {
 	last := len(m.operands) - 1
 	n := m.operands[last].region.Len
 	c.Name, c.Size, c.Err = m.function.Name, [3]int{n, 1, 1}, m.err
+	if dst := m.operands[last]; dst.kind != lower.Elements {
+		c.Fail(fmt.Errorf("%w: dst %s", kernels.ErrMessage, cmp.Or(dst.misfit(n), "is a Const or a Broadcast, which cannot be written")))
+	}
 	slots, strides := make([]lower.Slot, len(m.operands)), make([]int, len(m.operands))
 	for i, o := range m.operands {
 		slots[i] = lower.Slot{Name: "xyz"[min(i, 2):][:1], Kind: o.kind}
 		if i == last {
 			slots[i].Name = "dst"
 		}
-		if reason := o.misfit(n, i == last); reason != "" {
+		if reason := o.misfit(n); reason != "" {
 			c.Fail(fmt.Errorf("%w: %s %s", kernels.ErrMessage, slots[i].Name, reason))
 		}
 		if o.kind == lower.Constant {
@@ -133,12 +137,10 @@ func (m mapping) BindLaunch(l *kernels.Launch) {
 }
 
 // misfit says why the operand cannot be one of a Map of n elements, or is empty.
-func (o operand) misfit(n int, written bool) string {
+func (o operand) misfit(n int) string {
 	switch {
 	case o.kind == lower.Local:
 		return "is not set; give it a buffer, a view or memory.Host(slice)"
-	case written && o.kind != lower.Elements:
-		return "is a Const or a Broadcast, which cannot be written"
 	case o.kind == lower.Broadcast && o.region.Len != 1:
 		return fmt.Sprintf("is a Broadcast of %d elements; give it a view of one", o.region.Len)
 	case o.kind == lower.Elements && o.region.Len != n:

@@ -18,7 +18,7 @@ func needs(body []*stage, filled func(*store) bool) [][]int {
 		for _, a := range accesses[i] {
 			// A read that nothing has prepared waits for the first to write each part.
 			early := !a.written && !filled(a.store) && !slices.ContainsFunc(accesses[:i+1], func(list []access) bool {
-				return slices.ContainsFunc(list, a.conflicts)
+				return slices.ContainsFunc(list, func(o access) bool { return o.written && o.store == a.store })
 			})
 			var awaited []access
 			for j := i + 1; j < len(body); j++ {

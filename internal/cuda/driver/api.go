@@ -27,6 +27,8 @@ type api struct {
 	moduleLoad, moduleUnload, function, functionLoad, functionAttribute, setFunctionAttribute, parameter *symbol.Func
 
 	bestBlock, activeBlocks, launch, launchTogether *symbol.Func
+
+	graphCreate, graphDestroy, graphAddKernel, graphInstantiate, graphLaunch, graphExecDestroy *symbol.Func
 }
 
 func declare() (a api) {
@@ -100,5 +102,12 @@ func declare() (a api) {
 	const shape = "CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream, void **"
 	a.launch = t.Add("cuLaunchKernel", shape+", void **")
 	a.launchTogether = t.Add("cuLaunchCooperativeKernel", shape)
+
+	a.graphCreate = t.Add("cuGraphCreate", "CUgraph *, unsigned")
+	a.graphDestroy = t.Add("cuGraphDestroy", "CUgraph")
+	a.graphAddKernel = t.Add("cuGraphAddKernelNode_v2", "CUgraphNode *, CUgraph, const CUgraphNode *, size_t, const CUDA_KERNEL_NODE_PARAMS *")
+	a.graphInstantiate = t.Add("cuGraphInstantiateWithFlags", "CUgraphExec *, CUgraph, unsigned long long")
+	a.graphLaunch = t.Add("cuGraphLaunch", "CUgraphExec, CUstream")
+	a.graphExecDestroy = t.Add("cuGraphExecDestroy", "CUgraphExec")
 	return a
 }

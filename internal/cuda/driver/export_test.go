@@ -1,6 +1,10 @@
 package driver
 
-import "github.com/granary/granary/internal/cuda/symbol"
+import (
+	"unsafe"
+
+	"github.com/granary/granary/internal/cuda/symbol"
+)
 
 func Table() symbol.Table { return declare().table }
 
@@ -24,6 +28,13 @@ func Results() map[Result]string {
 
 // Constants gives each of ours under its name in cuda.h.
 var Constants = map[string]any{
+	"sizeof(CUDA_KERNEL_NODE_PARAMS)":                   unsafe.Sizeof(kernelNode{}),
+	"offsetof(CUDA_KERNEL_NODE_PARAMS, func)":           unsafe.Offsetof(kernelNode{}.function),
+	"offsetof(CUDA_KERNEL_NODE_PARAMS, gridDimX)":       unsafe.Offsetof(kernelNode{}.grid),
+	"offsetof(CUDA_KERNEL_NODE_PARAMS, blockDimX)":      unsafe.Offsetof(kernelNode{}.block),
+	"offsetof(CUDA_KERNEL_NODE_PARAMS, sharedMemBytes)": unsafe.Offsetof(kernelNode{}.sharedBytes),
+	"offsetof(CUDA_KERNEL_NODE_PARAMS, kernelParams)":   unsafe.Offsetof(kernelNode{}.arguments),
+
 	"CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK":             MaxThreadsPerBlock,
 	"CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X":                   MaxBlockX,
 	"CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y":                   MaxBlockX + 1,

@@ -122,16 +122,21 @@ func (k *Launch) AddValue(value []byte) {
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(&k.words[start])), len(value)), value)
 }
 
-// Launch enqueues a kernel. The driver has copied the arguments when it returns.
-func (l *Library) Launch(s Stream, f Function, k *Launch) error {
+// arguments returns the array of pointers to the arguments that the driver takes.
+func (k *Launch) arguments() unsafe.Pointer {
 	k.pointers = k.pointers[:0]
 	for _, start := range k.starts {
 		k.pointers = append(k.pointers, &k.words[start])
 	}
-	var arguments unsafe.Pointer
-	if len(k.pointers) > 0 {
-		arguments = unsafe.Pointer(&k.pointers[0])
+	if len(k.pointers) == 0 {
+		return nil
 	}
+	return unsafe.Pointer(&k.pointers[0])
+}
+
+// Launch enqueues a kernel. The driver has copied the arguments when it returns.
+func (l *Library) Launch(s Stream, f Function, k *Launch) error {
+	arguments := k.arguments()
 	g, b := &k.Grid, &k.Block
 	if k.Together {
 		return l.call(l.launchTogether, uintptr(f), uintptr(g[0]), uintptr(g[1]), uintptr(g[2]), uintptr(b[0]), uintptr(b[1]), uintptr(b[2]),

@@ -77,7 +77,8 @@ func compile(ctx context.Context, arch, contents string) error {
 		}
 		return nil
 	}
-	if err := errors.Join(goBuild("check", "0", "./internal/gpucheck", "test", "-c"), goBuild("bench", "0", "./bench", "build")); err != nil {
+	if err := errors.Join(goBuild("check", "0", "./internal/gpucheck", "test", "-c"), goBuild("bench", "0", "./bench", "build"),
+		goBuild("check-pipeline", "0", "./kernels/pipeline", "test", "-c")); err != nil {
 		return err
 	}
 	if _, err := exec.LookPath("cc"); err != nil || runtime.GOOS != "linux" || runtime.GOARCH != arch {
