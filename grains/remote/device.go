@@ -151,7 +151,9 @@ func (d *Device) explain(err error) error {
 	if errors.Is(err, messages.ErrNodeLost) {
 		d.fail(err)
 		d.release()
-		return d.Err()
+	}
+	if ended := d.Err(); err != nil && ended != nil {
+		return ended
 	}
 	return err
 }

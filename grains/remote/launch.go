@@ -7,6 +7,7 @@ import (
 	"github.com/granary/granary/internal/grid/wire"
 	"github.com/granary/granary/internal/launch"
 	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/spans"
 	"github.com/granary/granary/messages"
 )
 
@@ -25,7 +26,14 @@ type place struct {
 }
 
 // send makes one launch, given the places of the arguments that are in buffers.
-func (q *sequence) send(c *code.Code, call *launch.Call, places []place) error {
+func (q *sequence) send(c *code.Code, call *launch.Call, places []place) (err error) {
+	ctx := q.ctx
+	if spans.Within(ctx) {
+		var span spans.Span
+		ctx, span = spans.Start(ctx, spans.Client, "launch "+call.Name)
+		span.Text("kernel", call.Name)
+		defer func() { span.End(err) }()
+	}
 	request := &wire.LaunchRequest{Session: q.d.session, Hash: c.Hash[:], SharedBytes: uint32(min(call.SharedBytes, 1<<31))}
 	for i := range call.Size {
 		request.Over, request.Group = append(request.Over, int64(call.Size[i])), append(request.Group, uint32(min(call.Group[i], 1<<31)))
@@ -77,8 +85,8 @@ func (q *sequence) send(c *code.Code, call *launch.Call, places []place) error {
 	}
 
 	var response *wire.LaunchResponse
-	err := c.With(q.ctx, q.d.line, func() (err error) {
-		if response, err = q.d.stub.Launch(q.ctx, request); err != nil && q.ctx.Err() == nil {
+	err = c.With(ctx, q.d.line, func() (err error) {
+		if response, err = q.d.stub.Launch(ctx, request); err != nil && q.ctx.Err() == nil {
 			err = launchError{err}
 		}
 		return err

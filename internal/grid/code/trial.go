@@ -30,8 +30,10 @@ import (
 // say in main, so init takes the child over.
 
 const (
-	maxTrialTime   = 15 * time.Second
-	maxTrialMemory = 512 << 20
+	// maxTrialTime is the processor's, so that a busy node refuses nothing for good.
+	// A trial is given up as the node's own failure after maxTrialDelay more.
+	maxTrialTime, maxTrialDelay = 15 * time.Second, 45 * time.Second
+	maxTrialMemory              = 512 << 20
 
 	trialVariable = "GRANARY_TRIAL"
 	// trialName is the child's argv[0]. Without it the variable means nothing, so
@@ -77,7 +79,7 @@ func init() {
 // watch ends the child at a limit, even if the node has died meanwhile.
 func (l limits) watch() {
 	held := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
-	for start := time.Now(); time.Since(start) < l.time; time.Sleep(watchEvery) {
+	for start := time.Now(); processorTime(start) < l.time; time.Sleep(watchEvery) {
 		if metrics.Read(held); held[0].Value.Uint64()-held[1].Value.Uint64() > l.memory {
 			os.Exit(exitOverMemory)
 		}
@@ -107,7 +109,7 @@ func (l limits) try(ctx context.Context, job string, input []byte) (output []byt
 	if err != nil {
 		return nil, unable(err)
 	}
-	limited, cancel := context.WithTimeout(ctx, 2*l.time) // the child's own watch comes first
+	limited, cancel := context.WithTimeout(ctx, l.time+maxTrialDelay)
 	defer cancel()
 	cmd := exec.CommandContext(limited, self)
 	out, log := &head{room: maxTrialOutput}, &head{room: 4 << 10}
@@ -123,9 +125,11 @@ func (l limits) try(ctx context.Context, job string, input []byte) (output []byt
 		return output, nil
 	case ctx.Err() != nil:
 		return nil, errClosed
+	case limited.Err() != nil:
+		return nil, fmt.Errorf("%w: the node is too busy to check the source in %v; try again later", messages.ErrFull, l.time+maxTrialDelay)
 	case !began:
 		return nil, unable(fmt.Errorf("%w: %q", errors.Join(err, errors.New("it ended while its packages were initialised")), reason))
-	case exit == exitOverTime || limited.Err() != nil:
+	case exit == exitOverTime:
 		return nil, fmt.Errorf("%w: %w: compiling it takes more than the limit of %v; %s", kernels.ErrRefused, messages.ErrTooLarge, l.time, advice)
 	case exit == exitOverMemory || bytes.Contains(log.bytes, []byte("out of memory")) || bytes.Contains(log.bytes, []byte("cannot allocate")):
 		return nil, fmt.Errorf("%w: %w: compiling it takes more than the limit of %d MiB; %s", kernels.ErrRefused, messages.ErrTooLarge, l.memory>>20, advice)

@@ -4,7 +4,16 @@ import (
 	"fmt"
 	"os"
 	"syscall"
+	"time"
 )
+
+func processorTime(start time.Time) time.Duration {
+	var usage syscall.Rusage
+	if syscall.Getrusage(syscall.RUSAGE_SELF, &usage) != nil {
+		return time.Since(start)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
 
 // capMemory has the kernel refuse the one huge allocation that would be over
 // before limits.watch looked again. It leaves room for the race detector's shadow.

@@ -67,6 +67,9 @@ func Spin(t kernels.Thread) {
 	for {
 	}
 }
+
+//granary:kernel
+func Vast(t kernels.Thread, v [][1 << 24]struct{ AFieldWithALongName uint8 }) {}
 `
 
 // grpcurl returns all that it printed, with no space.
@@ -153,7 +156,8 @@ func TestKernelsThroughGrpcurl(t *testing.T) {
 		`{"hash":"00"}`:                                   {"Code: InvalidArgument"},
 		`{}`:                                              {"Code: InvalidArgument", "there is no kernel"},
 		`{"source":` + quote(file) + `,"name":"Nothing"}`: {"Code: InvalidArgument", "there is Scale, Spin"},
-		`{"source":` + quote(file) + `,"name":"Scale"}`:   {"Code: InvalidArgument"},
+		`{"source":` + quote(file) + `,"name":"Vast"` + args(`{"v":{"len":1}}`):                 {"Code: ResourceExhausted", "give it in binary"},
+		`{"source":` + quote(file) + `,"name":"Scale"}`:                                         {"Code: InvalidArgument"},
 		`{"source":` + quote(strings.Replace(file, "for {", "for go {", 1)) + `,"name":"Spin"}`: {"Code: InvalidArgument", "kernel.go:15:"},
 	} {
 		expect(t, run("Run", body), wants...)

@@ -6,6 +6,8 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"go/types"
+	"math"
 	"slices"
 	"strings"
 
@@ -147,6 +149,8 @@ func arguments(k *compiler.Kernel, r *wire.RunRequest) (params []typedjson.Param
 			p.Name = ""
 		} else if !p.Slice && room >= 0 {
 			room -= p.Size
+		} else if leastText(p.Type) > transport.MaxPayload {
+			return nil, nil, fmt.Errorf("%w: one element of %s is over %d bytes as JSON; give it in binary", messages.ErrTooLarge, p.Name, transport.MaxPayload)
 		}
 		params = append(params, typedjson.Param{Name: p.Name, Type: t, Slice: p.Slice})
 	}
@@ -163,6 +167,21 @@ func arguments(k *compiler.Kernel, r *wire.RunRequest) (params []typedjson.Param
 		}
 	}
 	return params, args, nil
+}
+
+// leastText is about the fewest bytes that a value takes as JSON. An element is put
+// together in memory, and long names or arrays of nothing can make a small one vast.
+func leastText(t types.Type) float64 {
+	text := 2.0
+	switch t := t.Underlying().(type) {
+	case *types.Array:
+		text += float64(t.Len()) * leastText(t.Elem())
+	case *types.Struct:
+		for field := range t.Fields() {
+			text += float64(len(field.Name())) + leastText(field.Type())
+		}
+	}
+	return min(text, math.MaxInt64)
 }
 
 type boundedText struct{ text strings.Builder }
