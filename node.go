@@ -22,10 +22,12 @@ import (
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/grid/code"
+	"github.com/granary/granary/internal/grid/sharded"
 )
 
 const (
-	// drainLimit bounds Close's wait for messages, whatever its context.
+	// drainLimit bounds Close's wait for messages, if its context has no deadline.
 	drainLimit = 20 * time.Second
 	// stopLimit bounds each later wait, for handlers and kernels that have been cancelled.
 	stopLimit = 3 * time.Second
@@ -37,6 +39,7 @@ type Node struct {
 	entrance
 	mesh    *mesh.Node
 	host    *host.Host
+	rings   *sharded.Host
 	devices []*actors.Device
 	unwatch func() // ends watchDevices
 
@@ -76,7 +79,11 @@ func (n *Node) start(ctx context.Context, config Config, implementations []grain
 	n.host.LimitQueues(cmp.Or(config.QueueLimit, host.DefaultQueueLimit))
 	n.undo = append(n.undo, n.host.Close)
 	c.Host, c.Kinds, c.DevicesOut = n.host, kinds.Describe(), n.devicesOut
-	c.Offers = func(m *mesh.Node) []transport.Offer { return n.offers(m, config, c.Logger) }
+	catalogue := code.NewCatalogue(n.devices, config.AllowRaw, c.Logger)
+	n.rings = sharded.NewHost(c.Store, catalogue, n.devices, c.Logger)
+	n.undo = append(n.undo, catalogue.Close, n.rings.Close)
+	c.Lodger, c.Kinds = n.rings, append(c.Kinds, n.rings.Kind())
+	c.Offers = func(m *mesh.Node) []transport.Offer { return n.offers(m, catalogue) }
 	if n.mesh, err = mesh.Start(ctx, c); err != nil {
 		return err
 	}
@@ -137,19 +144,25 @@ func (n *Node) openStore(ctx context.Context, config Config) (store.Store, error
 // Drain fails if ctx ends first, or if no other node could take some shard. The
 // node then goes on serving what it has left, takes no more, and may be drained again.
 // It also reports a deactivation hook or last save that failed, though that shard moves.
+// If the node loses its lease meanwhile, and with it queued tells and unsaved state,
+// the error matches messages.ErrNodeLost.
 func (n *Node) Drain(ctx context.Context) error { return n.mesh.Drain(ctx) }
 
 // Close finishes the messages that the node has taken, hands its shards back and
 // frees all that it opened. Callers elsewhere are served by the other nodes.
 //
-// If ctx ends first, or twenty seconds pass, the remaining handlers are cancelled
-// and the error says so; the node is closed all the same. Later calls of Close
-// return the same result.
+// If ctx ends first, or has no deadline and twenty seconds pass, the remaining
+// handlers are cancelled and the error says so; the node is closed all the same.
+// Later calls of Close return the same result.
 func (n *Node) Close(ctx context.Context) error {
 	n.closing.Do(func() {
 		if n.mesh != nil {
 			n.unwatch()
-			n.closeWithin(ctx, drainLimit, n.mesh.Close)
+			limit := drainLimit
+			if deadline, ok := ctx.Deadline(); ok {
+				limit = time.Until(deadline)
+			}
+			n.closeWithin(ctx, limit, n.mesh.Close)
 		}
 		for _, undo := range slices.Backward(n.undo) {
 			n.closeWithin(context.WithoutCancel(ctx), stopLimit, undo)

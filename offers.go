@@ -1,8 +1,6 @@
 package granary
 
 import (
-	"log/slog"
-
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/grid/code"
@@ -13,10 +11,17 @@ import (
 
 // offers returns what the node serves besides grains. Their handlers have all
 // returned before anything in n.undo runs.
-func (n *Node) offers(m *mesh.Node, config Config, log *slog.Logger) []transport.Offer {
-	reporter := status.NewReporter(status.Parts{Mesh: m, Host: n.host, Devices: n.devices})
+func (n *Node) offers(m *mesh.Node, catalogue *code.Catalogue) []transport.Offer {
+	reporter := status.NewReporter(status.Parts{Mesh: m, Host: n.host, Devices: n.devices, Rings: n.ringShares})
 	return append(append(gateway.Offers(m.Router, n.host, n.devices, catalogue), reporter.Offers()...),
 		catalogue.Offer(),
 		lending.New(m, n.devices, catalogue).Offer(),
 	)
+}
+
+func (n *Node) ringShares() (all []status.Ring) {
+	for _, share := range n.rings.Shares() {
+		all = append(all, status.Ring(share))
+	}
+	return all
 }

@@ -104,6 +104,9 @@ func decideAndEvict(tx transaction, now time.Time, shard ShardID, decide Decisio
 	if err != nil {
 		return Change{}, err
 	}
+	if view.Shard.Epoch != 0 && (change.Vacate || change.Owner != 0) {
+		tx.on.rowLocked = tx.on.postgres
+	}
 	for _, lease := range change.Evict {
 		if err := tx.run(deleteLease, lease); err != nil {
 			return Change{}, err

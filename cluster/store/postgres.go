@@ -7,13 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/granary/granary/internal/cluster/storeurl"
 )
 
 const (
@@ -61,29 +61,15 @@ func (c connection) transact(body func(transaction) error) error {
 
 func (c connection) close() error { return c.db.Close() }
 
-func openPostgres(ctx context.Context, address string) (Store, error) {
-	// The parsers' errors quote the URL. And an unescaped / or ? in a password
-	// ends the host early, so that the rest would be shown as the database's name.
-	parsed, err := url.Parse(address)
-	if err != nil || strings.Contains(parsed.EscapedPath()+parsed.RawQuery+parsed.Fragment, "@") {
-		return nil, errors.New("the store's URL is malformed: want postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded")
-	}
-	config, err := pgx.ParseConfig(address)
-	if err != nil {
-		_, reason, _ := strings.Cut(err.Error(), "`: ")
-		password, _ := parsed.User.Password()
-		if password = cmp.Or(password, parsed.Query().Get("password")); strings.Contains(reason, "://") || password != "" && strings.Contains(reason, password) {
-			reason = ""
-		}
-		return nil, fmt.Errorf("the store's URL, or a PG variable of the environment, is wrong: %s", cmp.Or(reason, "check its parameters"))
-	}
+func openPostgres(ctx context.Context, at storeurl.Location) (Store, error) {
+	config := at.Postgres
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectWait)
 	config.RuntimeParams["search_path"] = "granary"
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "granary")
 	config.RuntimeParams["idle_in_transaction_session_timeout"] = strconv.FormatInt(maxIdle.Milliseconds(), 10)
 	s := new(sqlStore)
 	if err := s.connect(ctx, config); err != nil {
-		return nil, fmt.Errorf("store postgres://%s@%s:%d/%s: %w", config.User, config.Host, config.Port, config.Database, errors.Join(err, s.Close()))
+		return nil, fmt.Errorf("store %s: %w", at, errors.Join(err, s.Close()))
 	}
 	return s, nil
 }

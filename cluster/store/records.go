@@ -57,6 +57,8 @@ const (
 	Receipt Class = 2
 	// Reminder is a message that waits for its time.
 	Reminder Class = 3
+	// Ring is a part of a sharded ring's definition or of its checkpoints.
+	Ring Class = 4
 )
 
 func (c Class) timed() bool { return c == Receipt || c == Reminder }
@@ -83,10 +85,25 @@ type Record struct {
 // A Write changes records of a shard's kind, if the shard still has an epoch.
 // Deletions come first, and of two puts of one record the later counts.
 type Write struct {
-	Shard  ShardID
-	Epoch  int64
+	Shard ShardID
+	Epoch int64
+	// Others has the epochs of more shards of the same kind, by name, for a write
+	// that speaks for several. All must hold.
+	Others map[string]int64
 	Delete []RecordID
 	Put    []Record
+}
+
+// fences yields each shard that the write speaks for, with its epoch.
+func (w *Write) fences(yield func(ShardID, int64) bool) {
+	if !yield(w.Shard, w.Epoch) {
+		return
+	}
+	for name, epoch := range w.Others {
+		if !yield(ShardID{w.Shard.Kind, name}, epoch) {
+			return
+		}
+	}
 }
 
 func (w *Write) size() (bytes int) {
@@ -114,6 +131,7 @@ func (w *Write) check() error {
 	}{
 		{"bytes in a key", key, MaxKey}, {"bytes in a name", name, MaxName},
 		{"bytes", w.size(), MaxWriteBytes}, {"records", len(w.Put) + len(w.Delete), MaxWriteRecords},
+		{"other shards", len(w.Others), MaxWriteRecords},
 	} {
 		if l.n > l.limit {
 			return fmt.Errorf("%w: a write has %d %s and the limit is %d", messages.ErrTooLarge, l.n, l.what, l.limit)

@@ -110,10 +110,11 @@ func fence(tx transaction, group []*operation) error {
 	var unread []ShardID
 	var args [][]any
 	for _, op := range group {
-		id := op.save.Shard
-		if _, known := epochs[id]; !known {
-			args = append(args, []any{id.Kind, blob(id.Name), int64(len(unread))})
-			epochs[id], unread = 0, append(unread, id)
+		for id := range op.save.fences {
+			if _, known := epochs[id]; !known {
+				args = append(args, []any{id.Kind, blob(id.Name), int64(len(unread))})
+				epochs[id], unread = 0, append(unread, id)
+			}
 		}
 	}
 	var place, epoch int64
@@ -123,10 +124,11 @@ func fence(tx transaction, group []*operation) error {
 		return err
 	})
 	for _, op := range group {
-		if w := op.save; w.Epoch == 0 || w.Epoch != epochs[w.Shard] {
-			op.err = fmt.Errorf("%w since epoch %d", ErrFenced, w.Epoch)
-		} else {
-			op.err = op.ctx.Err()
+		op.err = op.ctx.Err()
+		for id, epoch := range op.save.fences {
+			if epoch == 0 || epoch != epochs[id] {
+				op.err = fmt.Errorf("%w since epoch %d", ErrFenced, epoch)
+			}
 		}
 	}
 	return err

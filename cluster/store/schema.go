@@ -5,12 +5,14 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"fmt"
+
+	"github.com/granary/granary/internal/cluster/storeurl"
 )
 
 // migrations[n] takes a store from format n to format n+1. A released entry is
 // never edited. They are written for PostgreSQL, and sqliteTypes translates
 // them. Times are Unix milliseconds.
-var migrations = []string{`
+var migrations = [storeurl.Format]string{`
 CREATE TABLE identity (id TEXT NOT NULL
 );
 CREATE TABLE leases (

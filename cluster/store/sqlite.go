@@ -12,13 +12,15 @@ import (
 	"sync"
 
 	_ "modernc.org/sqlite" // the driver, in pure Go
+
+	"github.com/granary/granary/internal/cluster/storeurl"
 )
 
 const (
 	// maxReaders bounds the connections that read beside those that write.
 	maxReaders = 4
-	// applicationID marks a SQLite file as a Granary store. It spells "Grny".
-	applicationID = 0x47726e79
+
+	applicationID = storeurl.ApplicationID
 )
 
 var sqliteTypes = strings.NewReplacer(

@@ -49,6 +49,10 @@ type database struct {
 	// nothing can have changed since. Reading them costs as much as the saves.
 	epochs  map[ShardID]int64
 	version int64 // of the file, as other connections have left it
+	// rowLocked, for a writer of PostgreSQL, ends a transaction that has changed a
+	// shard's row. Saves hold share locks on many such rows, in any order, so one
+	// that waited for a second row while it held the first could deadlock.
+	rowLocked bool
 }
 
 func (d *database) prepare(ctx context.Context) error {

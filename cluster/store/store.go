@@ -11,9 +11,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
+	"github.com/granary/granary/internal/cluster/storeurl"
 	"github.com/granary/granary/messages"
 )
 
@@ -40,6 +40,9 @@ type Store interface {
 	// Update applies what decide makes of a View, with no other change between
 	// the two, and returns the View after it.
 	Update(ctx context.Context, shard ShardID, decide Decision) (View, error)
+	// Purge removes a kind that nobody will use again: first its shards, which
+	// fences their owners, and then its records. After an error, call it again.
+	Purge(ctx context.Context, kind string) error
 	// Close frees the store's connections. It may be called again.
 	Close() error
 }
@@ -48,21 +51,18 @@ type Store interface {
 // "sqlite:PATH", a file on a local disk that the nodes of one host share, or
 // "postgres://USER@HOST/DATABASE". No error shows a password.
 func Open(ctx context.Context, url string) (Store, error) {
-	switch scheme, path, found := strings.Cut(url, ":"); {
-	case (scheme == "postgres" || scheme == "postgresql") && strings.HasPrefix(path, "//"):
-		return openPostgres(ctx, url)
-	case scheme != "sqlite" || !found:
-		// None of it is shown, since any of it may be a password.
-		return nil, errors.New("the store's URL is of no known form: want sqlite:PATH or postgres://USER@HOST/DATABASE")
-	case path == "" || path == ":memory:":
-		return nil, fmt.Errorf("store URL %q names no file: want sqlite:PATH", url)
-	default:
-		s, err := openSQLite(ctx, path)
-		if err != nil {
-			return nil, fmt.Errorf("store %s: %w", url, err)
-		}
-		return s, nil
+	at, err := storeurl.Parse(url)
+	if err != nil {
+		return nil, err
 	}
+	if at.Postgres != nil {
+		return openPostgres(ctx, at)
+	}
+	s, err := openSQLite(ctx, at.Path)
+	if err != nil {
+		return nil, fmt.Errorf("store %s: %w", at, err)
+	}
+	return s, nil
 }
 
 // A LeaseID names one incarnation of a node. It is positive and never used twice.

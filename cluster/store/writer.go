@@ -125,6 +125,7 @@ func poll(queue chan *operation) *operation {
 // commit applies a batch of one change, and adds to it those that are waiting.
 // Once its time is up it takes only renewals and memberships, which are few.
 func (w *writer) commit(tx transaction, batch *[]*operation) (err error) {
+	tx.on.rowLocked = false
 	for op, start := (*batch)[0], time.Now(); ; *batch = append(*batch, op) {
 		if op.save == nil {
 			err = op.run(tx)
@@ -136,7 +137,7 @@ func (w *writer) commit(tx transaction, batch *[]*operation) (err error) {
 		if err != nil {
 			return err
 		}
-		if time.Since(start) >= maxTurn {
+		if time.Since(start) >= maxTurn || tx.on.rowLocked {
 			op = w.waiting(memberships)
 		} else if op = w.waiting(saves); op == nil {
 			runtime.Gosched() // those whom the last commit woke may be about to save again

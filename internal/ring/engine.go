@@ -100,6 +100,7 @@ func (s *Site) start(ctx context.Context, specs []Spec) (*Engine, error) {
 	}
 	e.tasks.Go(e.tend)
 	e.tasks.Go(e.pump)
+	s.ledger.enter(e)
 	context.AfterFunc(e.life, e.release)
 	return e, nil
 }

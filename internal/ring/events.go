@@ -69,16 +69,22 @@ func (e *Engine) listen(output int, l *Listener) (cancel func(), err error) {
 	}, nil
 }
 
-// Receive takes from a channel that the engine fills. What is in it comes before
-// the engine's end.
-func Receive[T any](ctx context.Context, e *Engine, c <-chan T) (v T, err error) {
+// A Life ends as a context does. An Engine has one, and so has a producer for a sharded ring.
+type Life interface {
+	Done() <-chan struct{}
+	Err() error
+}
+
+// Receive takes from a channel that is filled during a life. What is in it comes
+// before that life's end.
+func Receive[T any](ctx context.Context, e Life, c <-chan T) (v T, err error) {
 	select {
 	case v = <-c:
 		return v, nil
 	case <-ctx.Done():
 		err = ctx.Err()
-	case <-e.life.Done():
-		err = e.err()
+	case <-e.Done():
+		err = e.Err()
 	}
 	select {
 	case v = <-c:

@@ -33,11 +33,19 @@ func (e *Engine) tick() {
 	}
 }
 
+// CheckExpiry refuses a time that Deadline would.
+func CheckExpiry(d time.Duration) error {
+	if d < 0 || d > MaxExpiry {
+		return fmt.Errorf("%w: an actor cannot expire after %v; give up to %v, or 0 to cancel", ErrOptions, d, MaxExpiry)
+	}
+	return nil
+}
+
 // Deadline returns the message of an OpExpire, for an actor that is to expire
 // after d or, if d is 0, not at a set time.
 func (e *Engine) Deadline(d time.Duration) ([]byte, error) {
-	if d < 0 || d > MaxExpiry {
-		return nil, fmt.Errorf("%w: an actor cannot expire after %v; give up to %v, or 0 to cancel", ErrOptions, d, MaxExpiry)
+	if err := CheckExpiry(d); err != nil {
+		return nil, err
 	}
 	var deadline uint32
 	if d > 0 {

@@ -26,6 +26,7 @@ type Site struct {
 	check    func(error) error
 	log      *slog.Logger
 	compiles chan struct{}
+	ledger   *Ledger // or nil
 
 	mu      sync.Mutex
 	engines map[*Engine]struct{}
@@ -119,6 +120,7 @@ func (s *Site) adopt(e *Engine) (compiles chan struct{}, err error) {
 }
 
 func (s *Site) forget(e *Engine) {
+	s.ledger.leave(e)
 	s.mu.Lock()
 	delete(s.engines, e)
 	s.mu.Unlock()

@@ -90,6 +90,11 @@ type plan struct {
 	mappedBytes, workBytes int
 }
 
+// DefaultKeys is MaxKeys when that is 0.
+func (s *Spec) DefaultKeys() int {
+	return max(s.InitialKeys, min(defaultKeys, defaultTableBytes/4*3/s.Shape().SlotBytes))
+}
+
 // Check refuses specs that no device could open.
 func Check(specs []Spec) error {
 	_, err := newPlan(gpu.RingTraits{Workers: 1}, specs)
@@ -205,7 +210,7 @@ func (p *plan) layOut(workers int) error {
 	p.mappedBytes, p.workBytes = s.Place(&p.geometry)
 	for i := range p.specs {
 		spec := &p.specs[i]
-		spec.MaxKeys = cmp.Or(spec.MaxKeys, max(spec.InitialKeys, min(defaultKeys, defaultTableBytes/4*3/s.Rings[i].SlotBytes)))
+		spec.MaxKeys = cmp.Or(spec.MaxKeys, spec.DefaultKeys())
 		p.geometry.Tables[i] = layout.Table{MaxKeys: uint32(spec.MaxKeys)}
 		if spec.IdleExpiry > 0 {
 			p.geometry.Tables[i].Idle = ticksAfter(spec.IdleExpiry)

@@ -32,6 +32,9 @@ var checks = []struct {
 	{"AFailedWriteCannotLandAfterARead", aFailedWriteCannotLandAfterARead},
 	{"ARefusedWriteSpoilsNoOther", aRefusedWriteSpoilsNoOther},
 	{"RecordsComeDue", recordsComeDue},
+	{"AWriteForSeveralShardsNeedsThemAll", aWriteForSeveralShardsNeedsThemAll},
+	{"WritesForSeveralShardsAndHandOversDoNotDeadlock", writesAndHandOversDoNotDeadlock},
+	{"APurgedKindLeavesNothing", aPurgedKindLeavesNothing},
 }
 
 // Run checks a kind of store, in a subtest for each rule. create makes an empty

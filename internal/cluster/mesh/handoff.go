@@ -10,6 +10,7 @@ import (
 
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/messages"
 )
 
 const (
@@ -89,8 +90,10 @@ func (n *Node) handOver(ctx context.Context, h *holding, patience time.Duration,
 	retiring, cancel := context.WithTimeout(h.Context(), retireWait)
 	defer cancel()
 	if err := h.Retire(retiring); err != nil {
-		n.unsaved.Store(&err)
-		n.log.Warn("a shard is leaving before all of its grains have deactivated", "kind", h.ID.Kind, "error", err)
+		if n.draining.Load() {
+			n.unsaved.Store(&err)
+		}
+		n.log.Warn("a shard is leaving before all of its state is saved", "kind", h.ID.Kind, "error", err)
 	}
 	h.end()
 	after, err := n.vacate(h)
@@ -134,19 +137,53 @@ func (n *Node) Drain(ctx context.Context) error {
 	defer cancel()
 	defer context.AfterFunc(n.life, cancel)()
 	n.draining.Store(true)
-	n.unsaved.Store(new(error))
 	if err := n.renew(ctx); err != nil {
 		return fmt.Errorf("draining node %s: %w", n.Name(), err)
 	}
-	if err := n.shed(ctx); err != nil {
-		return fmt.Errorf("draining node %s, which keeps %d shards: %w", n.Name(), n.Shards(), err)
+	if err := n.shed(ctx, true); err != nil {
+		return errors.Join(fmt.Errorf("draining node %s, which keeps %d shards: %w", n.Name(), n.Shards(), err), n.losses())
 	}
-	return errors.Join(n.host.Drain(ctx), *n.unsaved.Load(), n.release(ctx)) // a shard may have come at the last moment
+	late := errors.Join(n.host.Drain(ctx), n.lodger.drain(ctx)) // a shard may have come at the last moment
+	if n.life.Err() != nil {
+		return fmt.Errorf("draining node %s: it was %w meanwhile", n.Name(), messages.ErrClosed)
+	}
+	released, lost := n.release(ctx), n.losses()
+	// Having no shards is no proof of success: they also go when the lease is lost.
+	if forfeit := n.forfeit.Load(); forfeit != nil {
+		lost = *forfeit
+	}
+	return errors.Join(late, lost, released)
+}
+
+// Bequeath is what a node that is about to Close can do of Drain. It hands over the
+// shards that have an heir now and waits for no other, since the whole cluster may be
+// stopping. Close saves the rest, and reports any loss.
+func (n *Node) Bequeath(ctx context.Context) {
+	n.draining.Store(true)
+	if n.renew(ctx) == nil {
+		_ = n.shed(ctx, false)
+	}
+}
+
+// forfeited notes that the lease is about to end against the node's will.
+func (n *Node) forfeited() {
+	if shards := n.Shards(); shards > 0 && n.draining.Load() {
+		err := fmt.Errorf("node %s lost its lease while leaving, with %d shards, whose queued tells and unsaved state are gone: %w", n.Name(), shards, messages.ErrNodeLost)
+		n.forfeit.Store(&err)
+		n.unsaved.Store(&err)
+	}
+}
+
+func (n *Node) losses() error {
+	if err := n.unsaved.Swap(nil); err != nil {
+		return *err
+	}
+	return nil
 }
 
 // shed returns once the node has no shard, or has only those that no other node
-// could ever take.
-func (n *Node) shed(ctx context.Context) error {
+// could ever take or, unless patient, can take now.
+func (n *Node) shed(ctx context.Context, patient bool) error {
 	var last error
 	for patience := quietWait; ; {
 		lease := n.lease.Load()
@@ -159,7 +196,7 @@ func (n *Node) shed(ctx context.Context) error {
 			var tried bool
 			if tried, err = n.shedOnce(ctx, view, holdings, patience); tried {
 				patience = min(2*patience, time.Minute)
-			} else if !errors.Is(err, placement.ErrWait) {
+			} else if !patient || !errors.Is(err, placement.ErrWait) {
 				return err
 			}
 		}

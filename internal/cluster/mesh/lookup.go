@@ -279,13 +279,19 @@ func (r *Router) Members(ctx context.Context) ([]cluster.Member, error) {
 		if response, err = ask(ctx, r, r.entry, askMembers); err != nil {
 			response, err = askAny(ctx, r, askMembers)
 		}
+		// A client that calls no grain learns of new nodes only here.
+		var addresses []string
+		for _, m := range response.GetMembers() {
+			addresses = append(addresses, m.GetNode().GetAddress())
+		}
+		r.learn(addresses...)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("listing members: %w", err)
 	}
 	members := make([]cluster.Member, len(response.Members))
 	for i, m := range response.Members {
-		members[i] = memberOf(m)
+		members[i] = MemberOf(m)
 	}
 	return members, nil
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -29,11 +28,6 @@ const (
 
 // join succeeds once any seed answers.
 func (n *Node) join(ctx context.Context, seeds []string) error {
-	for _, seed := range seeds {
-		if _, _, err := net.SplitHostPort(seed); err != nil {
-			return fmt.Errorf("cannot join %q: want another node's gossip address as host:port", seed)
-		}
-	}
 	ctx, cancel := context.WithTimeout(ctx, joinWait)
 	defer cancel()
 	for tries := 0; len(seeds) > 0; tries++ {
@@ -114,7 +108,8 @@ func describe(c Config) *messages.Node {
 	return node
 }
 
-func memberOf(m *messages.Member) cluster.Member {
+// MemberOf turns a member into its public form.
+func MemberOf(m *messages.Member) cluster.Member {
 	node := m.GetNode()
 	member := cluster.Member{
 		Name: node.GetName(), Address: node.GetAddress(), GossipAddress: node.GetGossipAddress(),

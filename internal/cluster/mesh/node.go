@@ -98,21 +98,26 @@ type Config struct {
 	Host           Host
 	Logger         *slog.Logger
 	Identity       *trust.Identity // nil means no TLS and no gossip key
+	Lodger         Lodger          // may be nil
 	// Offers, unless nil, returns the services of a node that is about to serve.
 	Offers func(*Node) []transport.Offer
 }
 
 // A Node is a member of a cluster.
 type Node struct {
+	LeaseMeters LeaseMeters
+
 	*Router
 	self   *messages.Node
 	term   time.Duration
 	store  store.Store
 	host   Host
+	lodger lodger
 	out    func() uint64
 	log    *slog.Logger
 	gossip *gossip.Group
 	server *transport.Server
+	offers []transport.Offer
 
 	lease    atomic.Pointer[Lease]
 	renewing sync.Mutex
@@ -121,7 +126,8 @@ type Node struct {
 	view     atomic.Pointer[store.View] // of the last survey
 	trouble  atomic.Pointer[error]      // the result of the last renewal
 	draining atomic.Bool
-	unsaved  atomic.Pointer[error] // the last failure to retire a shard
+	unsaved  atomic.Pointer[error] // the last loss while leaving, until Drain or Close reports it
+	forfeit  atomic.Pointer[error] // set for good if a draining node loses its lease, and shards with it
 
 	life   context.Context // of the chores
 	stop   context.CancelFunc
@@ -134,18 +140,17 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{term: c.Term, store: c.Store, host: c.Host, out: c.DevicesOut, log: c.Logger, self: describe(c)}
+	n := &Node{term: c.Term, store: c.Store, host: c.Host, lodger: lodger{c.Lodger}, out: c.DevicesOut, log: c.Logger, self: describe(c)}
 	if err := n.enter(ctx, c, uint16(listener.Addr().(*net.TCPAddr).Port)); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	n.trouble.Store(new(error))
 	n.life, n.stop = context.WithCancel(context.Background())
 	n.Router = newRouter(c.Store.ID(), n, c.Patience, c.Identity)
-	var offers []transport.Offer
 	if c.Offers != nil {
-		offers = c.Offers(n)
+		n.offers = c.Offers(n)
 	}
-	n.server = transport.Serve(listener, c.Store.ID(), service{n}, n.log, c.Identity, offers...)
+	n.server = transport.Serve(listener, c.Store.ID(), service{n}, n.log, c.Identity, n.offers...)
 	n.Report() // of its free memory
 	n.every(n.term/placement.RenewalsPerTerm, n.Report)
 	n.every(refreshEvery, c.Identity.Refresh)
@@ -242,14 +247,14 @@ func (n *Node) Close(ctx context.Context) error {
 	n.chores.Go(func() { _ = n.renew(n.life) }) // tells placement; if it fails, callers are turned away instead
 	n.chores.Go(func() {
 		if sleep(n.life, closeAlone) == nil {
-			_ = n.shed(n.life) // what it leaves goes with the lease
+			_ = n.shed(n.life, true) // what it leaves goes with the lease
 		}
 	})
-	drainErr := n.host.Drain(ctx)
+	drainErr := errors.Join(n.host.Drain(ctx), n.lodger.drain(ctx))
 	n.stop()
 	n.lease.Load().end() // no reply may leave once callers are told that none will
 	n.chores.Wait()
 	n.server.Close()
 	n.Router.Close()
-	return errors.Join(drainErr, n.release(ctx), n.gossip.Close())
+	return errors.Join(drainErr, n.losses(), n.release(ctx), n.gossip.Close())
 }

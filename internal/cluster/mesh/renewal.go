@@ -34,10 +34,13 @@ func (n *Node) renew(ctx context.Context) error {
 	if !l.ended() {
 		asked := time.Now()
 		load := store.Load{Backlog: n.host.Backlog(), Draining: n.draining.Load(), DevicesOut: n.devicesOut(), Free: n.host.Free()}
-		if err = n.store.Renew(ctx, l.id, n.term, load); err == nil {
+		err = n.store.Renew(ctx, l.id, n.term, load)
+		if n.LeaseMeters.Renewals.Record(time.Since(asked), err != nil); err == nil {
 			l.extend(asked)
 		} else if errors.Is(err, store.ErrEvicted) {
+			n.forfeited()
 			l.end()
+			n.LeaseMeters.Lost.Add(1)
 			n.exile.Lost(time.Now(), n.term)
 			n.log.Warn("the lease ran out or was revoked; dropping every activation")
 			_ = n.store.Release(ctx, l.id) // it only spares the others their wait

@@ -32,6 +32,8 @@ const (
 
 // A Router sends calls to the owners of their shards, for a node or a client.
 type Router struct {
+	Jobs JobMeters
+
 	cluster  string
 	local    *Node  // nil in a client
 	entry    string // the address that a client was given
@@ -74,10 +76,13 @@ func (r *Router) Patience() time.Duration { return r.patience }
 // Call delivers the slot's request, for a kind with that many shards, and waits
 // for the reply. It repeats only what certainly did not run.
 func (r *Router) Call(ctx context.Context, shards uint32, s *transport.Slot) *fault.Error {
+	return r.CallShard(ctx, placement.ShardOf(s.Kind, shards, s.Key), shards, s)
+}
+
+func (r *Router) deliver(ctx context.Context, id store.ShardID, shards uint32, s *transport.Slot) *fault.Error {
 	if err := ctx.Err(); err != nil {
 		return fault.Refused(err)
 	}
-	id := placement.ShardOf(s.Kind, shards, s.Key)
 	s.Shard = id.Name
 	err := r.attempt(ctx, id, shards, s)
 	if err == nil || err.Retry() == messages.Failure_NEVER {
@@ -103,14 +108,20 @@ func (r *Router) Call(ctx context.Context, shards uint32, s *transport.Slot) *fa
 	}
 }
 
-func (r *Router) attempt(ctx context.Context, id store.ShardID, shards uint32, s *transport.Slot) (err *fault.Error) {
+func (r *Router) route(ctx context.Context, id store.ShardID, shards uint32) (route, *fault.Error) {
 	r.mu.RLock()
 	way, known := r.routes[id]
 	r.mu.RUnlock()
-	if !known {
-		if way, err = r.lookUp(ctx, id, shards); err != nil {
-			return err
-		}
+	if known {
+		return way, nil
+	}
+	return r.lookUp(ctx, id, shards)
+}
+
+func (r *Router) attempt(ctx context.Context, id store.ShardID, shards uint32, s *transport.Slot) *fault.Error {
+	way, err := r.route(ctx, id, shards)
+	if err != nil {
+		return err
 	}
 	s.Awaited = s.Awaited || len(s.Chain) > 0 && r.local != nil && r.local.draining.Load()
 	if way.here != nil {

@@ -35,6 +35,11 @@ func (s service) Locate(ctx context.Context, r *messages.LocateRequest) *message
 		err := fmt.Errorf("%w: kind %q has no shard %q among its %d", messages.ErrBadMessage, id.Kind, id.Name, r.Shards)
 		return &messages.LocateResponse{Failure: fault.Refused(err).Wire()}
 	}
+	if s.lodger.keeps(r.Kind) {
+		if err := s.lodger.Learn(ctx, r.Kind, r.Shards); err != nil {
+			return &messages.LocateResponse{Failure: err.Wire()}
+		}
+	}
 	mark := lease.mark()
 	view, err := s.place(ctx, id, func(v store.View) (store.Change, error) {
 		request := s.request(lease, r.Kind) // now, since a decision may have waited out an outage
@@ -73,6 +78,10 @@ func (n *Node) place(ctx context.Context, id store.ShardID, decide store.Decisio
 // request speaks for a lease about a kind, as this node declares it.
 func (n *Node) request(l *Lease, kind string) placement.Request {
 	r := placement.Request{Kind: kind, Asker: l.id, Term: n.term, Recovering: l.recovering(), Reachable: n.reachable}
+	if n.lodger.keeps(kind) {
+		r.Terms = n.lodger.Terms(kind)
+		r.Shards = r.Terms.Shards()
+	}
 	for _, k := range n.self.Kinds {
 		if k.Name == kind {
 			r.Shards = k.Shards
@@ -87,7 +96,11 @@ func (n *Node) adopt(s Shard, read placement.Mark) bool {
 	return !s.Lease.ended() && s.Lease.ledger.Adopt(s.ID, read, func() *holding {
 		h := new(holding)
 		s.life, h.end = context.WithCancel(s.Lease.life)
-		h.Shard, h.Resident = s, n.host.Open(s)
+		if h.Shard = s; n.lodger.keeps(s.ID.Kind) {
+			h.Resident = n.lodger.Open(s)
+		} else {
+			h.Resident = n.host.Open(s)
+		}
 		n.log.Debug("serving a shard", "kind", s.ID.Kind, "device", s.Device, "epoch", s.Epoch)
 		return h
 	})

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,7 +29,7 @@ func choose(v store.View, r Request, recovering bool) (store.Change, error) {
 	)
 	for i := range v.Leases {
 		l := &v.Leases[i]
-		kind := kindOf(l.Node, r.Kind)
+		kind := r.kindOn(l.Node)
 		if kind == nil || !Live(v, l) && !recovering {
 			continue
 		}
@@ -37,7 +38,7 @@ func choose(v store.View, r Request, recovering bool) (store.Change, error) {
 		own := l.ID == r.Asker
 		available := Member(v, l) && (own && r.leaving == "" || !l.Load.Draining && (own || r.Reachable(l.Node)))
 		for d, device := range l.Node.Devices {
-			switch lack := lacks(l, d, kind); {
+			switch lack := cmp.Or(lacks(l, d, kind), r.Terms.refusal(l.Node, device)); {
 			case own && device.Id == r.leaving:
 			case lack != "":
 				if len(unfit) < shown {

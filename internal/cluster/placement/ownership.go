@@ -101,6 +101,8 @@ type Request struct {
 	Recovering bool
 	// Reachable reports whether the asker believes that it can reach a node.
 	Reachable func(*messages.Node) bool
+	// Terms is nil for a kind that nodes declare.
+	Terms *Terms
 
 	leaving string // the asker's device that the shard is to leave
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/internal/cluster/fault"
+	"github.com/granary/granary/internal/spans"
 	"github.com/granary/granary/messages"
 )
 
@@ -37,6 +38,7 @@ type Request struct {
 	Chain                    []Link
 	Payload                  []byte
 	Once                     string
+	Trace                    spans.Parent
 	// FromClient does not travel: the node sets it for a client's certificate.
 	FromClient bool
 }
@@ -135,10 +137,11 @@ func (s *Slot) Deliver(ctx context.Context, h Handler) *fault.Error {
 	if err := h.Serve(&s.Request, s); err != nil {
 		return err
 	}
-	return s.await(ctx)
+	return s.Await(ctx)
 }
 
-func (s *Slot) await(ctx context.Context) *fault.Error {
+// Await waits for the reply to a request that a handler has taken.
+func (s *Slot) Await(ctx context.Context) *fault.Error {
 	done := ctx.Done()
 	if done == nil {
 		<-s.answered

@@ -103,6 +103,9 @@ func (p *Peer) open(life context.Context) (grpc.ClientStream, error) {
 }
 
 func (p *Peer) introduce(ctx context.Context) context.Context {
+	if p.cluster == "" {
+		return ctx
+	}
 	return metadata.AppendToOutgoingContext(ctx, clusterHeader, p.cluster)
 }
 

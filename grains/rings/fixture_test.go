@@ -1,0 +1,163 @@
+package rings_test
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/granary/granary"
+	"github.com/granary/granary/cluster/store"
+	"github.com/granary/granary/grains/rings"
+	"github.com/granary/granary/granarytest"
+	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/ringkernel"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// A grid is a cluster with a client, whose store the test can reach.
+type grid struct {
+	*granarytest.Cluster
+	t      *testing.T
+	ctx    context.Context
+	dir    string
+	store  store.Store
+	client *granary.Client
+}
+
+// start runs a node for each device.
+func start(t *testing.T, devices ...string) *grid {
+	t.Parallel()
+	testenv.Program(t, "cc")
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	t.Cleanup(cancel)
+	g := &grid{dir: t.TempDir(), Cluster: granarytest.Start(t, 0), t: t, ctx: ctx}
+	for _, device := range devices {
+		g.join(device)
+	}
+	var err error
+	g.store, err = store.Open(ctx, "sqlite:"+filepath.Join(g.dir, "state.db"))
+	g.must(err)
+	t.Cleanup(func() { g.must(g.store.Close()) })
+	g.client = g.Client()
+	return g
+}
+
+func (g *grid) join(devices ...string) *granary.Node {
+	logger := slog.New(slog.NewTextHandler(g.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	return g.Add(granary.Config{DataDir: g.dir, Devices: devices, Lease: 4 * time.Second, Logger: logger})
+}
+
+func (g *grid) must(err error) {
+	if g.t.Helper(); err != nil {
+		g.t.Fatal(err)
+	}
+}
+
+// crash takes a node's lease away, so that it loses all that it has in memory and can
+// save no more. It comes back as a new node.
+func (g *grid) crash(node *granary.Node) {
+	view, err := g.store.Read(g.ctx, store.ShardID{})
+	g.must(err)
+	for _, l := range view.Leases {
+		if l.Node.Name == node.Name() {
+			g.must(g.store.Release(g.ctx, l.ID))
+		}
+	}
+}
+
+func (g *grid) eventually(what string, holds func() bool) {
+	for g.t.Helper(); !holds(); time.Sleep(10 * time.Millisecond) {
+		if g.ctx.Err() != nil {
+			g.t.Fatalf("never: %s", what)
+		}
+	}
+}
+
+func open[K ringkernel.KeyType, S, M, R any](g *grid, d ringkernel.Definition[S, M, R], o rings.Options) *rings.Ring[K, S, M, R] {
+	g.t.Helper()
+	r, err := rings.Open[K](g.ctx, g.client, "r", d, o)
+	g.must(err)
+	g.t.Cleanup(func() { abandon(r) })
+	return r
+}
+
+// abandon ends a producer as a crash would.
+func abandon(r interface{ Close(context.Context) error }) {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	_ = r.Close(ended)
+}
+
+type folds = rings.Ring[uint64, Chain, uint64, uint64]
+
+// A model is what the actors of Fold should be.
+type model struct {
+	*rand.Rand
+	chains []Chain
+}
+
+func newModel(keys int) *model { return &model{rand.New(rand.NewPCG(1, 2)), make([]Chain, keys)} }
+
+func (m *model) next(n int) (keys, messages, replies []uint64) {
+	for range n {
+		key, x := m.Uint64N(uint64(len(m.chains))), m.Uint64N(1000)
+		m.chains[key] = m.chains[key].with(x)
+		keys, messages, replies = append(keys, key), append(messages, x), append(replies, m.chains[key].Hash)
+	}
+	return keys, messages, replies
+}
+
+func (m *model) ask(g *grid, r *folds, n int) {
+	g.t.Helper()
+	keys, messages, want := m.next(n)
+	got := make([]uint64, n)
+	if g.must(r.AskBatch(g.ctx, keys, messages, got)); !slices.Equal(got, want) {
+		g.t.Fatal("the replies are not those of each message run once, in order")
+	}
+}
+
+func (m *model) tell(g *grid, r *folds, n int) {
+	keys, messages, _ := m.next(n)
+	g.must(r.TellBatch(g.ctx, keys, messages))
+}
+
+func (m *model) broadcast(g *grid, r *folds, x uint64) {
+	g.must(r.Broadcast(g.ctx, x))
+	for key, c := range m.chains {
+		if c.N > 0 {
+			m.chains[key] = c.with(x)
+		}
+	}
+}
+
+// check asks every actor, and so sees all that it has had.
+func (m *model) check(g *grid, r *folds) {
+	g.t.Helper()
+	keys, got := make([]uint64, len(m.chains)), make([]uint64, len(m.chains))
+	for key := range keys {
+		keys[key], m.chains[key] = uint64(key), m.chains[key].with(0)
+	}
+	g.must(r.AskBatch(g.ctx, keys, make([]uint64, len(keys)), got))
+	for key, c := range m.chains {
+		if got[key] != c.Hash {
+			state, _ := r.Read(g.ctx, uint64(key))
+			g.t.Fatalf("actor %d is %v, want %v", key, state, c)
+		}
+	}
+}
+
+func (g *grid) stats(r interface {
+	Stats(context.Context) (rings.Stats, error)
+},
+) rings.Stats {
+	s, err := r.Stats(g.ctx)
+	g.must(err)
+	return s
+}

@@ -1,0 +1,99 @@
+package sharded
+
+import (
+	"bytes"
+	"crypto/rand"
+	"slices"
+	"time"
+)
+
+// load reads a shard from the store and gives it to the loop. It keeps trying while
+// the shard is the run's.
+func (r *run) load(s *shard) {
+	select {
+	case r.loads <- struct{}{}:
+		defer func() { <-r.loads }()
+	case <-r.life.Done():
+		return
+	}
+	for pause := retryAfter; ; pause = min(2*pause, refreshEvery) {
+		loaded, err := r.read(s)
+		if err == nil {
+			select {
+			case r.loaded <- loaded:
+			case <-r.life.Done():
+			}
+			return
+		}
+		r.cell.Lock()
+		s.trouble = err
+		r.cell.signal()
+		r.cell.Unlock()
+		<-r.loads // one that is damaged must not keep the others out
+		_ = sleep(r.life, pause)
+		if r.loads <- struct{}{}; r.life.Err() != nil || s.Context().Err() != nil {
+			return
+		}
+	}
+}
+
+func (r *run) read(s *shard) (*state, error) {
+	// The last owner may have acted on a later definition than this node has read.
+	d, err := r.cell.refresh(r.life)
+	if err != nil {
+		return nil, err
+	} else if d.Generation != r.definition.Generation {
+		return nil, errNewDefinition
+	}
+	saved, err := readShard(r.life, r.cell.host.store, d, s.number)
+	if err == nil {
+		err = discard(r.life, s.Shard, saved.litter)
+	}
+	if err != nil {
+		return nil, err
+	}
+	loaded := &state{
+		shard: s, run: r, load: rand.Text(), chain: saved.chain, tally: saved.tally, sizes: make([]int, len(r.shapes)),
+		marks: map[string]*mark{}, queues: map[int]*queue{}, feeds: map[string]*feed{},
+	}
+	loaded.Keys = make([]int, len(r.shapes))
+	for i := range r.shapes {
+		loaded.actors = append(loaded.actors, saved.actors(i, &r.shapes[i]))
+		loaded.Keys[i] = len(loaded.actors[i]) / r.shapes[i].SlotBytes
+	}
+	for _, seg := range saved.segments {
+		loaded.fold(seg)
+	}
+	loaded.forgetProducers(time.Now())
+	return loaded, nil
+}
+
+// fold takes in all of a segment but its actors. It copies, so that the chunks can go.
+func (s *state) fold(seg *segment) {
+	for producer, m := range seg.marks {
+		for _, a := range m.answers {
+			a.replies = bytes.Clone(a.replies)
+		}
+		m.saved = m.count
+		s.marks[producer] = &m
+	}
+	for _, o := range seg.outbox {
+		q := s.queueTo(o.shard)
+		for _, p := range o.parcels {
+			p.keys, p.messages = bytes.Clone(p.keys), bytes.Clone(p.messages)
+		}
+		q.log = slices.DeleteFunc(append(q.log, o.parcels...), func(p *parcel) bool { return p.end() <= o.covered })
+		q.covered, q.end, q.sealed, q.saved, q.released = o.covered, o.end, o.end, o.end, o.end
+	}
+	if seg.hasFaults {
+		s.faults = seg.faults
+	}
+}
+
+func (s *state) forgetProducers(now time.Time) {
+	for producer, m := range s.marks {
+		if m.expires != 0 && m.expires < now.Unix() && !m.changed {
+			delete(s.marks, producer)
+		}
+	}
+}

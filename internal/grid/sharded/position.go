@@ -1,0 +1,114 @@
+package sharded
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/granary/granary/internal/ring"
+)
+
+// positions are a named producer's. The sender's lock guards them.
+type positions struct {
+	saved position
+	// latest is the last that the caller gave, unless nil: it has then been taken for saving.
+	latest *position
+	last   int64
+	// keeping is set while a goroutine saves them.
+	keeping bool
+}
+
+func (h *Handle) ends() []uint64 {
+	ends := make([]uint64, len(h.queues))
+	for i, q := range h.queues {
+		ends[i] = q.end
+	}
+	return ends
+}
+
+// covers reports whether checkpoints cover so many messages of each queue, and they have been answered.
+func (h *Handle) covers(counts []uint64) bool {
+	for i, q := range h.queues {
+		if len(q.log) > 0 && q.log[0].first < counts[i] {
+			return false
+		}
+	}
+	return true
+}
+
+// Advance notes that all messages before a position have been sent.
+func (h *Handle) Advance(to int64) error {
+	return h.with(func() error {
+		h.Lock()
+		defer h.Unlock()
+		p := &h.positions
+		switch {
+		case p.saved.Producer == "":
+			return fmt.Errorf("%w: only a producer with a name has a position; set Options.Producer", ring.ErrOptions)
+		case to < p.last:
+			return fmt.Errorf("%w: position %d is before %d; resume from Position, and never go back", ring.ErrOptions, to, p.last)
+		}
+		next := p.saved
+		next.Position, next.Counts = to, h.ends()
+		if p.latest, p.last = &next, to; !p.keeping && h.life.Err() == nil {
+			p.keeping = true
+			h.tasks.Go(h.keepPositions)
+		}
+		return nil
+	})
+}
+
+// keepPositions saves the latest position once it is covered, and then whichever is the latest by then.
+func (h *Handle) keepPositions() {
+	h.Lock()
+	defer h.Unlock()
+	p := &h.positions
+	for p.latest != nil && h.life.Err() == nil {
+		next := p.latest
+		if p.latest = nil; h.monitor.until(h.life, func() bool { return h.covers(next.Counts) }) != nil {
+			break
+		}
+		h.Unlock()
+		_, err := advanceCall.registry(h.life, h.router, *next)
+		if err != nil {
+			_ = sleep(h.life, retryAfter) // the loop sees the end
+		}
+		h.Lock()
+		switch {
+		case err == nil:
+			p.saved = *next
+		case final(err):
+			h.end(err)
+		case p.latest == nil:
+			p.latest = next
+		}
+		h.signal()
+	}
+	p.keeping = false
+	h.signal()
+}
+
+// Position returns the last position that was saved.
+func (h *Handle) Position() int64 {
+	h.Lock()
+	defer h.Unlock()
+	return h.positions.saved.Position
+}
+
+// Checkpoint returns once checkpoints cover what has been sent, and the latest position is saved.
+func (h *Handle) Checkpoint(ctx context.Context) error {
+	return h.with(func() error { return h.checkpoint(ctx) })
+}
+
+func (h *Handle) checkpoint(ctx context.Context) error {
+	h.Lock()
+	defer h.Unlock()
+	ends, position := h.ends(), h.positions.last
+	h.hurried++
+	defer func() { h.hurried-- }()
+	for _, q := range h.queues {
+		q.fed, q.asked = time.Now(), time.Time{}
+		h.attend(q)
+	}
+	return h.until(ctx, func() bool { return h.covers(ends) && h.positions.saved.Position >= position })
+}

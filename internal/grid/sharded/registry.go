@@ -1,0 +1,313 @@
+package sharded
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/granary/granary/cluster/store"
+	"github.com/granary/granary/internal/cluster/fault"
+	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/transport"
+	"github.com/granary/granary/internal/ring"
+	"github.com/granary/granary/messages"
+)
+
+const (
+	openCall   method[openRequest, openReply] = "open"
+	deleteCall method[ringName, *Definition]  = "delete"
+	listCall   method[struct{}, []Definition] = "list"
+)
+
+var registryMethods = map[string]handler[*registry]{}
+
+func init() {
+	handle(registryMethods, openCall, (*registry).open)
+	handle(registryMethods, deleteCall, (*registry).remove)
+	handle(registryMethods, listCall, (*registry).list)
+	handle(registryMethods, changeCall, (*registry).change)
+	handle(registryMethods, renewCall, (*registry).renew)
+	handle(registryMethods, enrolCall, (*registry).enrol)
+	handle(registryMethods, advanceCall, (*registry).advance)
+}
+
+// The registry is the one writer of definitions. It keeps none in memory, so it can
+// move at any time.
+type registry struct {
+	mesh.Shard
+	host *Host
+	// One of locks, by the ring's name, is held from a read of its definition to the write.
+	locks [64]sync.Mutex
+
+	mu      sync.Mutex
+	tickets map[ticket]time.Time // when each runs out
+}
+
+// A ringName names a ring and, unless ID is empty, no later one of that name.
+type ringName struct{ Name, ID string }
+
+func (d *Definition) named() ringName { return ringName{d.Name, d.ID} }
+
+func (g *registry) Serve(r *transport.Request, to transport.Replier) *fault.Error {
+	if err := checkProtocol(r); err != nil {
+		return err
+	}
+	return serve(g.host, g.Shard, registryMethods, g, r, to)
+}
+
+func (*registry) Portable() bool                   { return true }
+func (*registry) Pause(context.Context, bool) bool { return true }
+func (*registry) Resume()                          {}
+func (*registry) Retire(context.Context) error     { return nil }
+
+func (g *registry) lock(name string) (unlock func()) {
+	l := &g.locks[xxhash.Sum64String(name)%uint64(len(g.locks))]
+	l.Lock()
+	return l.Unlock
+}
+
+// find returns the definition of a ring that must exist.
+func (g *registry) find(ctx context.Context, n ringName) (*Definition, error) {
+	d, err := readDefinition(ctx, g.Node.Store(), n.Name)
+	if err == nil && (d == nil || d.Deleted || d.ID != n.ID) {
+		return nil, errGone(n.Name)
+	}
+	return d, passing(err)
+}
+
+func (g *registry) save(ctx context.Context, d *Definition) error {
+	d.Version++
+	return passing(put(ctx, g.Shard, seal(definitionID(d.Name), toJSON(d))))
+}
+
+type openRequest struct {
+	Name   string
+	Shards int
+	// Program is left out until a reply asks for it.
+	Hash    string
+	Program []byte
+	// Holder, unless empty, has written a new generation, which is to count from now.
+	Holder string
+	Hold   uint64
+}
+
+type openReply struct {
+	Definition *Definition
+	// SendProgram asks for the request again, with the program. Differs says that the
+	// ring's values are laid out otherwise, and nothing has changed.
+	SendProgram, Differs bool
+	// Changed says that the ring is new, or has a new program or generation.
+	Changed bool
+}
+
+func (g *registry) open(ctx context.Context, r openRequest) (reply openReply, err error) {
+	if err := checkName("ring", r.Name); err != nil {
+		return reply, err
+	}
+	plan, err := g.check(ctx, r)
+	if err != nil {
+		return reply, err
+	}
+	defer g.lock(r.Name)()
+	d, err := readDefinition(ctx, g.Node.Store(), r.Name)
+	if err == nil && d != nil && d.Deleted {
+		d, err = nil, g.purge(ctx, d)
+	}
+	switch {
+	case err != nil:
+		return reply, passing(err)
+	case r.Holder != "" && d != nil && d.Generation == r.Hold:
+		return openReply{Definition: d}, nil // the reply to the first try was lost
+	case r.Holder != "" && (d == nil || d.Holder != r.Holder):
+		return reply, errHoldLost
+	case d == nil:
+		d = &Definition{Name: r.Name, ID: rand.Text(), Shards: cmp.Or(r.Shards, defaultShards), Plan: plan}
+	case r.Shards != 0 && r.Shards != d.Shards:
+		return reply, fmt.Errorf("%w: it has %d shards, not %d; leave Shards out, or restore a snapshot of it under another name", ring.ErrOptions, d.Shards, r.Shards)
+	case r.Holder == "" && d.Program == r.Hash:
+		return openReply{Definition: d}, nil
+	}
+	if d.Program != r.Hash || d.Version == 0 {
+		switch {
+		case r.Program == nil:
+			return openReply{SendProgram: true}, nil
+		case r.Holder == "" && plan.signature() != d.signature():
+			return openReply{Definition: d, Differs: true}, nil
+		}
+		if err := g.canPlace(ctx, d, plan); err != nil {
+			return reply, err
+		}
+		d.Plan, d.Pardon = plan, d.Version+1
+		if err := put(ctx, g.Shard, sealChunks(r.Program, func(i int) store.RecordID { return programID(d.Name, d.Program, i) })...); err != nil {
+			return reply, passing(err)
+		}
+	}
+	if r.Holder != "" {
+		d.Generation, d.Hold, d.Holder = d.Hold, 0, ""
+	}
+	if err := g.save(ctx, d); err != nil {
+		return reply, err
+	}
+	return openReply{Definition: d, Changed: true}, passing(g.sweep(ctx, programID(d.Name, "", 0).Key, d.Program))
+}
+
+func (g *registry) check(ctx context.Context, r openRequest) (Plan, error) {
+	if r.Shards < 0 || r.Shards > MaxShards {
+		return Plan{}, fmt.Errorf("%w: Shards is %d; give 1 to %d, or 0 for the default", ring.ErrOptions, r.Shards, MaxShards)
+	}
+	if r.Program == nil {
+		return Plan{}, nil
+	}
+	p, _, specs, err := compile(ctx, g.host.catalogue, r.Program)
+	if err != nil {
+		return Plan{}, err
+	}
+	if err := placement.CheckLabels(p.Labels); err != nil {
+		return Plan{}, fmt.Errorf("%w: %w", ring.ErrOptions, err)
+	}
+	return planOf(&p, r.Program, specs), nil
+}
+
+// canPlace refuses a plan whose needs no device meets, while the ring is as it was.
+func (g *registry) canPlace(ctx context.Context, d *Definition, plan Plan) error {
+	view, err := g.Node.Store().Read(ctx, store.ShardID{})
+	if err != nil {
+		return passing(err)
+	}
+	planned := *d
+	planned.Plan = plan
+	return placement.Unmet(view, termsOf(&planned))
+}
+
+// sweep deletes the records of a key whose names do not start with keep, or with "" all.
+func (g *registry) sweep(ctx context.Context, key, keep string) (err error) {
+	var stale []store.RecordID
+	for r := range records(ctx, g.Node.Store(), registryKind, key, &err) {
+		if keep == "" || !strings.HasPrefix(r.Name, keep) {
+			stale = append(stale, r.RecordID)
+		}
+	}
+	return cmp.Or(err, discard(ctx, g.Shard, stale))
+}
+
+// remove returns the ring that it has deleted, if there was one.
+func (g *registry) remove(ctx context.Context, n ringName) (*Definition, error) {
+	defer g.lock(n.Name)()
+	d, err := readDefinition(ctx, g.Node.Store(), n.Name)
+	if err != nil || d == nil || n.ID != "" && d.ID != n.ID {
+		return nil, passing(err)
+	}
+	if !d.Deleted {
+		d.Deleted = true
+		if err := g.save(ctx, d); err != nil {
+			return nil, err
+		}
+	}
+	return d, passing(g.purge(g.Context(), d)) // whether or not the caller waits
+}
+
+// purge removes the definition last, so that whoever finds it can finish the job.
+func (g *registry) purge(ctx context.Context, d *Definition) error {
+	err := g.Node.Store().Purge(ctx, d.kind())
+	for _, key := range []string{programID(d.Name, "", 0).Key, positionID(d.Name, "").Key} {
+		if err == nil {
+			err = g.sweep(ctx, key, "")
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return discard(ctx, g.Shard, []store.RecordID{definitionID(d.Name)})
+}
+
+func (g *registry) definitions(ctx context.Context) (all []Definition, err error) {
+	for r := range records(ctx, g.Node.Store(), registryKind, "", &err) {
+		var d Definition
+		if err := unsealJSON(r, &d); err != nil {
+			return nil, err
+		}
+		all = append(all, d)
+	}
+	return all, passing(err)
+}
+
+func (g *registry) list(ctx context.Context, _ struct{}) ([]Definition, error) {
+	all, err := g.definitions(ctx)
+	return slices.DeleteFunc(all, func(d Definition) bool { return d.Deleted }), err
+}
+
+const (
+	enrolCall   method[position, position] = "enrol"
+	advanceCall method[position, struct{}] = "advance"
+)
+
+// A position is where a named producer resumes.
+type position struct {
+	Ring     ringName
+	Producer string
+	// Incarnation rises each time that the producer opens the ring.
+	Incarnation uint64
+	// Position is the caller's own, and Counts are the messages that had then been
+	// sent to each shard. Checkpoints cover them all.
+	Position int64
+	Counts   []uint64
+}
+
+func positionID(name, producer string) store.RecordID {
+	return store.RecordID{Key: "producers " + name, Class: store.Ring, Name: producer}
+}
+
+func errReplaced(producer string) error {
+	return fmt.Errorf("%w: producer %q has opened the ring again elsewhere; give each producer its own name", ring.ErrClosed, producer)
+}
+
+// editPosition has f change a producer's record, which it first makes if need be.
+func (g *registry) editPosition(ctx context.Context, r position, f func(*position) error) (position, error) {
+	defer g.lock(r.Ring.Name)()
+	d, err := g.find(ctx, r.Ring)
+	if err = cmp.Or(err, checkName("producer", r.Producer)); err != nil {
+		return r, err
+	}
+	id, p := positionID(d.Name, r.Producer), position{Ring: r.Ring, Producer: r.Producer, Counts: make([]uint64, d.Shards)}
+	record, found, err := g.Node.Store().Get(ctx, registryKind, id)
+	if found {
+		err = unsealJSON(record, &p)
+	}
+	if err != nil {
+		return p, passing(err)
+	}
+	if err := f(&p); err != nil {
+		return p, err
+	}
+	return p, passing(put(ctx, g.Shard, seal(id, toJSON(p))))
+}
+
+func (g *registry) enrol(ctx context.Context, r position) (position, error) {
+	return g.editPosition(ctx, r, func(p *position) error {
+		p.Incarnation++
+		return nil
+	})
+}
+
+func (g *registry) advance(ctx context.Context, r position) (struct{}, error) {
+	_, err := g.editPosition(ctx, r, func(p *position) error {
+		switch {
+		case r.Incarnation != p.Incarnation:
+			return errReplaced(r.Producer)
+		case len(r.Counts) != len(p.Counts):
+			return fmt.Errorf("%w: a position has %d counts for %d shards", messages.ErrBadMessage, len(r.Counts), len(p.Counts))
+		case r.Position >= p.Position: // or else it is a try that was given up, and has come late
+			*p = r
+		}
+		return nil
+	})
+	return struct{}{}, err
+}

@@ -1,0 +1,198 @@
+package sharded
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/granary/granary/cluster/store"
+	"github.com/granary/granary/internal/ring"
+	"github.com/granary/granary/internal/ring/layout"
+	"github.com/granary/granary/messages"
+)
+
+// A shard is stored as a chain of segments, each with what one checkpoint changed,
+// laid end to end in numbered chunks. The first has everything. Its head, which is
+// what a checkpoint commits, says which chunks count.
+type chain struct {
+	First, Next uint64
+	// Whole is the size of the first segment, and Rest that of the other Segments.
+	Whole, Rest, Segments int
+}
+
+// maxSegments bounds a chain, and so the time to load it.
+const maxSegments = 256
+
+// long reports whether a chain should be replaced by one segment. Waiting until the
+// rest outweighs the first keeps both the store and the rewriting within a small multiple.
+func (c chain) long() bool {
+	return c.Segments >= maxSegments || c.Rest > max(c.Whole, 64<<10)
+}
+
+// A tally is a shard's counts, as they are saved with its head.
+type tally struct {
+	// Keys are by ring, at the last checkpoint.
+	Keys []int
+	// Messages counts what it has taken from producers and from other devices.
+	Messages      uint64
+	FaultsDropped int64
+	Saved         time.Time
+}
+
+type head struct {
+	chain
+	tally
+}
+
+func chunkID(shard int, generation, chunk uint64) store.RecordID {
+	return store.RecordID{Key: strconv.Itoa(shard), Class: store.Ring, Name: fmt.Sprintf("%016x %016x", generation, chunk)}
+}
+
+// headID comes before the chunks of its generation, in order of name.
+func headID(shard int, generation uint64) store.RecordID {
+	return store.RecordID{Key: strconv.Itoa(shard), Class: store.Ring, Name: fmt.Sprintf("%016x", generation)}
+}
+
+type segment struct {
+	// taken is when, for the sake of deadlines, which count from then.
+	taken  time.Time
+	actors []ring.Actors
+	marks  map[string]mark
+	outbox []outgoing
+	// faults replace those before, if hasFaults is set.
+	faults    []failure
+	hasFaults bool
+}
+
+// outgoing is a queue of the outbox, with the parcels that no earlier segment has.
+type outgoing struct {
+	shard        int
+	covered, end uint64
+	parcels      []*parcel
+}
+
+func (s *segment) empty() bool {
+	return len(s.marks) == 0 && len(s.outbox) == 0 && !s.hasFaults && !slices.ContainsFunc(s.actors, func(a ring.Actors) bool { return len(a) > 0 })
+}
+
+func (w *writer) segment(s *segment) {
+	w.number(uint64(s.taken.UnixMilli()))
+	w.count(len(s.marks))
+	for producer, m := range s.marks {
+		w.text(producer)
+		w.number(m.count)
+		w.number(m.incarnation)
+		w.number(uint64(m.expires))
+		w.answers(m.answers)
+	}
+	w.count(len(s.outbox))
+	for _, o := range s.outbox {
+		w.count(o.shard)
+		w.number(o.covered)
+		w.number(o.end)
+		w.count(len(o.parcels))
+		for _, p := range o.parcels {
+			w.parcel(p)
+		}
+	}
+	w.flag(s.hasFaults)
+	w.failures(s.faults)
+	w.count(len(s.actors))
+	for _, actors := range s.actors {
+		w.bytes(actors)
+	}
+}
+
+func (r *reader) segment(shards int) *segment {
+	s := &segment{taken: time.UnixMilli(int64(r.number())), marks: map[string]mark{}}
+	for n := r.count(); n > 0 && r.err == nil; n-- {
+		producer := r.text()
+		m := mark{count: r.number(), incarnation: r.number(), expires: int64(r.number()), answers: r.answers()}
+		s.marks[producer] = m
+	}
+	for n := r.count(); n > 0 && r.err == nil; n-- {
+		o := outgoing{shard: r.below(shards), covered: r.number(), end: r.number()}
+		for n := r.count(); n > 0 && r.err == nil; n-- {
+			o.parcels = append(o.parcels, r.parcel())
+		}
+		s.outbox = append(s.outbox, o)
+	}
+	s.hasFaults, s.faults = r.flag(), r.failures(layout.MaxRings)
+	for n := r.below(layout.MaxRings + 1); n > 0; n-- {
+		s.actors = append(s.actors, r.bytes())
+	}
+	return s
+}
+
+// stored is a shard as the store has it.
+type stored struct {
+	head
+	segments []*segment
+	// litter is the records that no head counts, and never will.
+	litter []store.RecordID
+}
+
+func readShard(ctx context.Context, from store.Store, d *Definition, shard int) (s stored, err error) {
+	var stream []byte
+	next, id := uint64(0), headID(shard, d.Generation)
+	for record := range records(ctx, from, d.kind(), id.Key, &err) {
+		generation, _ := strconv.ParseUint(record.Name[:min(len(record.Name), len(id.Name))], 16, 64)
+		switch {
+		case record.RecordID == id:
+			err = unsealJSON(record, &s.head)
+			next = s.First
+		case next < s.Next && record.RecordID == chunkID(shard, d.Generation, next):
+			var body []byte
+			body, err = unseal(record)
+			stream, next = append(stream, body...), next+1
+		case generation <= d.Version && (d.Holder == "" || generation != d.Hold):
+			s.litter = append(s.litter, record.RecordID)
+		}
+		if err != nil {
+			return s, err
+		}
+	}
+	in := reader{rest: stream}
+	for len(in.rest) > 0 {
+		s.segments = append(s.segments, in.segment(d.Shards))
+	}
+	whole := next == s.Next && in.err == nil
+	for _, seg := range s.segments {
+		whole = whole && len(seg.actors) <= len(d.Forms)
+		for i := 0; whole && i < len(seg.actors); i++ {
+			whole = seg.actors[i].AreOf(d.Forms[i].shape(), shard, d.Shards)
+		}
+	}
+	if err == nil && !whole {
+		err = fmt.Errorf("%w: a part of the checkpoint of shard %d is missing or malformed; restore the store from a backup", messages.ErrBadState, shard)
+	}
+	return s, err
+}
+
+// actors returns the latest of each of a ring's actors, less those whose time has passed.
+func (s *stored) actors(of int, shape *layout.Ring) (all ring.Actors) {
+	seen := map[string]struct{}{}
+	for i, seg := range slices.Backward(s.segments) {
+		if of >= len(seg.actors) {
+			continue
+		}
+		passed := uint32(min(max(time.Since(seg.taken), 0), ring.MaxExpiry) / ring.Tick)
+		for actor := range slices.Chunk(seg.actors[of], shape.SlotBytes) {
+			key := layout.Bytes(shape.Used(layout.Words(actor[layout.Header:])))
+			if _, later := seen[string(key)]; later {
+				continue
+			} else if i > 0 {
+				seen[string(key)] = struct{}{}
+			}
+			slot := layout.At[layout.Slot](actor, 0)
+			if deadline := slot.Deadline; deadline == 0 || deadline > passed {
+				all = append(all, actor...)
+				slot = layout.At[layout.Slot](all, len(all)-len(actor))
+				slot.Mark, slot.Deadline = slot.Mark&layout.Fixed|layout.Live, deadline-min(deadline, passed)
+			}
+		}
+	}
+	return all
+}

@@ -1,0 +1,246 @@
+package sharded
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/granary/granary/cluster/store"
+	"github.com/granary/granary/internal/cluster/fault"
+	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/transport"
+	"github.com/granary/granary/internal/ring"
+	"github.com/granary/granary/messages"
+)
+
+// frameMethod takes a frame for any of the ring's shards on the node.
+const frameMethod = "frame"
+
+var shardMethods = map[string]handler[*shard]{}
+
+func init() {
+	handle(shardMethods, statusCall, (*shard).status)
+	handle(shardMethods, readCall, (*shard).read)
+	handle(shardMethods, partCall, (*shard).part)
+	handle(shardMethods, pullCall, (*shard).pull)
+	handle(shardMethods, faultsCall, (*shard).takeFaults)
+	handle(shardMethods, exportCall, (*shard).export)
+	handle(shardMethods, stageCall, (*shard).stage)
+}
+
+// A shard is the mesh.Resident of one shard of a ring.
+type shard struct {
+	mesh.Shard
+	cell   *cell
+	number int
+
+	// These are under the cell's lock. state is nil while the shard is not in an
+	// engine, and trouble may then say why.
+	state   *state
+	trouble error
+	leaving bool
+	// unsaved is set if it has left an engine with messages that no checkpoint covers.
+	unsaved bool
+}
+
+func (s *shard) Serve(r *transport.Request, to transport.Replier) *fault.Error {
+	switch err := checkProtocol(r); {
+	case err != nil:
+		return err
+	case s.Lease.Overdue():
+		return s.Lapsed()
+	case r.Method == frameMethod:
+		return s.receive(r, to)
+	}
+	return serve(s.cell.host, s.Shard, shardMethods, s, r, to)
+}
+
+func (*shard) Portable() bool { return true }
+func (*shard) Resume()        {}
+
+// Pause only says whether a last checkpoint could be committed soon. Retire does the rest.
+func (s *shard) Pause(ctx context.Context, insist bool) bool {
+	s.cell.Lock()
+	defer s.cell.Unlock()
+	return insist || s.cell.until(ctx, func() bool { return s.state == nil || !s.state.run.awaitsSubscriber() }) == nil
+}
+
+func (s *shard) startLeaving() {
+	s.cell.Lock()
+	defer s.cell.Unlock()
+	if !s.leaving {
+		s.leaving, s.unsaved = true, false
+	}
+	wake(s.cell.news)
+	s.cell.signal()
+}
+
+func (s *shard) Retire(ctx context.Context) error {
+	s.startLeaving()
+	s.cell.Lock()
+	defer s.cell.Unlock()
+	err := s.cell.until(ctx, func() bool { return s.state == nil })
+	if err == nil && s.unsaved && !s.cell.gone {
+		err = errors.New("its device or the store failed")
+	}
+	if err != nil {
+		return fmt.Errorf("ring %q wrote no last checkpoint, so its producers will send some messages again: %w", nameIn(s.ID.Kind), err)
+	}
+	return nil
+}
+
+// serving returns the shard's state once its run acts on a version of the
+// definition, or else why not. The cell's lock is held.
+func (s *shard) serving(version uint64) (*state, *fault.Error) {
+	switch c := s.cell; {
+	case c.gone:
+		return nil, fault.Refused(errGone(nameIn(s.ID.Kind)))
+	case s.leaving:
+		return nil, fault.Moved(errors.New("the shard is leaving its node"))
+	case s.state == nil && s.trouble != nil:
+		return nil, fault.Busy(fmt.Errorf("node %s cannot load shard %d: %w", s.Node.Name(), s.number, passable(s.trouble)))
+	case s.state == nil || !s.state.assigned || s.state.run.life.Err() != nil:
+		return nil, fault.Busy(fmt.Errorf("node %s is loading shard %d", s.Node.Name(), s.number))
+	case s.state.run.seen < version:
+		if c.definition.Version < version {
+			wake(c.stale)
+		}
+		return nil, fault.Busy(fmt.Errorf("node %s has yet to take up a change to the ring", s.Node.Name()))
+	}
+	return s.state, nil
+}
+
+// await is serving, but waits a while, and then for ready too. Its lock is held.
+func (s *shard) await(ctx context.Context, version uint64, ready func(*state) bool) (state *state, err error) {
+	ctx, cancel := context.WithTimeout(ctx, pollWait)
+	defer cancel()
+	var why *fault.Error
+	_ = s.cell.until(ctx, func() bool { // the caller is told how things stand
+		if state, why = s.serving(version); why != nil {
+			return why.Retry() != messages.Failure_SAME_OWNER
+		}
+		return ready == nil || ready(state)
+	})
+	if why != nil && errors.Is(why, messages.ErrBadState) {
+		return nil, fault.Refused(why.Cause())
+	} else if why != nil {
+		return nil, why
+	}
+	return state, nil
+}
+
+func (s *shard) served(ctx context.Context, version uint64) (*state, error) {
+	s.cell.Lock()
+	defer s.cell.Unlock()
+	return s.await(ctx, version, nil)
+}
+
+// A delivery is a frame on a node. It is answered when all its jobs are done.
+type delivery struct {
+	header
+	all   []*section
+	shard mesh.Shard
+	id    uint64
+	to    transport.Replier
+	left  atomic.Int32
+}
+
+// A job is a frame's sections for one run.
+type job struct {
+	*delivery
+	sections []*section
+	bytes    int
+}
+
+func (j *job) putOff(reason string) {
+	for _, s := range j.sections {
+		s.receipt = receipt{verdict: later, reason: reason}
+	}
+	j.finish()
+}
+
+func (j *job) finish() {
+	if j.left.Add(-1) > 0 {
+		return
+	}
+	if !j.shard.Lease.Held() {
+		j.to.Reply(j.id, nil, j.shard.Lapsed())
+		return
+	}
+	size := 0
+	for _, s := range j.all {
+		size += 32
+		for _, a := range s.answers {
+			size += len(a.replies) + 32
+		}
+	}
+	w := make(writer, 0, size)
+	for _, s := range j.all {
+		w.receipt(&s.receipt)
+	}
+	j.to.Reply(j.id, w, nil)
+}
+
+var errChanged = fmt.Errorf("%w: it now has a handler with another state, message or reply; open it again with that one", ring.ErrClosed)
+
+// receive deals a frame's sections to the runs that have their shards.
+func (s *shard) receive(r *transport.Request, to transport.Replier) *fault.Error {
+	in, h := reader{rest: transport.Keep(nil, r.Payload)}, s.cell.host
+	d := &delivery{header: in.header(), shard: s.Shard, id: r.ID, to: to}
+	for len(in.rest) > 0 {
+		d.all = append(d.all, in.section())
+	}
+	if in.err != nil {
+		return fault.Refused(fmt.Errorf("%w: a frame: %w", messages.ErrBadMessage, in.err))
+	}
+	jobs := map[*run]*job{}
+	for _, section := range d.all {
+		h.mu.Lock()
+		owner := h.shards[store.ShardID{Kind: s.ID.Kind, Name: strconv.Itoa(section.shard)}]
+		h.mu.Unlock()
+		if owner == nil || owner.Lease != s.Lease {
+			section.verdict, section.reason = moved, "the shard has left node "+s.Node.Name()
+			continue
+		}
+		owner.cell.Lock()
+		state, why := owner.serving(d.version)
+		owner.cell.Unlock()
+		switch {
+		case why == nil && state.run.signature != d.signature:
+			return fault.Refused(errChanged)
+		case why == nil:
+			if jobs[state.run] == nil {
+				jobs[state.run] = &job{delivery: d, bytes: len(r.Payload)}
+			}
+			jobs[state.run].sections = append(jobs[state.run].sections, section)
+		case why.Retry() == messages.Failure_NEVER:
+			return why
+		case why.Retry() == messages.Failure_FIND_OWNER:
+			section.verdict, section.reason = moved, why.Cause().Error()
+		default:
+			section.verdict, section.reason = later, why.Cause().Error()
+		}
+	}
+	d.left.Store(int32(len(jobs)) + 1)
+	for run, j := range jobs {
+		if !run.offer(j) {
+			j.putOff("node " + s.Node.Name() + " has too many messages waiting for it")
+		}
+	}
+	(&job{delivery: d}).finish()
+	return nil
+}
+
+// offer queues a job, unless the run is full or has ended.
+func (r *run) offer(j *job) bool {
+	r.cell.Lock() // so that the run's end finds every job
+	defer r.cell.Unlock()
+	if r.life.Err() != nil || len(r.jobs) == maxJobs || r.jobBytes.Load() > maxJobBytes {
+		return false
+	}
+	r.jobBytes.Add(int64(j.bytes))
+	r.jobs <- j
+	return true
+}
