@@ -80,3 +80,15 @@ func TestBadArgumentsRunNothing(t *testing.T) {
 		t.Errorf("%d kernels ran", n)
 	}
 }
+
+func TestTheLongestPipelineIsFusedInParts(t *testing.T) {
+	d := testdevice.Open(t, "cpu", actors.Options{})
+	b, v := pipeline.New("long"), []int32{0, 1}
+	for i := range pipeline.MaxStages {
+		b.Stage(fmt.Sprint(i), increment(memory.Host(v), memory.Host(v)))
+	}
+	ok(t, d.Run(t.Context(), must(b.Build())))
+	if stats := d.Stats(); v[1] != 1+pipeline.MaxStages || stats.Launches != pipeline.MaxStages/16 || stats.Loads != 1 {
+		t.Errorf("got %v, with %+v", v, stats)
+	}
+}

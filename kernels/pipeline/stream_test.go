@@ -61,7 +61,8 @@ func TestAStreamWorksAheadButNotFar(t *testing.T) {
 			made.Add(1)
 		}
 	}
-	for range dividing.Run(t.Context(), d, endless) {
+	for _, err := range dividing.Run(t.Context(), d, endless) {
+		ok(t, err)
 		eventually(t, "one chunk runs and another is sent", func() bool { return d.Stats().Launches == 2 && made.Load() == 3 })
 		break
 	}
