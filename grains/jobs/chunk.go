@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/granary/granary/internal/grid/schedule"
+	"github.com/granary/granary/internal/spans"
 	"github.com/granary/granary/kernels"
 )
 
@@ -47,7 +48,7 @@ func (c Chunk) Run(ctx context.Context, m kernels.Message) error {
 	if err != nil {
 		return err
 	}
-	t := &task{Task: schedule.Task{Kernel: p.identity()}, parcel: p, chunk: c.state, ended: make(chan struct{})}
+	t := &task{Task: schedule.Task{Kernel: p.identity()}, parcel: p, chunk: c.state, span: spans.Of(ctx), ended: make(chan struct{})}
 	if !job.post(func() { job.add(t) }) {
 		return context.Cause(life)
 	}
@@ -83,6 +84,7 @@ type task struct {
 	schedule.Task
 	parcel *parcel
 	chunk  *chunkState
+	span   spans.Span // of Run's context
 
 	reading sync.RWMutex // held by each attempt
 	left    bool         // Run has returned
@@ -100,7 +102,7 @@ func (t *task) attempt(ctx context.Context, d *device) (draft, schedule.Outcome,
 		return nil, schedule.Away, context.Canceled
 	}
 	result := t.parcel.draft()
-	outcome, err := d.run(ctx, t.parcel, result)
+	outcome, err := d.run(t.span.Over(ctx), t.parcel, result)
 	return result, outcome, err
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/grains/host"
 	"github.com/granary/granary/internal/grid/schedule"
+	"github.com/granary/granary/internal/spans"
 	"github.com/granary/granary/messages"
 )
 
@@ -49,7 +50,7 @@ type coordinator struct {
 	panicked  any
 }
 
-func coordinate(ctx context.Context, from grains.Caller, p *plan, work step) error {
+func coordinate(ctx context.Context, from grains.Caller, p *plan, work step) (err error) {
 	router, err := host.RouterOf(from)
 	if err != nil {
 		return err
@@ -62,6 +63,14 @@ func coordinate(ctx context.Context, from grains.Caller, p *plan, work step) err
 		scheduler: schedule.Scheduler{Patience: router.Patience()},
 		devices:   map[string]*device{}, tasks: map[*schedule.Task]*task{}, attempts: map[*schedule.Attempt]context.CancelFunc{},
 	}
+	ctx, span := spans.Start(ctx, spans.Internal, "job")
+	span.Number("indexes", int64(p.n)).Number("chunks", int64(p.chunks()))
+	router.Jobs.Running.Add(1)
+	defer func(start time.Time) {
+		router.Jobs.Running.Add(-1)
+		router.Jobs.Ended.Record(time.Since(start), c.progress.Chunks < p.chunks())
+		span.End(err)
+	}(time.Now())
 	c.life, c.end = context.WithCancelCause(ctx)
 	defer c.close()
 	c.others.Go(c.survey)
@@ -159,6 +168,8 @@ func (c *coordinator) open(work step) {
 	chunk := Chunk{Index: c.opened, From: from, To: from + min(c.plan.size, c.plan.n-from), state: &chunkState{job: c, life: life}}
 	c.opened++
 	c.others.Go(func() {
+		ctx, span := spans.Start(life, spans.Internal, "chunk")
+		span.Number("chunk", int64(chunk.Index))
 		var count func()
 		err := errors.New("its function ended its goroutine") // as a test's Fatal does
 		defer func() {
@@ -167,6 +178,7 @@ func (c *coordinator) open(work step) {
 				panicked = fmt.Errorf("in chunk %d of a job: %v\n\n%s", chunk.Index, v, debug.Stack())
 			}
 			end(errChunkOver)
+			span.End(err)
 			c.post(func() {
 				if c.panicked = panicked; err != nil {
 					c.end(&ChunkError{chunk.Index, chunk.From, chunk.To, err})
@@ -176,15 +188,17 @@ func (c *coordinator) open(work step) {
 				c.count(chunk)
 			})
 		}()
-		count, err = work(life, chunk)
+		count, err = work(ctx, chunk)
 	})
 }
 
 func (c *coordinator) count(chunk Chunk) {
 	c.progress.Done += chunk.Len()
 	c.progress.Chunks++
+	c.router.Jobs.Chunks.Add(1)
 	if chunk.state.repeated {
 		c.progress.Repeated++
+		c.router.Jobs.Repeated.Add(1)
 	}
 	if d := chunk.state.device; d != nil {
 		d.work.Done += chunk.Len()

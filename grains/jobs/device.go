@@ -10,6 +10,7 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/grains/remote"
+	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/grid/schedule"
 	"github.com/granary/granary/internal/pool"
 	"github.com/granary/granary/kernels"
@@ -144,7 +145,7 @@ func outcomeOf(err error) schedule.Outcome {
 		return schedule.Faulted
 	case is(messages.ErrFull, context.Canceled, context.DeadlineExceeded): // a node may see the deadline pass first
 		return schedule.Away
-	case is(messages.ErrClosed):
+	case is(transport.ErrLeft, messages.ErrClosed):
 		return schedule.Left
 	case is(gpu.ErrDeviceLost, gpu.ErrFailed):
 		return schedule.Lost

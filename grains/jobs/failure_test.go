@@ -90,6 +90,34 @@ func TestNodesJoinDrainAndCloseInMidJob(t *testing.T) {
 	}
 }
 
+func TestAChunkIsNotBlamedForARollingRestart(t *testing.T) {
+	c := start(t, 0)
+	stalled := func() *granary.Node {
+		node := c.Add(granary.Config{Devices: []string{"go"}})
+		node.Devices()[0].Inject(actors.Injection{On: actors.OnLaunch, Delay: time.Hour, Times: -1})
+		return node
+	}
+	old := stalled()
+	client, ended := c.Client(), make(chan error, 1)
+	go func() {
+		_, err := jobs.Reduce(t.Context(), client, 1, harmonicPart, add)
+		ended <- err
+	}()
+	for range 2 {
+		await(t, "the chunk runs", func() bool { return old.Devices()[0].Stats().Running > 0 })
+		next := stalled()
+		if err := client.WaitForMembers(t.Context(), 2); err != nil {
+			t.Fatal(err)
+		}
+		c.Stop(old)
+		old = next
+	}
+	c.Add(granary.Config{Devices: []string{"go"}})
+	if err := <-ended; err != nil {
+		t.Error(err)
+	}
+}
+
 func TestANodeThatCannotCompileIsPassedBy(t *testing.T) {
 	broken := actors.Injection{On: actors.OnLoad, Times: -1, Err: errors.New("cc: no space left on device")}
 	c := start(t, 1)

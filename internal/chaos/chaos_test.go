@@ -97,6 +97,7 @@ func (g *grid) endure(plan []fault) {
 	stop := g.load.run(g.t.Context(), g.client)
 	g.t.Cleanup(stop)
 	g.await("the cluster forms", g.whole)
+	stopJobs := g.runJobs()
 	for i, f := range plan {
 		victim, start := g.machines[(i+i/len(faults))%len(g.machines)], time.Now()
 		report := f.do(g, victim)
@@ -109,6 +110,7 @@ func (g *grid) endure(plan []fault) {
 			g.t.Errorf("callers saw errors in a %s, such as: %s", f.name, failures[0])
 		}
 	}
+	stopJobs()
 	stop()
 	g.audit()
 }

@@ -92,6 +92,9 @@ func host(args []string) error {
 				Store: args[2], Lease: lease, Join: args[4:], Devices: []string{"go"},
 				Logger: slog.New(slog.NewTextHandler(os.Stderr, nil)),
 			}, journals, relays)
+			if err == nil {
+				node.Devices()[0].Inject(slowLaunches)
+			}
 		case "drain":
 			err = errors.Join(node.Drain(ctx), node.Close(ctx))
 		default:
