@@ -3,6 +3,7 @@ package std
 import (
 	"math"
 
+	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/script"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/std/internal/matrix"
@@ -51,6 +52,10 @@ func (m Matrix[T]) written(s *signature, name string, rows, columns int) argumen
 	return a
 }
 
+// tiled reports whether the device gets the kernels that use shared memory. OpenCL
+// gets them on a CPU too, so that they run wherever there is an OpenCL to test on.
+func tiled(r *script.Run) bool { return inGroups(r) || r.Info().Dialect == gpu.OpenCL }
+
 // bandRows is the number of rows that a CPU transposes side by side.
 const bandRows = 16
 
@@ -65,7 +70,7 @@ func Transpose[T kernels.Number](dst, src Matrix[T]) kernels.Message {
 			switch {
 			case rows <= 1 || columns <= 1:
 				script.Copy[T](r, to, from)
-			case inGroups(r):
+			case tiled(r):
 				over := kernels.Range(parts(columns, matrix.Side)*matrix.Side, parts(rows, matrix.Side)*matrix.TileRows)
 				r.Launch(matrix.TransposeTilesMsg[T]{Over: over, Rows: rows, Columns: columns, Dst: to, Src: from})
 			default:

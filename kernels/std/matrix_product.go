@@ -2,6 +2,7 @@ package std
 
 import (
 	"math"
+	"runtime"
 
 	"golang.org/x/sys/cpu"
 
@@ -24,11 +25,11 @@ func MatMul[T kernels.Number](c, a, b Matrix[T]) kernels.Message {
 	return operation{"MatMul", func(s *signature) func(*script.Run) {
 		return multiply(s, c, a, b, func(r *script.Run, p product[T]) {
 			switch {
-			case inGroups(r) && max(p.a.Len(), p.b.Len(), p.c.Len()) <= math.MaxInt32:
+			case tiled(r) && max(p.a.Len(), p.b.Len(), p.c.Len()) <= math.MaxInt32:
 				inTiles[T, uint32](r, p)
-			case inGroups(r):
+			case tiled(r):
 				inTiles[T, uint64](r, p)
-			case r.Info().Features.Has(gpu.Compiles):
+			case r.Info().Features.Has(gpu.Compiles) && p.c.Len() > fewElements:
 				p.inPanels(r)
 			default:
 				r.Launch(gemm.PlainMsg[T]{Over: kernels.Range(p.N, p.M), S: p.Shape, A: p.a, B: p.b, C: p.c})
@@ -87,27 +88,44 @@ func inTiles[T kernels.Number, I gemm.Index](r *script.Run, p product[T]) {
 	r.Launch(gemm.SmallTilesMsg[T, I]{Over: kernels.Range(across*gemm.GroupX, down*gemm.GroupY), S: p.Shape, A: p.a, B: p.b, C: p.c})
 }
 
-// panelWidth is the number of lanes at which a work-item's sums just fill the
-// registers: four vectors a row where there are 32 registers, and two where 16.
-// It also returns how deep a panel may be and stay well inside the second-level cache.
-func panelWidth(size int) (width, depth int) {
-	if cpu.X86.HasAVX512F {
-		return 256 / max(4, size), 1024
+const (
+	// deepest bounds a panel's rows, so that it stays well inside the second-level cache.
+	deepest = 1024
+	// fewElements is the largest result for which copying b to panels does not pay.
+	fewElements = 12
+)
+
+// blockShape returns a work-item's rows, and the bytes of a panel's row, that suit
+// this processor's registers.
+func blockShape() (rows, bytes int) {
+	switch {
+	case cpu.X86.HasAVX512F:
+		return gemm.TallRows, 256
+	case runtime.GOARCH == "arm64":
+		return gemm.TallRows, 64
 	}
-	return 64 / max(4, size), 2048
+	return gemm.ShortRows, 64
 }
 
 func (p product[T]) inPanels(r *script.Run) {
-	width, deepest := panelWidth(pool.SizeOf[T]())
-	count, depth := parts(p.N, width), parts(p.K, parts(p.K, deepest))
+	rows, bytes := blockShape()
+	width, depth := bytes/max(4, pool.SizeOf[T]()), parts(p.K, parts(p.K, deepest))
+	count := parts(p.N, width)
 	panels := script.Scratch[T](r, count*depth*width)
+	sweep := func(pass gemm.Pass, count int) {
+		m := gemm.TallPanelsMsg[T]{Over: kernels.Range(width, parts(p.M, rows), count), P: pass, A: p.a, Panels: panels, C: p.c}
+		if rows == gemm.TallRows {
+			r.Launch(inLanes{m, width})
+		} else {
+			r.Launch(inLanes{gemm.ShortPanelsMsg[T](m), width})
+		}
+	}
 	for first := 0; first < p.K; first += depth {
-		depth = min(depth, p.K-first)
-		r.Launch(gemm.PackMsg[T]{Over: kernels.Range(width, count, depth), S: p.Shape, First: first, B: p.b, Panels: panels})
-		r.Launch(inLanes{gemm.PanelsMsg[T]{
-			Over: kernels.Range(width, parts(p.M, gemm.PanelRows), count),
-			S:    p.Shape, First: first, Depth: depth, A: p.a, Panels: panels, C: p.c,
-		}, width})
+		pass := gemm.Pass{Shape: p.Shape, First: first, Depth: min(depth, p.K-first)}
+		r.Launch(gemm.PackMsg[T]{Over: kernels.Range(width, count, pass.Depth), S: p.Shape, First: first, B: p.b, Panels: panels})
+		sweep(pass, p.N/width)
+		pass.Panel, pass.Edge = p.N/width, true
+		sweep(pass, count-pass.Panel)
 	}
 }
 

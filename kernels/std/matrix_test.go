@@ -1,7 +1,6 @@
 package std_test
 
 import (
-	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -16,29 +15,14 @@ import (
 	"github.com/granary/granary/memory"
 )
 
-func openForMatrices(t *testing.T, name string) *actors.Device {
-	t.Helper()
-	d, err := actors.Open(t.Context(), name, actors.Options{})
-	if errors.Is(err, actors.ErrNoDevice) {
-		testenv.Missing(t, "%v", err)
-	} else if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := d.Close(context.Background()); err != nil {
-			t.Error(err)
-		}
-	})
-	return d
-}
-
 func zeros(rows, columns int) std.Matrix[float32] {
 	return std.Matrix[float32]{Rows: rows, Columns: columns, Values: memory.Host(make([]float32, rows*columns))}
 }
 
 func TestLinearAlgebra(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"go", "cpu", "opencl"} {
-		t.Run(name, func(t *testing.T) { linalg.Run(t, openForMatrices(t, name)) })
+		t.Run(name, func(t *testing.T) { linalg.Run(t, deviceNamed(t, name)) })
 	}
 }
 
@@ -47,7 +31,7 @@ func TestOpenBLAS(t *testing.T) {
 		testenv.Missing(t, "%v", err)
 	}
 	for _, name := range []string{"go", "cpu"} {
-		t.Run(name, func(t *testing.T) { linalg.RunBLAS(t, openForMatrices(t, name)) })
+		t.Run(name, func(t *testing.T) { linalg.RunBLAS(t, deviceNamed(t, name)) })
 	}
 }
 
@@ -55,7 +39,7 @@ func TestNothingStandsInForAMissingLibrary(t *testing.T) {
 	t.Setenv(blas.OpenVariable, "/nowhere/libopenblas.so.0")
 	for name, words := range map[string]string{"go": "install it", "opencl": "has no BLAS library"} {
 		t.Run(name, func(t *testing.T) {
-			d := openForMatrices(t, name)
+			d := deviceNamed(t, name)
 			err := d.Run(t.Context(), std.MatMulBLAS(zeros(2, 2), zeros(2, 2), zeros(2, 2)))
 			if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), words) || d.State() != actors.Ready {
 				t.Errorf("got %v and a device that is %v, want %q and one that is ready", err, d.State(), words)

@@ -38,7 +38,7 @@ func SparseMatVec[T kernels.Number, I integer](y memory.Slice[T], a CSR[T, I], x
 			m := matrix.SparseRowsMsg[T, I]{
 				Over: kernels.Range(a.Rows), Y: out.On(r), Starts: starts.On(r), Indexes: indexes.On(r), Values: values.On(r), X: in.On(r),
 			}
-			if inGroups(r) {
+			if tiled(r) {
 				r.Launch(matrix.SparseGroupsMsg[T, I](m))
 			} else {
 				r.Launch(m)

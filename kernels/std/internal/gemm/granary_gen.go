@@ -21,7 +21,9 @@ var granaryPlain = granaryPackage.Kernel("Plain", "kernel group=64x1x1", "s", "a
 
 var granaryPack = granaryPackage.Kernel("Pack", "kernel group=64x1x1", "s", "first", "b", "panels")
 
-var granaryPanels = granaryPackage.Kernel("Panels", "kernel group=64x1x1", "s", "first", "depth", "a", "panels", "c")
+var granaryTallPanels = granaryPackage.Kernel("TallPanels", "kernel group=64x1x1", "p", "a", "panels", "c")
+
+var granaryShortPanels = granaryPackage.Kernel("ShortPanels", "kernel group=64x1x1", "p", "a", "panels", "c")
 
 var granaryLargeTiles = granaryPackage.Kernel("LargeTiles", "kernel group=8x16x1", "s", "a", "b", "c")
 
@@ -79,33 +81,53 @@ func (m PackMsg[T]) BindLaunch(l *kernels.Launch) {
 	bind.Slice(l, "Panels", m.Panels)
 }
 
-// PanelsMsg is a launch of the kernel Panels.
-type PanelsMsg[T kernels.Number] struct {
+// TallPanelsMsg is a launch of the kernel TallPanels.
+type TallPanelsMsg[T kernels.Number] struct {
 	// Over is the range of work-items.
 	Over   kernels.Extent
-	S      Shape
-	First  int
-	Depth  int
+	P      Pass
 	A      memory.Slice[T]
 	Panels memory.Slice[T]
 	C      memory.Slice[T]
 }
 
-// BindLaunch makes PanelsMsg a kernels.Message.
-func (m PanelsMsg[T]) BindLaunch(l *kernels.Launch) {
-	var _ func(kernels.Thread, Shape, int, int, []T, []T, []T) = Panels[T] // if this does not compile, run go generate
-	bind.Start(l, granaryPanels, m.Over, func(args bind.Args) func(kernels.Thread) {
-		p0 := bind.ValueAt[Shape](args, 0)
-		p1 := bind.ValueAt[int](args, 1)
-		p2 := bind.ValueAt[int](args, 2)
+// BindLaunch makes TallPanelsMsg a kernels.Message.
+func (m TallPanelsMsg[T]) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, Pass, []T, []T, []T) = TallPanels[T] // if this does not compile, run go generate
+	bind.Start(l, granaryTallPanels, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.ValueAt[Pass](args, 0)
+		p1 := bind.SliceAt[T](args, 1)
+		p2 := bind.SliceAt[T](args, 2)
 		p3 := bind.SliceAt[T](args, 3)
-		p4 := bind.SliceAt[T](args, 4)
-		p5 := bind.SliceAt[T](args, 5)
-		return func(t kernels.Thread) { Panels[T](t, p0, p1, p2, p3, p4, p5) }
+		return func(t kernels.Thread) { TallPanels[T](t, p0, p1, p2, p3) }
 	}, bind.Type[T]())
-	bind.Value(l, m.S)
-	bind.Value(l, m.First)
-	bind.Value(l, m.Depth)
+	bind.Value(l, m.P)
+	bind.Slice(l, "A", m.A)
+	bind.Slice(l, "Panels", m.Panels)
+	bind.Slice(l, "C", m.C)
+}
+
+// ShortPanelsMsg is a launch of the kernel ShortPanels.
+type ShortPanelsMsg[T kernels.Number] struct {
+	// Over is the range of work-items.
+	Over   kernels.Extent
+	P      Pass
+	A      memory.Slice[T]
+	Panels memory.Slice[T]
+	C      memory.Slice[T]
+}
+
+// BindLaunch makes ShortPanelsMsg a kernels.Message.
+func (m ShortPanelsMsg[T]) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, Pass, []T, []T, []T) = ShortPanels[T] // if this does not compile, run go generate
+	bind.Start(l, granaryShortPanels, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.ValueAt[Pass](args, 0)
+		p1 := bind.SliceAt[T](args, 1)
+		p2 := bind.SliceAt[T](args, 2)
+		p3 := bind.SliceAt[T](args, 3)
+		return func(t kernels.Thread) { ShortPanels[T](t, p0, p1, p2, p3) }
+	}, bind.Type[T]())
+	bind.Value(l, m.P)
 	bind.Slice(l, "A", m.A)
 	bind.Slice(l, "Panels", m.Panels)
 	bind.Slice(l, "C", m.C)

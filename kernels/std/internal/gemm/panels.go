@@ -33,9 +33,12 @@ func Plain[T kernels.Number](t kernels.Thread, s Shape, a, b, c []T) {
 	c[t.Y()*s.N+t.X()] = sum
 }
 
-// PanelRows is the number of rows that a work-item of Panels computes. Six rows
-// of two or four vectors, with their operands, fill 16 or 32 registers.
-const PanelRows = 6
+// A work-item computes so many rows. With their operands, the sums of six rows of
+// four vectors fit in 32 registers, and those of four rows of two in 16.
+const (
+	TallRows  = 6
+	ShortRows = 4
+)
 
 // Pack copies rows of b, from row first on, into panels that are as wide as the
 // range: its axes are a panel's columns, the panels and the rows. Walking down
@@ -50,29 +53,58 @@ func Pack[T kernels.Number](t kernels.Thread, s Shape, first int, b, panels []T)
 	panels[(t.Y()*t.SizeZ()+t.Z())*t.SizeX()+t.X()] = v
 }
 
-// Panels takes the chains of c through the depth rows of b that Pack has copied.
-// The range's axes are a panel's columns, blocks of PanelRows rows, and the panels.
+// A Pass is the part of a product that one launch of a kernel of panels does.
+type Pass struct {
+	Shape
+	// Pack has copied Depth rows of b, from row First on.
+	First, Depth int
+	// Panel is the first panel. Edge says that N cuts it short.
+	Panel int
+	Edge  bool
+}
+
+// TallPanels takes the chains of c through the rows of b that Pack has copied. The
+// range's axes are a panel's columns, blocks of TallRows rows, and the panels.
 //
 //granary:kernel
-func Panels[T kernels.Number](t kernels.Thread, s Shape, first, depth int, a, panels, c []T) {
-	column := t.Z()*t.SizeX() + t.X()
-	// A block at the edge computes the last row several times.
-	row := func(i int) int { return min(t.Y()*PanelRows+i, s.M-1) }
-	var sums [PanelRows]T
-	if first > 0 && column < s.N {
-		for i := range sums {
-			sums[i] = c[row(i)*s.N+column]
+func TallPanels[T kernels.Number](t kernels.Thread, p Pass, a, panels, c []T) {
+	block(t, p, TallRows, a, panels, c)
+}
+
+// ShortPanels is TallPanels with blocks of ShortRows.
+//
+//granary:kernel
+func ShortPanels[T kernels.Number](t kernels.Thread, p Pass, a, panels, c []T) {
+	block(t, p, ShortRows, a, panels, c)
+}
+
+func block[T kernels.Number](t kernels.Thread, p Pass, rows int, a, panels, c []T) {
+	panel := p.Panel + t.Z()
+	column := panel*t.SizeX() + t.X()
+	// A block at the bottom computes the last row several times.
+	row := func(i int) int { return min(t.Y()*rows+i, p.M-1) }
+	var sums [TallRows]T
+	// At the edge the indexes are clamped. Otherwise those of the lanes past it would
+	// keep their checks, and the last block would run without lanes.
+	exchange := func(move func(sum, element *T)) {
+		if !p.Edge {
+			for i := range rows {
+				move(&sums[i], &c[row(i)*p.N+column])
+			}
+		} else if column < p.N {
+			for i := range rows {
+				move(&sums[i], at(c, uint64(row(i)*p.N+column)))
+			}
 		}
 	}
-	for k := range depth {
-		y := panels[(t.Z()*depth+k)*t.SizeX()+t.X()]
-		for i := range sums {
-			sums[i] = mulAdd(a[row(i)*s.K+first+k], y, sums[i])
+	if p.First > 0 {
+		exchange(func(sum, element *T) { *sum = *element })
+	}
+	for k := range p.Depth {
+		y := panels[(panel*p.Depth+k)*t.SizeX()+t.X()]
+		for i := range rows {
+			sums[i] = mulAdd(a[row(i)*p.K+p.First+k], y, sums[i])
 		}
 	}
-	if column < s.N {
-		for i := range sums {
-			c[row(i)*s.N+column] = sums[i]
-		}
-	}
+	exchange(func(sum, element *T) { *element = *sum })
 }
