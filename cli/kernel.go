@@ -16,14 +16,8 @@ import (
 )
 
 func kernelCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "kernel",
-		Short: "Run, profile and check a kernel straight from its source file",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(kernelRunCommand(), kernelProfileCommand(), kernelVerifyCommand(), kernelCheckCommand(), kernelEmitCommand())
-	return cmd
+	return group(&cobra.Command{Use: "kernel", Short: "Run, profile and check a kernel straight from its source file"},
+		kernelRunCommand(), kernelProfileCommand(), kernelVerifyCommand(), kernelCheckCommand(), kernelEmitCommand())
 }
 
 func kernelRunCommand() *cobra.Command {
@@ -33,18 +27,16 @@ func kernelRunCommand() *cobra.Command {
 		Example: `  granary kernel run saxpy.go Saxpy --over 3 --args '{"a": 2, "x": [1, 2, 3], "y": {"len": 3}}'`,
 	}
 	device := deviceFlag(cmd)
-	var config granary.ClientConfig
-	address := cmd.Flags().String("addr", "", "run on the cluster of the node that listens here (default: in this process)")
-	cmd.Flags().StringVar(&config.Certs, "certs", "", "with --addr, a client's or node's directory from the certs command")
+	address, config := runElsewhereFlags(cmd)
 	return launching(cmd, func(ctx context.Context, l *kerneltool.Launch) error {
 		if cmd.Flags().Changed("addr") {
-			if err := runOnCluster(ctx, config, *address, *device, l.Raw); err != nil {
+			if err := runOnCluster(ctx, *config, *address, *device, l.Raw); err != nil {
 				return err
 			}
 			return l.WriteSlices(ctx, cmd.OutOrStdout())
 		}
 		if config.Certs != "" {
-			return errors.New("--certs is for a cluster; give --addr too, or leave it out")
+			return errCertsAlone
 		}
 		return kerneltool.OnDevice(ctx, *device, func(d profile.Device) error {
 			if err := d.Run(ctx, l.Raw); err != nil {
@@ -57,8 +49,9 @@ func kernelRunCommand() *cobra.Command {
 
 func kernelProfileCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "profile FILE.go NAME --over N[,N[,N]] --args JSON|@FILE",
-		Short: "Time a kernel and say what limits it",
+		Use:     "profile FILE.go NAME --over N[,N[,N]] --args JSON|@FILE",
+		Short:   "Time a kernel and say what limits it",
+		Example: `  granary kernel profile saxpy.go Saxpy --over 1000000 --args '{"a": 2, "x": {"len": 1000000}, "y": {"len": 1000000}}'`,
 	}
 	var opts profile.Options
 	device, asJSON := deviceFlag(cmd), cmd.Flags().Bool("json", false, "print JSON")
@@ -80,8 +73,9 @@ func kernelProfileCommand() *cobra.Command {
 
 func kernelVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "verify FILE.go NAME --over N[,N[,N]] --args JSON|@FILE",
-		Short: "Check that a kernel gives the same results on every device, every time",
+		Use:     "verify FILE.go NAME --over N[,N[,N]] --args JSON|@FILE",
+		Short:   "Check that a kernel gives the same results on every device, every time",
+		Example: `  granary kernel verify saxpy.go Saxpy --over 3 --args '{"a": 2, "x": [1, 2, 3], "y": {"len": 3}}'`,
 	}
 	names := cmd.Flags().StringSlice("device", nil, "devices to verify on (default: all that compile kernels)")
 	repeats := cmd.Flags().Int("repeat", 3, "runs on each device at each lane count")
@@ -96,6 +90,8 @@ func kernelCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check FILE.go [NAME [--over N[,N[,N]] --args JSON|@FILE]]",
 		Short: "Check that kernels compile or, given a launch, that it has no race",
+		Example: `  granary kernel check saxpy.go
+  granary kernel check saxpy.go Saxpy --over 3 --args '{"a": 2, "x": [1, 2, 3], "y": {"len": 3}}'`,
 	}
 	launching(cmd, func(ctx context.Context, l *kerneltool.Launch) error { return l.CheckRaces(ctx, cmd.OutOrStdout()) })
 	launches := func() bool { return cmd.Flags().Changed("over") || cmd.Flags().Changed("args") }
@@ -118,9 +114,10 @@ func kernelCheckCommand() *cobra.Command {
 func kernelEmitCommand() *cobra.Command {
 	var opts compiler.Options
 	cmd := &cobra.Command{
-		Use:   "emit FILE.go NAME",
-		Short: "Print the C, OpenCL C or CUDA C that a kernel becomes",
-		Args:  fileAndName,
+		Use:     "emit FILE.go NAME",
+		Short:   "Print the C, OpenCL C or CUDA C that a kernel becomes",
+		Example: `  granary kernel emit saxpy.go Saxpy --dialect cuda`,
+		Args:    fileAndName,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			k, err := kerneltool.Compile(cmd.Context(), args[0], args[1])
 			if err != nil {
@@ -140,6 +137,24 @@ func kernelEmitCommand() *cobra.Command {
 
 func deviceFlag(cmd *cobra.Command) *string {
 	return cmd.Flags().String("device", "auto", "a device's id, a back end's name, or auto")
+}
+
+var errCertsAlone = errors.New("--certs is for a cluster; give --addr too, or leave it out")
+
+func runElsewhereFlags(cmd *cobra.Command) (address *string, config *granary.ClientConfig) {
+	config = new(granary.ClientConfig)
+	cmd.Flags().StringVar(&config.Certs, "certs", "", "with --addr, a client's or node's directory from the certs command")
+	address = cmd.Flags().String("addr", "", "run on the cluster of the node that listens here (default: in this process)")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if !cmd.Flags().Changed("addr") { // a variable alone must not send work elsewhere
+			return nil
+		}
+		t := target{address: *address, certs: config.Certs}
+		err := t.open(cmd)
+		config.Certs = t.certs
+		return err
+	}
+	return address, config
 }
 
 func fileAndName(cmd *cobra.Command, args []string) error {

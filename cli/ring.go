@@ -15,14 +15,7 @@ import (
 )
 
 func ringCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "ring",
-		Short: "Run a ring straight from its source file",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(ringRunCommand())
-	return cmd
+	return group(&cobra.Command{Use: "ring", Short: "Run a ring straight from its source file"}, ringRunCommand())
 }
 
 func ringRunCommand() *cobra.Command {
@@ -39,6 +32,7 @@ func ringRunCommand() *cobra.Command {
 	}
 	var opts lines.Options
 	name := deviceFlag(cmd)
+	address, config := runElsewhereFlags(cmd)
 	cmd.Flags().BoolVar(&opts.Numbers, "uint64-keys", false, "take numbers as keys, not strings")
 	cmd.Flags().Int64Var(&opts.StepBudget, "step-budget", 0, "loop steps that one message may take (default 2^24)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -47,13 +41,25 @@ func ringRunCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		err = kerneltool.OnDevice(ctx, *name, func(d profile.Device) error {
-			site, err := d.(ringkernel.Device).Rings(ctx)
-			if err != nil {
-				return err
-			}
-			return lines.Run(ctx, (*ring.Lease)(site), specs, lines.Streams{In: cmd.InOrStdin(), Out: cmd.OutOrStdout(), Log: cmd.ErrOrStderr()})
-		})
+		streams := lines.Streams{In: cmd.InOrStdin(), Out: cmd.OutOrStdout(), Log: cmd.ErrOrStderr()}
+		switch {
+		case cmd.Flags().Changed("addr"):
+			err = runRingOnCluster(ctx, *config, *address, *name, specs, streams)
+		case config.Certs != "":
+			err = errCertsAlone
+		default:
+			err = kerneltool.OnDevice(ctx, *name, func(d profile.Device) error {
+				site, err := d.(ringkernel.Device).Rings(ctx)
+				if err != nil {
+					return err
+				}
+				engine, err := (*ring.Lease)(site).Open(ctx, specs...)
+				if err != nil {
+					return err
+				}
+				return lines.Run(ctx, lines.Local{Engine: engine}, specs, streams)
+			})
+		}
 		if errors.Is(err, context.Canceled) {
 			return fmt.Errorf("ring %s: interrupted", args[1])
 		}

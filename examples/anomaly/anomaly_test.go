@@ -4,9 +4,13 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +20,11 @@ import (
 	"github.com/granary/granary/gpu/opencl"
 	"github.com/granary/granary/internal/testenv"
 )
+
+func TestMain(m *testing.M) {
+	grid.ServeIfNode()
+	m.Run()
+}
 
 func anomaly(t *testing.T, stdin string, args ...string) (stdout, stderr string, err error) {
 	var out, log bytes.Buffer
@@ -58,28 +67,71 @@ func agree(t *testing.T, file string, got, want []string, tolerance float64) {
 	}
 }
 
-func TestMatchesThePublishedScores(t *testing.T) {
+// scorePublished runs on the published series, checks every score, and returns standard error.
+func scorePublished(t *testing.T, flags string, onProgress func(grid.Cluster, int, int)) string {
+	t.Helper()
 	files, err := filepath.Glob(filepath.Join(testenv.Data(t, "nab", "series"), "*.gz"))
 	if err != nil || len(files) != 14 {
 		t.Fatalf("found %d series, %v; want 14", len(files), err)
 	}
-	for _, c := range []struct{ nodes, device string }{{"1", "auto"}, {"1", "go"}, {"3", "auto"}, {"1", "opencl"}} {
+	var report bytes.Buffer
+	dir, c := t.TempDir(), grid.NewCommand("anomaly", "", nil, io.Discard, &report)
+	c.OnProgress = onProgress
+	if err := run(t.Context(), c, slices.Concat(strings.Fields(flags), []string{"--out", dir}, files)); err != nil {
+		t.Fatalf("%s: %v\n%s", flags, err, &report)
+	}
+	for _, file := range files {
+		out := filepath.Join(dir, strings.TrimSuffix(filepath.Base(file), ".gz"))
+		agree(t, out, column(t, out, "anomaly_score"), column(t, testenv.Data(t, "nab", "scores", filepath.Base(file)), "anomaly_score"), 1e-9)
+		agree(t, out, column(t, out, "value"), column(t, file, "value"), 0)
+		if !slices.Equal(column(t, out, "timestamp"), column(t, file, "timestamp")) {
+			t.Fatalf("%s has other timestamps than its input", out)
+		}
+	}
+	return report.String()
+}
+
+func TestMatchesThePublishedScores(t *testing.T) {
+	for _, c := range []struct{ nodes, device string }{{"3", "auto"}, {"1", "go"}, {"1", "opencl"}} {
 		if c.device == "opencl" {
 			testenv.Backend(t, opencl.Backend())
 		}
-		dir := t.TempDir()
-		_, report, err := anomaly(t, "", append([]string{"--nodes", c.nodes, "--device", c.device, "--out", dir}, files...)...)
-		if err != nil || !strings.Contains(report, "node-"+c.nodes) || strings.Contains(report, " 0\n") {
-			t.Fatalf("%v: %v\n%s", c, err, report)
+		if report := scorePublished(t, "--nodes "+c.nodes+" --device "+c.device, nil); !strings.Contains(report, "node-"+c.nodes) {
+			t.Errorf("%v:\n%s", c, report)
 		}
-		for _, file := range files {
-			out := filepath.Join(dir, strings.TrimSuffix(filepath.Base(file), ".gz"))
-			agree(t, out, column(t, out, "anomaly_score"), column(t, testenv.Data(t, "nab", "scores", filepath.Base(file)), "anomaly_score"), 1e-9)
-			agree(t, out, column(t, out, "value"), column(t, file, "value"), 0)
-			if !slices.Equal(column(t, out, "timestamp"), column(t, file, "timestamp")) {
-				t.Fatalf("%s has other timestamps than its input", out)
-			}
+	}
+}
+
+func TestScoresHoldThroughAJoinAndADrain(t *testing.T) {
+	t.Parallel()
+	var joined, drained bool
+	report := scorePublished(t, "--nodes 3", func(c grid.Cluster, done, total int) {
+		var err error
+		if !joined && done > total/4 {
+			joined = true
+			_, err = c.Join(t.Context())
+		} else if !drained && done > total/2 {
+			drained, err = true, errors.Join(c.Drain(t.Context(), "node-2"), c.Drain(t.Context(), "node-3"))
 		}
+		if err != nil {
+			t.Error(err)
+		}
+	})
+	if !regexp.MustCompile(`node-4 +\S+ +[1-9]`).MatchString(report) {
+		t.Errorf("the node that joined scored nothing:\n%s", report)
+	}
+}
+
+func TestScoresHoldThroughAKill(t *testing.T) {
+	t.Parallel()
+	report := scorePublished(t, "--kill-one", nil)
+	var killedAt, again, saved int
+	found := regexp.MustCompile(`(?s)SIGKILL at 5\d% \((\d+) of.*done again: (\d+) of .*at row (\d+)`).FindStringSubmatch(report)
+	if found != nil {
+		_, _ = fmt.Sscan(strings.Join(found[1:], " "), &killedAt, &again, &saved) // they are digits
+	}
+	if found == nil || again > killedAt-saved {
+		t.Errorf("more was done again than no checkpoint covered, or nothing says so:\n%s", report)
 	}
 }
 

@@ -1,8 +1,8 @@
-// Anomaly scores time series for anomalies. Each series is an actor in a ring on
-// a node's device, and the rows of all series reach them interleaved, as the
+// Anomaly scores time series for anomalies. Each series is an actor in one ring that
+// is spread over the nodes, and the rows of all series reach it interleaved, as the
 // events of a live system would.
 //
-//	go run ./examples/anomaly [--nodes 3] [--device auto] [--out DIR FILE...]
+//	go run ./examples/anomaly [--nodes 3] [--device auto] [--kill-one] [--out DIR FILE...]
 //
 // Each FILE is one series: a CSV, perhaps gzipped, with the columns timestamp and
 // value. "-" reads standard input, and no file scores a small sample. Rows are
@@ -10,35 +10,30 @@
 // as timestamp,value,anomaly_score.
 //
 // It prints each series' most unusual row, and on standard error how many rows each
-// node and device scored.
+// node and device scored. With --kill-one a node is killed half way, and the scores
+// are the same.
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
-	"strconv"
 	"text/tabwriter"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/granary/granary/examples/internal/grid"
 )
 
-const (
-	// maxBatch makes a call about 260 KB, which is enough to hide what a call costs.
-	maxBatch = 16384
-	// learningRows are left out of the summary, since there is little to compare them with.
-	learningRows = 100
-)
+// learningRows are left out of the summary, since there is little to compare them with.
+const learningRows = 100
 
 func main() { grid.Main("anomaly", "[--out DIR FILE...]", run) }
 
 func run(ctx context.Context, c *grid.Command, args []string) error {
 	dir := c.String("out", "", "the folder for the scores, which is made if need be")
+	c.OfferKillOne()
 	files, err := c.Parse(args)
 	if err != nil {
 		return err
@@ -64,57 +59,19 @@ func run(ctx context.Context, c *grid.Command, args []string) error {
 		}
 	}
 	return c.Run(ctx, "rows", func(ctx context.Context, cluster grid.Cluster) error {
-		calls, ctx := errgroup.WithContext(ctx)
-		for i, share := range deal(all, c.Nodes) {
-			calls.Go(func() error { return score(ctx, cluster, strconv.Itoa(i), share) })
-		}
-		err := calls.Wait()
+		err := score(ctx, cluster, all, c.KillOne)
 		for i := 0; i < len(all) && err == nil && *dir != ""; i++ {
 			err = all[i].save(*dir)
 		}
 		if err != nil {
 			return err
 		}
-		return summarise(c.Stdout, all)
-	}, monitors)
+		return cluster.Print(summarise(all))
+	})
 }
 
-// deal gives each series, longest first, to the share that has the fewest rows.
-func deal(all []*series, n int) [][]*series {
-	shares, rows := make([][]*series, n), make([]int, n)
-	for _, s := range slices.SortedStableFunc(slices.Values(all), func(a, b *series) int { return len(b.values) - len(a.values) }) {
-		i := slices.Index(rows, slices.Min(rows))
-		shares[i], rows[i] = append(shares[i], s), rows[i]+len(s.values)
-	}
-	return shares
-}
-
-// score sends one monitor the first row of each of its series, then the second, and so on.
-func score(ctx context.Context, cluster grid.Cluster, monitor string, share []*series) error {
-	var all Events
-	for row := 0; len(share) > 0 && row < len(share[0].values); row++ {
-		for i := 0; i < len(share) && row < len(share[i].values); i++ {
-			all.Series, all.Values = append(all.Series, uint64(i)), append(all.Values, share[i].values[row])
-		}
-	}
-	for from := 0; from < len(all.Series); from += maxBatch {
-		to := min(from+maxBatch, len(all.Series))
-		reply, err := Watch.Call(ctx, cluster, monitor, Events{all.Series[from:to], all.Values[from:to]})
-		if err != nil {
-			return err
-		}
-		if reply.Seen != int64(to) {
-			return fmt.Errorf("monitor %s restarted after %d rows and lost its detectors: run again", monitor, from)
-		}
-		for i, key := range all.Series[from:to] {
-			share[key].scores = append(share[key].scores, reply.Values[i])
-		}
-		cluster.Did(reply.Place, to-from)
-	}
-	return nil
-}
-
-func summarise(out io.Writer, all []*series) error {
+func summarise(all []*series) []byte {
+	out := new(bytes.Buffer)
 	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(columns, "series\trows\tmost unusual\tvalue\tscore")
 	for _, s := range all {
@@ -125,5 +82,6 @@ func summarise(out io.Writer, all []*series) error {
 		}
 		fmt.Fprintln(columns)
 	}
-	return columns.Flush()
+	_ = columns.Flush() // a buffer takes everything
+	return out.Bytes()
 }

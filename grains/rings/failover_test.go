@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/grains/rings"
+	"github.com/granary/granary/internal/chaos/bank"
 	"github.com/granary/granary/ringkernel"
 )
 
@@ -66,18 +67,11 @@ func TestStateFollowsItsShardBetweenSortsOfDevice(t *testing.T) {
 
 func TestMoneyIsKeptAndPaymentsStayInOrder(t *testing.T) {
 	g := start(t, "cpu", "go")
-	r, random := open[uint64](g, BankRing, rings.Options{Shards: 8}), rand.New(rand.NewPCG(3, 4))
-	var want [accounts]int64
+	r, random := open[uint64](g, bank.PayRing, rings.Options{Shards: 8}), rand.New(rand.NewPCG(3, 4))
+	var books bank.Books
 	pay := func() {
-		for range 200 {
-			from, p := random.Uint64N(accounts), Payment{Amount: 1 + random.Int64N(100), Hops: 1 + random.Int64N(6)}
-			g.must(r.Tell(g.ctx, from, p))
-			want[from] -= p.Amount
-			for ; p.Hops > 0; p.Hops-- {
-				from = (from*7 + uint64(p.Amount+p.Hops)) % accounts
-			}
-			want[from] += p.Amount
-		}
+		keys, orders, _ := books.Orders(random, 200, 6)
+		g.must(r.TellBatch(g.ctx, keys, orders))
 	}
 	pay()
 	g.join("cpu")
@@ -90,11 +84,7 @@ func TestMoneyIsKeptAndPaymentsStayInOrder(t *testing.T) {
 	g.must(g.Nodes[1].Drain(g.ctx))
 	pay()
 	g.must(r.Drain(g.ctx))
-	for key, balance := range want {
-		if a, err := r.Read(g.ctx, uint64(key)); err != nil || a.Balance != balance || a.Disorder != 0 {
-			t.Fatalf("account %d has %d, want %d, and %d payments out of order; %v", key, a.Balance, balance, a.Disorder, err)
-		}
-	}
+	g.must(books.Audit(g.ctx, r.Read))
 }
 
 func TestANamedProducerResumesWithoutCountingTwice(t *testing.T) {

@@ -37,16 +37,6 @@ func init() {
 	WidenRing.Link(Widen) // if this does not compile, run go generate
 }
 
-// BankRing is the definition of the ring whose handler is Bank.
-var BankRing = ringkernel.Define[Account, Payment, struct{}](granaryPackage.Ring("Bank", "ring group=64x1x1", "a", "p"))
-
-func init() {
-	BankRing.Link(func(c ringkernel.Context, state *Account, message Payment) struct{} {
-		Bank(c, state, message)
-		return struct{}{}
-	}) // if this does not compile, run go generate
-}
-
 // TillRing is the definition of the ring whose handler is Till.
 var TillRing = ringkernel.Define[struct{}, int, struct{}](granaryPackage.Ring("Till", "ring group=64x1x1", "_", "item"))
 

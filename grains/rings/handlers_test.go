@@ -36,38 +36,6 @@ func Widen(_ ringkernel.Context, w *Wide, add int32) int64 {
 	return w.N[0] + w.N[1]
 }
 
-const accounts = 64
-
-// An Account sees whether each other account's payments come in order, each once.
-type Account struct {
-	Balance, Disorder int64
-	Sent, Seen        [accounts]uint32
-}
-
-// A Payment with a Number is a credit. An account then passes it on, for Hops more.
-type Payment struct {
-	Amount       int64
-	From, Number uint32
-	Hops         int64
-}
-
-//granary:ring
-func Bank(c ringkernel.Context, a *Account, p Payment) {
-	if p.Number != 0 {
-		if a.Seen[p.From]++; a.Seen[p.From] != p.Number {
-			a.Disorder++
-		}
-		a.Balance += p.Amount
-	}
-	if p.Hops > 0 {
-		self := c.Key().Uint64()
-		to := (self*7 + uint64(p.Amount+p.Hops)) % accounts
-		a.Balance -= p.Amount
-		a.Sent[to]++
-		BankRing.Send(c, ringkernel.Uint64Key(to), Payment{p.Amount, uint32(self), a.Sent[to], p.Hops - 1})
-	}
-}
-
 var (
 	prices = ringkernel.NewBuffer[int64]("prices")
 	totals = ringkernel.NewOutput[int64]("totals")

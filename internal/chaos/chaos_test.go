@@ -98,6 +98,7 @@ func (g *grid) endure(plan []fault) {
 	g.t.Cleanup(stop)
 	g.await("the cluster forms", g.whole)
 	stopJobs := g.runJobs()
+	stopRings, auditRings := g.runRings()
 	for i, f := range plan {
 		victim, start := g.machines[(i+i/len(faults))%len(g.machines)], time.Now()
 		report := f.do(g, victim)
@@ -111,8 +112,10 @@ func (g *grid) endure(plan []fault) {
 		}
 	}
 	stopJobs()
+	stopRings()
 	stop()
 	g.audit()
+	auditRings()
 }
 
 func (g *grid) written(entry int64) func(context.Context) error {

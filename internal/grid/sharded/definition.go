@@ -75,6 +75,8 @@ type Definition struct {
 	Hold          uint64
 	Holder        string
 	Subscriptions []subscription
+	// Keeper, unless empty, is a ticket without which the ring is deleted.
+	Keeper string
 }
 
 // A Plan is the part of a definition that its program decides.
@@ -132,10 +134,7 @@ func (d *Definition) tickets() (all []string) {
 	for _, s := range d.Subscriptions {
 		all = append(all, s.Ticket)
 	}
-	if d.Holder != "" {
-		all = append(all, d.Holder)
-	}
-	return all
+	return slices.DeleteFunc(append(all, d.Holder, d.Keeper), func(t string) bool { return t == "" })
 }
 
 // nameIn returns the name of the ring whose shards have a kind.

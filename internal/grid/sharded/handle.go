@@ -31,6 +31,8 @@ type Config struct {
 	Every       time.Duration
 	Producer    string
 	ReplayBytes int
+	// Temporary has a new ring deleted some time after this handle has ended or its process died.
+	Temporary bool
 }
 
 // A Handle is one producer's way to a ring. Any goroutine may use it.
@@ -61,6 +63,9 @@ func open(ctx context.Context, r *mesh.Router, c Config) (*Handle, error) {
 	}
 	encoded := toJSON(p)
 	request := openRequest{Name: c.Name, Shards: c.Shards, Hash: hashOf(encoded)}
+	if c.Temporary {
+		request.Keeper = keeperPrefix + rand.Text()
+	}
 	reply, err := request.send(ctx, r, encoded)
 	if err == nil && reply.Differs {
 		reply, err = migrate(ctx, r, reply.Definition, c, planOf(&p, encoded, c.Specs), request, encoded)
@@ -90,6 +95,9 @@ func open(ctx context.Context, r *mesh.Router, c Config) (*Handle, error) {
 	h.incarnation, h.limit = at.Incarnation, cmp.Or(c.ReplayBytes, defaultReplay)
 	for shard, n := range at.Counts {
 		h.queues = append(h.queues, &queue{producer: name, shard: shard, end: n, sealed: n, covered: n, settled: n, released: maxSequence, known: true})
+	}
+	if c.Temporary {
+		h.tasks.Go(func() { h.end(keep(h.life, r, ticket{d.named(), request.Keeper}, errGone(d.Name))) })
 	}
 	return h, nil
 }

@@ -91,6 +91,7 @@ func (g *registry) save(ctx context.Context, d *Definition) error {
 type openRequest struct {
 	Name   string
 	Shards int
+	Keeper string
 	// Program is left out until a reply asks for it.
 	Hash    string
 	Program []byte
@@ -129,7 +130,7 @@ func (g *registry) open(ctx context.Context, r openRequest) (reply openReply, er
 	case r.Holder != "" && (d == nil || d.Holder != r.Holder):
 		return reply, errHoldLost
 	case d == nil:
-		d = &Definition{Name: r.Name, ID: rand.Text(), Shards: cmp.Or(r.Shards, defaultShards), Plan: plan}
+		d = &Definition{Name: r.Name, ID: rand.Text(), Shards: cmp.Or(r.Shards, defaultShards), Plan: plan, Keeper: r.Keeper}
 	case r.Shards != 0 && r.Shards != d.Shards:
 		return reply, fmt.Errorf("%w: it has %d shards, not %d; leave Shards out, or restore a snapshot of it under another name", ring.ErrOptions, d.Shards, r.Shards)
 	case r.Holder == "" && d.Program == r.Hash:
@@ -153,6 +154,7 @@ func (g *registry) open(ctx context.Context, r openRequest) (reply openReply, er
 	if r.Holder != "" {
 		d.Generation, d.Hold, d.Holder = d.Hold, 0, ""
 	}
+	g.admit(d)
 	if err := g.save(ctx, d); err != nil {
 		return reply, err
 	}

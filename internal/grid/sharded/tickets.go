@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/granary/granary/internal/cluster/fault"
@@ -16,7 +17,9 @@ import (
 const (
 	// ticketTerm is how long a hold or a subscription outlasts a client that has vanished.
 	ticketTerm, renewEvery = 15 * time.Second, 2 * time.Second
-	maxSubscriptions       = 256
+	// keeperTerm is the same for a temporary ring, which holds nobody up meanwhile.
+	keeperTerm, keeperPrefix = 10 * time.Minute, "keeper "
+	maxSubscriptions         = 256
 
 	changeCall method[change, *Definition] = "change"
 	renewCall  method[ticket, bool]        = "renew"
@@ -24,10 +27,20 @@ const (
 
 var errHoldLost = errors.New("the cluster heard nothing from this caller for too long and let the ring go on, unchanged; try again")
 
-// A ticket stands for a hold or a subscription.
+// A ticket stands for a hold, a subscription or a temporary ring.
 type ticket struct {
 	Ring ringName
 	ID   string
+}
+
+func (t ticket) keeps() bool { return strings.HasPrefix(t.ID, keeperPrefix) }
+
+// renewed returns when the ticket runs out if it is renewed now.
+func (t ticket) renewed() time.Time {
+	if t.keeps() {
+		return time.Now().Add(keeperTerm)
+	}
+	return time.Now().Add(ticketTerm)
 }
 
 // A change asks for one of the things that it can.
@@ -75,7 +88,7 @@ func (g *registry) admit(d *Definition) {
 	defer g.mu.Unlock()
 	for _, id := range d.tickets() {
 		if t := (ticket{d.named(), id}); g.tickets[t].IsZero() {
-			g.tickets[t] = time.Now().Add(ticketTerm)
+			g.tickets[t] = t.renewed()
 		}
 	}
 }
@@ -88,7 +101,7 @@ func (g *registry) renew(ctx context.Context, t ticket) (bool, error) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.tickets[t] = time.Now().Add(ticketTerm)
+	g.tickets[t] = t.renewed()
 	return true, nil
 }
 
@@ -103,13 +116,22 @@ func (g *registry) tend() {
 			return
 		}
 		for _, t := range g.overdue() {
-			if _, err := g.change(ctx, change{Ring: t.Ring, Cancel: t.ID}); err == nil || errors.Is(err, ring.ErrClosed) {
+			if err := g.cancel(ctx, t); err == nil || errors.Is(err, ring.ErrClosed) {
 				g.mu.Lock()
 				delete(g.tickets, t)
 				g.mu.Unlock()
 			}
 		}
 	}
+}
+
+func (g *registry) cancel(ctx context.Context, t ticket) (err error) {
+	if t.keeps() {
+		_, err = g.remove(ctx, t.Ring)
+	} else {
+		_, err = g.change(ctx, change{Ring: t.Ring, Cancel: t.ID})
+	}
+	return err
 }
 
 func (g *registry) recover(ctx context.Context) error {
@@ -127,7 +149,7 @@ func (g *registry) overdue() (all []ticket) {
 	defer g.mu.Unlock()
 	for t, end := range g.tickets {
 		if !g.Lease.Held() { // nobody could have renewed
-			g.tickets[t] = time.Now().Add(ticketTerm)
+			g.tickets[t] = t.renewed()
 		} else if time.Now().After(end) {
 			all = append(all, t)
 		}

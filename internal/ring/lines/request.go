@@ -24,6 +24,7 @@ type request struct {
 	key []byte
 	// refused says why the message was not sent.
 	refused error
+	wait    Wait
 }
 
 // parse fails for a line that has no key to answer to. Anything else that is wrong

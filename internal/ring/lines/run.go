@@ -30,22 +30,48 @@ type Streams struct {
 	Out, Log io.Writer
 }
 
+// A Wait returns the failures of a call that has been started.
+type Wait func(context.Context) ([]ring.Failure, error)
+
+// Rings are fresh rings, here or on a cluster.
+type Rings interface {
+	ring.Life
+	Start(context.Context, *ring.Call) (Wait, error)
+	// Finish waits for what is in flight. NextFault and Unasked then tell what nobody asked about.
+	Finish(context.Context) error
+	NextFault(ctx context.Context, of int) (*ring.Fault, error)
+	Unasked(ctx context.Context, of int) (faultsDropped, unheard int64)
+}
+
+// Local is the Rings of an engine. Finish closes it.
+type Local struct{ *ring.Engine }
+
+// Start implements Rings.
+func (l Local) Start(ctx context.Context, c *ring.Call) (Wait, error) {
+	return func(ctx context.Context) ([]ring.Failure, error) { return l.Wait(ctx, c) }, l.Engine.Start(ctx, c)
+}
+
+// Finish implements Rings.
+func (l Local) Finish(ctx context.Context) error { return l.Close(ctx) }
+
+// Unasked implements Rings.
+func (l Local) Unasked(_ context.Context, of int) (faultsDropped, unheard int64) {
+	stats := l.Stats(of)
+	return stats.FaultsDropped, stats.Unheard
+}
+
 type session struct {
-	engine         *ring.Engine
+	engine         Rings
 	numbers        bool
 	message, reply *typedjson.Type
 }
 
-// Run opens fresh rings, asks the first of them each line, and prints the answers
-// in the same order, each as soon as no other is right behind it.
-func Run(ctx context.Context, site *ring.Lease, specs []ring.Spec, streams Streams) error {
+// Run asks the first of some rings each line, and prints the answers in the same
+// order, each as soon as no other is right behind it.
+func Run(ctx context.Context, engine Rings, specs []ring.Spec, streams Streams) error {
 	message, err1 := typedjson.For(specs[0].Code.MessageType)
 	reply, err2 := typedjson.For(specs[0].Code.ReplyType)
 	if err := errors.Join(err1, err2); err != nil {
-		return err
-	}
-	engine, err := site.Open(ctx, specs...)
-	if err != nil {
 		return err
 	}
 	s := &session{engine, specs[0].MaxKeyLen == 0, message, reply}
@@ -57,15 +83,16 @@ func Run(ctx context.Context, site *ring.Lease, specs []ring.Spec, streams Strea
 		readErr <- s.read(ctx, streams.In, requests)
 		close(requests)
 	}()
-	if err = s.answer(ctx, requests, bufio.NewWriter(streams.Out)); err == nil {
+	err := s.answer(ctx, requests, bufio.NewWriter(streams.Out))
+	if err == nil {
 		err = <-readErr
 	}
 	closing, cancel := context.WithTimeout(ctx, lastSends)
 	defer cancel()
-	if closeErr := engine.Close(closing); closeErr != nil && err == nil {
+	if closeErr := engine.Finish(closing); closeErr != nil && err == nil {
 		fmt.Fprintln(streams.Log, closeErr)
 	}
-	s.reportUnasked(closing, specs, streams.Log)
+	s.reportUnasked(ctx, specs, streams.Log)
 	return err
 }
 
@@ -80,7 +107,7 @@ func (s *session) read(ctx context.Context, in io.Reader, requests chan<- *reque
 			return fmt.Errorf("line %d: %w", number, err)
 		}
 		if r.refused == nil {
-			if err := s.engine.Start(ctx, &r.Call); err != nil {
+			if r.wait, err = s.engine.Start(ctx, &r.Call); err != nil {
 				return err
 			}
 		}
@@ -106,7 +133,7 @@ func (s *session) answer(ctx context.Context, requests <-chan *request, out *buf
 		r, err := ring.Receive(ctx, s.engine, requests)
 		if r != nil && r.refused == nil {
 			var failures []ring.Failure
-			if failures, err = s.engine.Wait(ctx, &r.Call); failures != nil {
+			if failures, err = r.wait(ctx); failures != nil {
 				r.refused = failures[0].Err
 			}
 		}
@@ -126,18 +153,22 @@ func (s *session) answer(ctx context.Context, requests <-chan *request, out *buf
 	}
 }
 
-// reportUnasked prints what closed rings have left.
+// reportUnasked prints what finished rings have left.
 func (s *session) reportUnasked(ctx context.Context, specs []ring.Spec, log io.Writer) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastSends)
+	defer cancel()
+	ended, end := context.WithCancel(ctx)
+	end()
 	for i, spec := range specs {
-		for f, err := s.engine.NextFault(ctx, i); err == nil; f, err = s.engine.NextFault(ctx, i) {
+		for f, err := s.engine.NextFault(ended, i); err == nil && ctx.Err() == nil; f, err = s.engine.NextFault(ended, i) {
 			fmt.Fprintln(log, "a send between actors failed:", f)
 		}
-		stats := s.engine.Stats(i)
-		if stats.FaultsDropped > 0 {
-			fmt.Fprintf(log, "%d more sends to ring %s failed\n", stats.FaultsDropped, spec.Code.Name)
+		dropped, unheard := s.engine.Unasked(ctx, i)
+		if dropped > 0 {
+			fmt.Fprintf(log, "%d more sends to ring %s failed\n", dropped, spec.Code.Name)
 		}
-		if stats.Unheard > 0 {
-			fmt.Fprintf(log, "ring %s published %d values, which only a program can subscribe to\n", spec.Code.Name, stats.Unheard)
+		if unheard > 0 {
+			fmt.Fprintf(log, "ring %s published %d values, which only a program can subscribe to\n", spec.Code.Name, unheard)
 		}
 	}
 }
