@@ -54,7 +54,7 @@ func (m Matrix[T]) written(s *signature, name string, rows, columns int) argumen
 
 // tiled reports whether the device gets the kernels that use shared memory. OpenCL
 // gets them on a CPU too, so that they run wherever there is an OpenCL to test on.
-func tiled(r *script.Run) bool { return inGroups(r) || r.Info().Dialect == gpu.OpenCL }
+func tiled(r *script.Run) bool { return inGroups(r) || r.Info().Dialect == gpu.OpenCLC }
 
 // bandRows is the number of rows that a CPU transposes side by side.
 const bandRows = 16
