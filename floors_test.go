@@ -13,7 +13,7 @@ const module = "github.com/granary/granary"
 // beneath it, unless they are named too.
 var floors = [][]string{
 	{"messages", "internal/compiler/abi", "internal/compiler/library", "internal/ring/layout", "internal/diskcache",
-		"internal/lograte", "internal/meter internal/spans", "internal/repeat", "internal/signals", "internal/version"},
+		"internal/lograte", "internal/meter internal/spans", "internal/repeat", "internal/signals", "internal/version", "internal/settings"},
 	{"gpu internal/accel internal/blas internal/cuda internal/workitem internal/testenv", "internal/compiler"},
 	{"memory internal/pool internal/launch", "internal/tuning", "internal/typedjson"},
 	{"kernels internal/compiler/interp internal/program internal/script internal/profile internal/selftest internal/kernelfile internal/kernelgen"},
@@ -21,7 +21,7 @@ var floors = [][]string{
 	{"actors internal/actor", "cluster internal/cluster"},
 	{"grains internal/grid internal/telemetry internal/grains", "internal/kerneltool", "internal/testdevice"},
 	{"."},
-	{"cli", "granarytest", "devicetest"},
+	{"cli internal/doctor", "granarytest", "devicetest"},
 	{"cmd", "examples bench", "internal/gpucheck", "internal/chaos", "internal/outsider"},
 }
 

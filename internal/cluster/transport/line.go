@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/granary/granary/internal/cluster/trust"
 	"github.com/granary/granary/messages"
 )
 
@@ -33,6 +34,17 @@ type Line struct {
 // Line returns the way to the node's Offers.
 func (p *Peer) Line() *Line { return &p.line }
 
+// Direct returns a line with no Peer, for a tool's few calls. Unlike Dial it asks
+// nothing of the node's store. Nobody watches it, so each call needs a deadline.
+// With no cluster it reaches only what is Public.
+func Direct(address, cluster string, id *trust.Identity) (line *Line, hangUp func(), err error) {
+	conn, err := connection(address, id)
+	if err != nil {
+		return nil, nil, fmt.Errorf("node %s: %w", address, err)
+	}
+	return &Line{peer: &Peer{address: address, cluster: cluster}, conn: conn, life: context.Background()}, func() { _ = conn.Close() }, nil
+}
+
 // Address returns the node's address.
 func (l *Line) Address() string { return l.peer.address }
 
@@ -52,13 +64,13 @@ func (l *Line) Err() error {
 func (l *Line) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
 	l.open.Add(1)
 	defer l.open.Add(-1)
-	return l.explain(ctx, l.conn.Invoke(l.peer.introduce(ctx), method, request, response, options...))
+	return l.explain(ctx, l.conn.Invoke(l.peer.introduce(inTrace(ctx)), method, request, response, options...))
 }
 
 // NewStream implements grpc.ClientConnInterface.
 func (l *Line) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
 	l.open.Add(1)
-	s, err := l.conn.NewStream(l.peer.introduce(ctx), desc, method, options...)
+	s, err := l.conn.NewStream(l.peer.introduce(inTrace(ctx)), desc, method, options...)
 	if err != nil {
 		l.open.Add(-1)
 		return nil, l.explain(ctx, err)

@@ -1,0 +1,136 @@
+// Package status is the one account of a node and of its cluster that the
+// commands, the status page and the metrics share.
+//
+// The JSON names are what scripts read, so they may be added to but never changed.
+// A list is never null.
+package status
+
+import (
+	"time"
+
+	"github.com/granary/granary/actors"
+	"github.com/granary/granary/gpu"
+)
+
+// A Cluster is every node with a lease, as one of them sees it.
+type Cluster struct {
+	// ID is the store's.
+	ID string `json:"id"`
+	// Reporter is the name of the node that made the snapshot.
+	Reporter string `json:"reporter"`
+	// StoreError is why that node cannot read the store. Nodes are then those
+	// that it last knew of.
+	StoreError string `json:"store_error,omitempty"`
+	// Nodes are oldest first. The reporter is among them, even with no lease.
+	Nodes []Node `json:"nodes"`
+}
+
+// A State sums a node up.
+type State string
+
+// The states of a node.
+const (
+	Serving State = "serving"
+	// Degraded has lost a device.
+	Degraded State = "degraded"
+	Draining State = "draining"
+	Drained  State = "drained"
+	// Paused has no running lease, and is trying for one.
+	Paused State = "paused"
+	// Unreachable has a lease and did not answer. What is said of it comes from the
+	// store: its names, addresses, kinds, backlog, shards and each device's Info.
+	Unreachable State = "unreachable"
+)
+
+// A Node is one node at one moment.
+type Node struct {
+	Name string `json:"name"`
+	// Instance is new at each start, and unlike Name is unique.
+	Instance      string            `json:"instance"`
+	Cluster       string            `json:"cluster"`
+	Address       string            `json:"address"`
+	GossipAddress string            `json:"gossip_address"`
+	Labels        map[string]string `json:"labels,omitempty"`
+	Kinds         []string          `json:"kinds"`
+	Version       string            `json:"version"`
+	// Time is the node's own clock.
+	Time          time.Time `json:"time,omitzero"`
+	UptimeSeconds float64   `json:"uptime_seconds"`
+
+	State State `json:"state"`
+	// Ready is what /readyz says, and Reason why not.
+	Ready  bool   `json:"ready"`
+	Reason string `json:"reason,omitempty"`
+	Lease  Lease  `json:"lease"`
+
+	// These are as in granary.Stats.
+	Activations int    `json:"activations"`
+	Backlog     int    `json:"backlog"`
+	QueuedBytes int64  `json:"queued_bytes"`
+	Messages    uint64 `json:"messages"`
+	Failures    uint64 `json:"failures"`
+
+	// Latency counts messages by their time in the mailbox and the handler, in the
+	// buckets of meter.Bounds. It is estimated from a sample.
+	Latency  []uint64  `json:"latency,omitempty"`
+	Process  Process   `json:"process"`
+	Warnings []Warning `json:"warnings"`
+
+	Devices []Device  `json:"devices"`
+	Shards  []Holding `json:"shards"`
+	Rings   []Ring    `json:"rings"`
+}
+
+// A Lease is a node's right to serve.
+type Lease struct {
+	// ID changes when the node loses its lease and rejoins.
+	ID          int64   `json:"id"`
+	TermSeconds float64 `json:"term_seconds"`
+	// LeftSeconds is 0 unless the lease is held.
+	LeftSeconds float64 `json:"left_seconds"`
+}
+
+// A Device is one that a node has opened.
+type Device struct {
+	gpu.Info
+	// State is empty on a node that is Unreachable.
+	State actors.State `json:"state"`
+	// Reason is why it gets no new shards.
+	Reason string       `json:"reason,omitempty"`
+	Stats  actors.Stats `json:"stats"`
+	// Sensors is nil if the device has none, or if SensorError says why not.
+	Sensors     *gpu.Readings `json:"sensors,omitempty"`
+	SensorError string        `json:"sensor_error,omitempty"`
+}
+
+// A Holding counts a node's shards of one kind on one device. Granary's own kinds
+// start with a parenthesis.
+type Holding struct {
+	Kind   string `json:"kind"`
+	Device string `json:"device"`
+	Shards int    `json:"shards"`
+}
+
+// A Ring is the part of a sharded ring that is on one device.
+type Ring struct {
+	Name   string `json:"name"`
+	Device string `json:"device"`
+	Shards int    `json:"shards"`
+	// These are as in ringkernel.Stats.
+	Keys     int64 `json:"keys"`
+	Queued   int64 `json:"queued"`
+	Messages int64 `json:"messages"`
+	Faults   int64 `json:"faults"`
+	Bytes    int64 `json:"bytes"`
+	// CheckpointAgeSeconds is how long the oldest change has gone without a
+	// checkpoint, or 0 if all are covered.
+	CheckpointAgeSeconds float64 `json:"checkpoint_age_seconds"`
+}
+
+// ShardCount adds up the node's shards.
+func (n *Node) ShardCount() (count int) {
+	for _, h := range n.Shards {
+		count += h.Shards
+	}
+	return count
+}
