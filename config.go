@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net"
+	"net/netip"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	"github.com/granary/granary/internal/cluster/bind"
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/storeurl"
 	"github.com/granary/granary/internal/cluster/trust"
 	"github.com/granary/granary/internal/grains/host"
 )
@@ -80,6 +83,13 @@ type Config struct {
 
 var validName = regexp.MustCompile(`^[\pL\pM\pN\pP\pS ]{1,128}$`)
 
+// Check returns the error that [Start] would give for the settings themselves. It
+// reads Certs, and opens no port, device or store.
+func (c Config) Check() error {
+	_, err := c.resolve()
+	return err
+}
+
 // resolve checks the configuration and fills in defaults, opening no port.
 func (c Config) resolve() (m mesh.Config, err error) {
 	m = mesh.Config{
@@ -100,6 +110,17 @@ func (c Config) resolve() (m mesh.Config, err error) {
 		return m, fmt.Errorf("a queue limit of %d bytes is too small: want at least %d", c.QueueLimit, host.MinQueueLimit)
 	case m.Patience < 0:
 		return m, fmt.Errorf("a call timeout of %v is negative", m.Patience)
+	}
+	if _, err := storeurl.Parse(cmp.Or(c.Store, storeIn(c.DataDir))); err != nil {
+		return m, err
+	}
+	for _, seed := range c.Join {
+		if _, _, err := net.SplitHostPort(seed); err != nil {
+			return m, fmt.Errorf("cannot join %q: want another node's gossip address as host:port", seed)
+		}
+	}
+	if _, err := bind.Advertised(netip.IPv6Loopback(), c.Advertise); err != nil {
+		return m, err
 	}
 	if err := placement.CheckLabels(m.Labels); err != nil {
 		return m, err

@@ -20,7 +20,8 @@ func certsCommand() *cobra.Command {
 a directory to give to --certs for each node and client named. A name that is
 already there is renewed. With no names, all are renewed, or else one node and
 one client are made. No key is ever overwritten.`,
-		Args: cobra.NoArgs,
+		Example: "  granary certs --node a --node b --client ops",
+		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var holders []trust.Holder
 			for _, name := range nodes {

@@ -4,79 +4,66 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"strings"
-	"syscall"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/granary/granary/grains"
+	"github.com/granary/granary/internal/version"
 )
 
-// commands lists every subcommand.
-func commands(kinds []grains.Implementation) []*cobra.Command {
-	return []*cobra.Command{
-		startCommand(kinds),
-		membersCommand(),
-		certsCommand(),
-		devicesCommand(),
-		kernelCommand(),
-		ringCommand(),
+// rootCommand has every subcommand, under the headings of the help.
+func rootCommand(name string, kinds []grains.Implementation) *cobra.Command {
+	root := group(&cobra.Command{
+		Use:           name,
+		Short:         "Run and inspect a Granary compute grid",
+		Example:       "  granary dev --nodes 3\n  granary status",
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}, versionCommand())
+	add := func(heading string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: heading, Title: heading + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = heading
+			root.AddCommand(cmd)
+		}
 	}
+	add("Run nodes", devCommand(), startCommand(kinds), drainCommand(), doctorCommand(), configCommand(), certsCommand())
+	add("Look at a cluster", statusCommand(), membersCommand(), devicesCommand(), shardsCommand(), ringsCommand())
+	add("Run work", callCommand(), kernelCommand(), ringCommand())
+	root.SetFlagErrorFunc(flagError)
+	return root
 }
 
 // Main runs the command that the program's arguments name, with these kinds of
-// grain on the node that "start" runs, and then exits. SIGINT or SIGTERM ends
-// the command in good order, and a second signal ends it at once.
+// grain on the nodes that "start" and "dev" run, and then exits. SIGINT or SIGTERM
+// ends the command in good order, and a second signal ends it at once.
 func Main(kinds ...grains.Implementation) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
-	os.Exit(run(ctx, os.Args, os.Stdin, os.Stdout, os.Stderr, kinds))
+	followDev()
+	os.Exit(run(untilSignal(os.Stderr), os.Args, os.Stdin, os.Stdout, os.Stderr, kinds))
 }
 
 // run returns the exit status. A command takes its context and its streams from
 // cobra, writes results to stdout and everything else to stderr, and returns its
 // error without printing it.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer, kinds []grains.Implementation) int {
-	root := &cobra.Command{
-		Use:           filepath.Base(args[0]),
-		Short:         "Run and inspect a Granary compute grid",
-		SilenceErrors: true,
-		SilenceUsage:  true,
-	}
-	root.AddCommand(commands(kinds)...)
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
-	})
+	root := rootCommand(filepath.Base(args[0]), kinds)
 	root.SetArgs(args[1:])
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintf(stderr, "%s: %v\n", root.Name(), err)
-		return 1
+	finish(root)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	} else if err == context.Canceled { //nolint:errorlint // one that is wrapped has its own words
+		err = errors.New("interrupted")
 	}
-	return 0
-}
-
-// printList writes items as a JSON array, or as a table with a row for each.
-func printList[T any](w io.Writer, asJSON bool, items []T, heading []string, row func(T) []string) error {
-	if asJSON {
-		out := json.NewEncoder(w)
-		out.SetIndent("", "  ")
-		out.SetEscapeHTML(false)
-		return out.Encode(append([]T{}, items...)) // never null
-	}
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, strings.Join(heading, "\t"))
-	for _, item := range items {
-		fmt.Fprintln(table, strings.Join(row(item), "\t"))
-	}
-	return table.Flush()
+	fmt.Fprintf(stderr, "%s: %s\n", root.Name(), explain(err))
+	return 1
 }

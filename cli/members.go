@@ -8,34 +8,29 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/granary/granary"
 	"github.com/granary/granary/cluster"
 )
 
 func membersCommand() *cobra.Command {
-	var address string
-	var config granary.ClientConfig
-	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "members",
-		Short: "List a cluster's live nodes",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			client, err := config.Connect(cmd.Context(), address)
-			if err != nil {
-				return err
-			}
-			members, err := client.Members(cmd.Context())
-			if err = errors.Join(err, client.Close()); err != nil {
-				return err
-			}
-			return printList(cmd.OutOrStdout(), asJSON, members,
-				[]string{"NAME", "ADDRESS", "GOSSIP", "STATE", "SHARDS", "BACKLOG", "DEVICES", "KINDS"}, memberRow)
-		},
+		Use:     "members",
+		Short:   "List a cluster's live nodes",
+		Example: "  granary members --addr 10.0.0.1:7410 --json",
+		Args:    noArguments,
 	}
-	cmd.Flags().StringVar(&address, "addr", defaultListen, "listen address of any node")
-	cmd.Flags().StringVar(&config.Certs, "certs", "", "a client's or node's directory from the certs command")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	t, asJSON := targetFlags(cmd, anyNode), jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		client, err := t.connect(cmd)
+		if err != nil {
+			return err
+		}
+		members, err := client.Members(cmd.Context())
+		if err = errors.Join(err, client.Close()); err != nil {
+			return err
+		}
+		return printList(cmd.OutOrStdout(), *asJSON, members,
+			[]string{"NAME", "ADDRESS", "GOSSIP", "STATE", "SHARDS", "BACKLOG", "DEVICES", "KINDS"}, memberRow)
+	}
 	return cmd
 }
 

@@ -7,16 +7,19 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/grains"
 	"github.com/granary/granary/internal/cluster/bind"
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/settings"
 )
 
 const (
@@ -28,27 +31,50 @@ const (
 	httpWait = 10 * time.Second
 )
 
+// nodeOptions are the settings of start.
+type nodeOptions struct {
+	config                    granary.Config
+	http, logLevel, logFormat string
+	stopTimeout               time.Duration
+	watching                  monitoring
+}
+
 func startCommand(kinds []grains.Implementation) *cobra.Command {
-	var config granary.Config
-	var httpAddress, logLevel, logFormat string
+	var o nodeOptions
 	cmd := &cobra.Command{
 		Use:   "start",
 		Short: "Run a node until it gets SIGTERM or SIGINT",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if config.Logger, err = newLogger(cmd.ErrOrStderr(), logLevel, logFormat); err != nil {
+		Long: `Run a node. On SIGTERM or SIGINT it fails /readyz, hands its shards to other nodes,
+saves what is left and exits. A second signal exits at once.
+
+Each flag is also a variable of the environment (--data-dir is GRANARY_DATA_DIR) and
+a key of the YAML file that --config names. A flag beats the environment, which
+beats the file.`,
+		Example: `  granary start --data-dir /var/lib/granary
+  GRANARY_STORE=postgres://granary@db/grid granary start --config /etc/granary/node.yaml`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := o.load(cmd); err != nil {
 				return err
 			}
-			return runNode(cmd.Context(), config, httpAddress, kinds)
+			return runNode(cmd.Context(), &o, kinds)
 		},
 	}
-	f := cmd.Flags()
+	configFlag(cmd)
+	o.define(cmd.Flags())
+	return cmd
+}
+
+// define adds the flags. The environment, the config file, config check and doctor
+// all take theirs from here.
+func (o *nodeOptions) define(f *pflag.FlagSet) {
+	config := &o.config
 	f.SortFlags = false
 	f.StringVar(&config.DataDir, "data-dir", "granary-data", "directory for the node's files")
 	f.StringVar(&config.Store, "store", "", "sqlite:PATH or postgres://USER@HOST/DATABASE, the same on every node (default sqlite:DATA-DIR/state.db)")
 	f.StringVar(&config.Listen, "listen", defaultListen, "address for calls from nodes and clients")
 	f.StringVar(&config.Gossip, "gossip", defaultGossip, "address for membership, TCP and UDP")
-	f.StringVar(&httpAddress, "http", defaultHTTP, "address for /healthz, /readyz and /metrics")
+	f.StringVar(&o.http, "http", defaultHTTP, "address for the status page, /healthz, /readyz and /metrics")
 	f.StringSliceVar(&config.Join, "join", nil, "gossip address of another node; may be repeated")
 	f.StringSliceVar(&config.Devices, "device", []string{"auto"}, "device to open: an id, a back end or auto; may be repeated")
 	f.StringToStringVar(&config.Labels, "label", nil, "NAME=VALUE that kinds may need; may be repeated")
@@ -59,15 +85,41 @@ func startCommand(kinds []grains.Implementation) *cobra.Command {
 	f.BoolVar(&config.Insecure, "insecure", false, "allow addresses off loopback with no encryption or authentication")
 	f.DurationVar(&config.Lease, "lease", mesh.DefaultTerm, "how long a silent node keeps its shards")
 	f.DurationVar(&config.CallTimeout, "call-timeout", mesh.DefaultPatience, "deadline of a grain's calls when they have none")
-	f.Int64Var(&config.QueueLimit, "queue-limit", host.DefaultQueueLimit, "bytes of messages in all mailboxes, beyond which senders wait")
-	f.StringVar(&logLevel, "log-level", "info", "debug, info, warn or error")
-	f.StringVar(&logFormat, "log-format", "text", "text or json")
-	return cmd
+	config.QueueLimit = host.DefaultQueueLimit
+	f.Var((*settings.Size)(&config.QueueLimit), "queue-limit", "size of the messages in all mailboxes, beyond which senders wait")
+	f.DurationVar(&o.stopTimeout, "stop-timeout", defaultStopTimeout, "time from SIGTERM to the exit, in which to hand over shards and save")
+	o.watching.declare(f)
+	f.StringVar(&o.logLevel, "log-level", "info", "debug, info, warn or error")
+	f.StringVar(&o.logFormat, "log-format", "text", "text or json")
 }
 
-func runNode(ctx context.Context, config granary.Config, httpAddress string, kinds []grains.Implementation) error {
+// check refuses what start would, opening nothing. It makes the logger.
+func (o *nodeOptions) check(log io.Writer) (err error) {
+	if o.config.Logger, err = newLogger(log, o.logLevel, o.logFormat); err != nil {
+		return err
+	}
+	if o.stopTimeout < minStopTimeout {
+		return fmt.Errorf("--stop-timeout %v leaves no time to save: want at least %v", o.stopTimeout, minStopTimeout)
+	}
+	if _, err := o.watching.destination(os.Getenv); err != nil {
+		return err
+	}
+	if err := o.config.Check(); err != nil {
+		return err
+	}
+	_, err = bind.Resolve("http", o.http, o.config.Certs != "" || o.config.Insecure)
+	return err
+}
+
+func runNode(ctx context.Context, o *nodeOptions, kinds []grains.Implementation) error {
+	config, watching := o.config, &o.watching
+	flush, err := watching.exportTraces(ctx, config.Logger)
+	if err != nil {
+		return err
+	}
+	defer flush()
 	// This port comes first, so that a clash over it disturbs no cluster.
-	listener, err := listenHTTP(config, httpAddress, bind.Listen)
+	listener, err := listenHTTP(config, o.http, bind.Listen)
 	if err != nil {
 		return err
 	}
@@ -80,7 +132,7 @@ func runNode(ctx context.Context, config granary.Config, httpAddress string, kin
 	}
 	log := config.Logger.With("node", node.Name())
 	server := &http.Server{
-		Handler: monitor(node), ReadTimeout: httpWait, WriteTimeout: httpWait,
+		Handler: watching.handler(node), ReadTimeout: httpWait, WriteTimeout: httpWait,
 		ErrorLog: complaints(log), MaxHeaderBytes: maxHTTPHeader,
 	}
 	failed := make(chan error, 1)
@@ -93,9 +145,8 @@ func runNode(ctx context.Context, config granary.Config, httpAddress string, kin
 		err = fmt.Errorf("serving HTTP: %w", err)
 	case err = <-whenLost(node.Devices()):
 	}
-	log.Info("leaving")
 	// HTTP outlasts the node, so that /readyz reports the drain.
-	return errors.Join(err, node.Close(context.WithoutCancel(ctx)), server.Close())
+	return errors.Join(err, leave(context.WithoutCancel(ctx), node, o.stopTimeout, log), server.Close())
 }
 
 func newLogger(w io.Writer, level, format string) (*slog.Logger, error) {
@@ -108,10 +159,15 @@ func newLogger(w io.Writer, level, format string) (*slog.Logger, error) {
 	w = zerolog.SyncWriter(w)
 	switch format {
 	case "text":
-		w = zerolog.ConsoleWriter{Out: w, NoColor: true, TimeFormat: time.RFC3339}
+		w = consoleLog(w)
 	case "json":
 	default:
 		return nil, fmt.Errorf("--log-format %q: want text or json", format)
 	}
 	return slog.New(zerolog.NewSlogHandler(zerolog.New(w).Level(least))), nil
+}
+
+// consoleLog turns lines of JSON into lines for people.
+func consoleLog(w io.Writer) io.Writer {
+	return zerolog.ConsoleWriter{Out: w, NoColor: true, TimeFormat: time.RFC3339}
 }

@@ -95,8 +95,15 @@ func (p *Probe) prepare(ctx context.Context, driver gpu.Driver) error {
 
 func (p *Probe) expect(step string, want []uint32) error {
 	got := make([]uint32, len(want))
-	if err := p.memory.Read(0, pool.Bytes(got)); err != nil || slices.Equal(got, want) {
+	if err := p.memory.Read(0, pool.Bytes(got)); err != nil {
 		return err
+	}
+	return compare(step, got, want)
+}
+
+func compare(step string, got, want []uint32) error {
+	if slices.Equal(got, want) {
+		return nil
 	}
 	i := 0
 	for got[i] == want[i] {

@@ -75,6 +75,18 @@ func Load(dir string, role Role, log *slog.Logger) (*Identity, error) {
 	return id, nil
 }
 
+// Certificates returns the holder's own, and then the authorities that it trusts.
+func (id *Identity) Certificates() []*x509.Certificate {
+	c := id.refreshed()
+	authorities, _ := parseCertificates(authorityFile, []byte(c.files[0])) // they have been read once
+	return append([]*x509.Certificate{c.pair.Leaf}, authorities...)
+}
+
+// Ending reports whether a certificate is in the last part of its life.
+func Ending(c *x509.Certificate) bool {
+	return time.Until(c.NotAfter) < c.NotAfter.Sub(c.NotBefore)/warnShare
+}
+
 // GossipKeys returns the key that encrypts gossip, and then any that only decrypt.
 func (id *Identity) GossipKeys() [][]byte {
 	if id == nil {
@@ -151,7 +163,7 @@ func (id *Identity) refreshed() *credential {
 		id.log.Info("reloaded the certificate", "dir", id.dir, "expires", c.pair.Leaf.NotAfter)
 	}
 	leaf := id.current.pair.Leaf
-	if time.Until(leaf.NotAfter) < leaf.NotAfter.Sub(leaf.NotBefore)/warnShare && time.Since(id.warned) > warnEvery {
+	if Ending(leaf) && time.Since(id.warned) > warnEvery {
 		id.warned = time.Now()
 		id.log.Warn("the certificate is at or near its end: renew it with the certs command", "dir", id.dir, "expires", leaf.NotAfter)
 	}
@@ -169,6 +181,42 @@ func (id *Identity) Accepting(protocol string) *tls.Config {
 			SessionTicketsDisabled: true, // so that every connection shows a certificate
 		}, nil
 	}}
+}
+
+// Requesting is Accepting for a port that is partly open to those with no
+// certificate. One that is shown must be good.
+func (id *Identity) Requesting(protocol string) *tls.Config {
+	config := id.Accepting(protocol)
+	demanding := config.GetConfigForClient
+	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		c, err := demanding(hello)
+		c.ClientAuth = tls.VerifyClientCertIfGiven
+		return c, err
+	}
+	return config
+}
+
+// Knows reports whether the other end of a connection, whoever accepted that, has
+// shown a node's or a client's certificate.
+func (id *Identity) Knows(s *tls.ConnectionState) bool {
+	if s == nil || len(s.PeerCertificates) == 0 {
+		return false
+	}
+	options := x509.VerifyOptions{Roots: id.latest().roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	for _, c := range s.PeerCertificates[1:] {
+		options.Intermediates.AddCert(c)
+	}
+	_, err := s.PeerCertificates[0].Verify(options)
+	return err == nil
+}
+
+// Expires returns when the certificate in use does.
+func (id *Identity) Expires() time.Time { return id.latest().pair.Leaf.NotAfter }
+
+func (id *Identity) latest() *credential {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	return id.current
 }
 
 // Dialling returns the settings for one connection, whose other end must be a node.

@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/grid/sharded"
+	"github.com/granary/granary/internal/grid/status"
+)
+
+type ringRow struct {
+	sharded.Outline
+	Parts []ringPart `json:"parts"`
+}
+
+type ringPart struct {
+	place
+	status.Ring
+}
+
+func ringsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rings",
+		Short: "List the sharded rings, and their parts on each node and device",
+		Long: `List the sharded rings, and their parts on each node and device. UNSAVED is how long
+the oldest change has gone without a checkpoint. Shards with no node are only in the
+store, until they are next used.`,
+		Example: "  granary rings --addr 10.0.0.1:7410",
+		Args:    noArguments,
+	}
+	t, asJSON := targetFlags(cmd, anyNode), jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		outlines, err := t.rings(cmd)
+		if err != nil {
+			return err
+		}
+		c, err := t.cluster(cmd, false)
+		if err != nil {
+			return err
+		}
+		rows := make([]ringRow, len(outlines))
+		for i, outline := range outlines {
+			rows[i] = ringRow{outline, []ringPart{}}
+			for _, n := range c.Nodes {
+				for _, r := range n.Rings {
+					if r.Name == outline.Name {
+						rows[i].Parts = append(rows[i].Parts, ringPart{place{n.Name, n.Address}, r})
+					}
+				}
+			}
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), rows)
+		}
+		return printRings(cmd.OutOrStdout(), rows)
+	}
+	return cmd
+}
+
+func (t *target) rings(cmd *cobra.Command) ([]sharded.Outline, error) {
+	client, err := t.connect(cmd)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	router, err := host.RouterOf(client)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), reportWait)
+	defer cancel()
+	outlines, err := sharded.Outlines(ctx, router)
+	if err != nil {
+		return nil, fmt.Errorf("%w; status --json has what each node holds", err)
+	}
+	return outlines, nil
+}
+
+func printRings(w io.Writer, rings []ringRow) error {
+	rows := [][]string{{"RING", "HANDLERS", "STATE", "NODE", "DEVICE", "SHARDS", "KEYS", "QUEUED", "MESSAGES", "FAULTS", "MEMORY", "UNSAVED"}}
+	for _, r := range rings {
+		state, stored := "running", r.Shards
+		if r.Paused {
+			state = "paused"
+		}
+		handlers := strings.Join(r.Handlers, ",")
+		for _, p := range r.Parts {
+			stored -= p.Shards
+			rows = append(rows, []string{
+				r.Name, handlers, state, p.Node, p.Device, count(p.Shards), count(p.Keys), count(p.Queued), count(p.Messages),
+				count(p.Faults), size(p.Bytes), span(p.CheckpointAgeSeconds),
+			})
+		}
+		if stored > 0 {
+			rows = append(rows, append([]string{r.Name, handlers, "stored", "-", "-", count(stored)}, slices.Repeat([]string{"-"}, 6)...))
+		}
+	}
+	return printTable(w, rows)
+}

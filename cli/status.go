@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/granary/granary/internal/grid/status"
+)
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show how a cluster and each of its nodes are",
+		Long: `Show each node's state and load, and then whatever is amiss. It works while the
+store is away. The exit status is 0 whenever a node has answered.`,
+		Example: `  granary status --addr 10.0.0.1:7410 --certs granary-certs/clients/ops
+  granary status --json | jq -e 'all(.nodes[]; .ready)'`,
+		Args: noArguments,
+	}
+	t, asJSON := targetFlags(cmd, anyNode), jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		c, err := t.cluster(cmd, true)
+		if err != nil {
+			return err
+		} else if *asJSON {
+			return printJSON(cmd.OutOrStdout(), c)
+		}
+		return printStatus(cmd.OutOrStdout(), c)
+	}
+	return cmd
+}
+
+func printStatus(w io.Writer, c status.Cluster) error {
+	ready := 0
+	for _, n := range c.Nodes {
+		if n.Ready {
+			ready++
+		}
+	}
+	fmt.Fprintf(w, "Cluster %s, as %s sees it: %d of %d nodes ready\n\n", printable(c.ID), printable(c.Reporter), ready, len(c.Nodes))
+	heading := []string{"NAME", "ADDRESS", "STATE", "UP", "SHARDS", "GRAINS", "BACKLOG", "MESSAGES", "FAILED", "DEVICES", "VERSION"}
+	err := printList(w, false, c.Nodes, heading, func(n status.Node) []string {
+		var devices []string
+		for _, d := range n.Devices {
+			devices = append(devices, d.ID)
+		}
+		known := func(text string) string {
+			if n.State == status.Unreachable {
+				return "-"
+			}
+			return text
+		}
+		return []string{
+			n.Name, n.Address, string(n.State), known(span(n.UptimeSeconds)), count(n.ShardCount()), known(count(n.Activations)),
+			count(n.Backlog), known(count(n.Messages)), known(count(n.Failures)), strings.Join(devices, ","), known(n.Version),
+		}
+	})
+	for i, trouble := range troubles(c) {
+		if i == 0 {
+			fmt.Fprintln(w)
+		}
+		fmt.Fprintln(w, "!", printable(trouble))
+	}
+	return err
+}
+
+func troubles(c status.Cluster) (found []string) {
+	if c.StoreError != "" {
+		found = append(found, c.Reporter+" cannot read the store: "+c.StoreError)
+	}
+	versions := make(map[string]bool)
+	for _, n := range c.Nodes {
+		if !n.Ready {
+			found = append(found, fmt.Sprintf("%s is %s: %s", n.Name, n.State, n.Reason))
+		}
+		if n.Version != "" {
+			versions[n.Version] = true
+		}
+		for _, w := range n.Warnings {
+			found = append(found, fmt.Sprintf("%s, %s: %s; %s", n.Name, w.Subject, w.Detail, w.Remedy))
+		}
+		for _, d := range n.Devices {
+			if reason := cmp.Or(d.Reason, d.SensorError, d.Note); reason != "" {
+				found = append(found, fmt.Sprintf("%s, device %s: %s", n.Name, d.ID, reason))
+			}
+		}
+	}
+	if len(versions) > 1 {
+		found = append(found, "the nodes run several versions: "+strings.Join(slices.Sorted(maps.Keys(versions)), ", "))
+	}
+	return found
+}
+
+// A place is the node of a row in a list of all nodes' parts.
+type place struct {
+	Node    string `json:"node"`
+	Address string `json:"address"`
+}
+
+// listing makes cmd one that lists some part of every node.
+func listing[Row any](cmd *cobra.Command, heading []string, rows func(place, status.Node) []Row, cells func(Row) []string) *cobra.Command {
+	t, asJSON := targetFlags(cmd, anyNode), jsonFlag(cmd)
+	cmd.Args = noArguments
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		c, err := t.cluster(cmd, false)
+		if err != nil {
+			return err
+		}
+		var all []Row
+		for _, n := range c.Nodes {
+			all = append(all, rows(place{n.Name, n.Address}, n)...)
+		}
+		return printList(cmd.OutOrStdout(), *asJSON, all, heading, cells)
+	}
+	return cmd
+}
+
+func shardsCommand() *cobra.Command {
+	type row struct {
+		place
+		status.Holding
+	}
+	return listing(&cobra.Command{
+		Use:     "shards",
+		Short:   "Count the shards of each kind on each node and device",
+		Long:    "Count the shards of each kind on each node and device. A shard is placed when it is\nfirst used. Kinds in parentheses are Granary's own.",
+		Example: "  granary shards --addr 10.0.0.1:7410",
+	}, []string{"NODE", "KIND", "DEVICE", "SHARDS"},
+		func(at place, n status.Node) (rows []row) {
+			for _, h := range n.Shards {
+				rows = append(rows, row{at, h})
+			}
+			return rows
+		},
+		func(r row) []string { return []string{r.Node, r.Kind, r.Device, count(r.Shards)} })
+}
