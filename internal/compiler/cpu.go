@@ -45,6 +45,7 @@ func (k *Kernel) plan(lanes int) emit.Plan {
 	case k.UsesGroups, !opt.LockStepSafe(plan.Fast):
 	case lanes > 0:
 		plan.Lanes = lanes
+	case k.Group == [3]int{1, 1, 1}: // the vectors are left to the work-item's own loops
 	case opt.LanesPay(plan.Fast):
 		plan.Lanes = defaultLanes(plan)
 	}

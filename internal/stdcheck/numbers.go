@@ -49,11 +49,11 @@ func checkRandom(c *trial) {
 	}))
 }
 
-// Sum adds in the order that docs/std.md states.
-func Sum[T kernels.Number](x []T) T {
+// orderedSum adds in the order that docs/std.md states.
+func orderedSum[T kernels.Number](x []T) T {
 	const columns, sheet = 256, 16384
 	if len(x) > sheet {
-		return Sum(mapped(slices.Collect(slices.Chunk(x, sheet)), Sum))
+		return orderedSum(mapped(slices.Collect(slices.Chunk(x, sheet)), orderedSum))
 	}
 	var column [columns]T
 	for i, v := range x {
@@ -71,9 +71,9 @@ func checkReduce[T kernels.Number](c *trial, x []T) {
 	y, got, at := draw[T](c, c.n), soiled[T](1), soiled[int](1)
 	dst, hx := memory.Host(got), memory.Host(x)
 	c.run(std.Sum(dst, hx))
-	equal(c, "Sum", got, []T{Sum(x)})
+	equal(c, "Sum", got, []T{orderedSum(x)})
 	c.run(std.Dot(dst, hx, memory.Host(y)))
-	equal(c, "Dot", got, []T{Sum(mapped(indexes(c.n), func(i int) T { return x[i] * y[i] }))})
+	equal(c, "Dot", got, []T{orderedSum(mapped(indexes(c.n), func(i int) T { return x[i] * y[i] }))})
 	extreme := func(what string, value, index kernels.Message, op func(a, b T) T) {
 		c.run(value)
 		c.run(index)

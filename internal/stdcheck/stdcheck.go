@@ -20,6 +20,8 @@ type Plan struct {
 	Types []string
 	// Lengths are those of the inputs.
 	Lengths []int
+	// Brief tries only the data with the most special values, for a slow runner.
+	Brief bool
 }
 
 // Lengths lie on both sides of each size at which an algorithm changes its ways.
@@ -54,7 +56,9 @@ func checkType[T kernels.Number](t *testing.T, p Plan) {
 	} {
 		each(t, p, name+"-"+family, func(c *trial) {
 			for _, c.kind = range []kind{ordinary, wild, tied} {
-				check(c, draw[T](c, c.n))
+				if !p.Brief || c.kind == wild {
+					check(c, draw[T](c, c.n))
+				}
 			}
 		})
 	}

@@ -16,17 +16,17 @@ import (
 // All NaNs are one group, and so are -0 and +0; the first such key stands for it. The
 // order of the additions depends only on the keys, however many values one has.
 func SumByKey[K, V kernels.Number](groups memory.Slice[K], results memory.Slice[V], count memory.Slice[int], keys memory.Slice[K], values memory.Slice[V]) kernels.Message {
-	return aggregation("SumByKey", fold.Sum, groups, results, count, keys, values)
+	return aggregation("SumByKey", fold.OpSum, groups, results, count, keys, values)
 }
 
 // MinByKey is SumByKey for each group's Min.
 func MinByKey[K, V kernels.Number](groups memory.Slice[K], results memory.Slice[V], count memory.Slice[int], keys memory.Slice[K], values memory.Slice[V]) kernels.Message {
-	return aggregation("MinByKey", fold.Min, groups, results, count, keys, values)
+	return aggregation("MinByKey", fold.OpMin, groups, results, count, keys, values)
 }
 
 // MaxByKey is SumByKey for each group's Max.
 func MaxByKey[K, V kernels.Number](groups memory.Slice[K], results memory.Slice[V], count memory.Slice[int], keys memory.Slice[K], values memory.Slice[V]) kernels.Message {
-	return aggregation("MaxByKey", fold.Max, groups, results, count, keys, values)
+	return aggregation("MaxByKey", fold.OpMax, groups, results, count, keys, values)
 }
 
 // CountByKey is SumByKey for the number of times that each key occurs.
@@ -38,7 +38,7 @@ func CountByKey[K kernels.Number](groups memory.Slice[K], results, count memory.
 			sortWords(r, rising, sorted, script.Slice[uint8]{})
 			ones := script.Scratch[int](r, sorted.Len())
 			script.Fill(r, ones, 1)
-			g.combine(r, fold.Sum, sorted, ones)
+			g.combine(r, fold.OpSum, sorted, ones)
 		}
 	}}
 }

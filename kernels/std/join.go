@@ -24,7 +24,7 @@ func Join[K kernels.Number](leftRows, rightRows, count memory.Slice[int], left, 
 			rows := sortRows(r, rising, sorted)
 			firsts, sizes := match(r, left.On(r), sorted)
 			total := script.Scratch[int](r, 1)
-			reduce(r, fold.Sum, total, sizes)
+			reduce(r, fold.OpSum, total, sizes)
 			n, ok := fits(r, total, leftRows)
 			if !ok {
 				return
@@ -44,7 +44,7 @@ func JoinCount[K kernels.Number](count memory.Slice[int], left, right memory.Sli
 			sorted := duplicate(r, right.On(r))
 			sortWords(r, rising, sorted, script.Slice[uint8]{})
 			_, sizes := match(r, left.On(r), sorted)
-			reduce(r, fold.Sum, count.On(r), sizes)
+			reduce(r, fold.OpSum, count.On(r), sizes)
 		}
 	}}
 }

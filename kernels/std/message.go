@@ -3,7 +3,6 @@ package std
 import (
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/pool"
@@ -133,11 +132,7 @@ func fits(r *script.Run, count script.Slice[int], dst sized) (n int, ok bool) {
 
 // inGroups reports whether the device gets the kernels in which a group of
 // work-items shares a tile. A CPU does better with a tile for each work-item.
-// OpenCL gets them on a CPU too, so that it runs one way wherever it is tested.
-func inGroups(r *script.Run) bool {
-	info := r.Info()
-	return info.Features.Has(gpu.Accelerator) || slices.Contains([]gpu.Dialect{gpu.OpenCLC, gpu.CUDAC}, info.Dialect)
-}
+func inGroups(r *script.Run) bool { return r.Info().Features.Has(gpu.Accelerator) }
 
 // parts returns how many parts of that size cover n elements.
 func parts(n, size int) int { return (n + size - 1) / size }

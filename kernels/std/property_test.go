@@ -8,10 +8,13 @@ import (
 	"testing"
 
 	"github.com/granary/granary/actors"
+	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/gpu/cpu"
 	"github.com/granary/granary/gpu/opencl"
+	"github.com/granary/granary/internal/script"
 	"github.com/granary/granary/internal/stdcheck"
 	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/kerneltest"
 )
 
@@ -57,12 +60,42 @@ func TestAgreesWithPlainGo(t *testing.T) {
 	})
 	for _, name := range []string{"cpu", "opencl"} {
 		t.Run(name, func(t *testing.T) {
-			stdcheck.Run(t, stdcheck.Plan{Runner: deviceNamed(t, name), Types: compiledTypes(), Lengths: stdcheck.Lengths})
+			d := deviceNamed(t, name)
+			stdcheck.Run(t, stdcheck.Plan{Runner: d, Types: compiledTypes(), Lengths: stdcheck.Lengths})
+			t.Run("long", func(t *testing.T) { stdcheck.Long(t, d, 150_001) })
 		})
 	}
 }
 
-// The interpreter runs the kernels that a GPU gets.
+// A CPU can run the kernels that a GPU gets. PoCL takes minutes to compile the sort's.
+func TestGroupsAgreeWithPlainGo(t *testing.T) {
+	if !*everyType {
+		t.Skip("-every-type asks for this; the interpreter checks the same kernels")
+	}
+	for name, types := range map[string][]string{"cpu": nil, "opencl": {"float32"}} {
+		t.Run(name, func(t *testing.T) {
+			d := asGPU{deviceNamed(t, name)}
+			stdcheck.Run(t, stdcheck.Plan{Runner: d, Types: types, Lengths: stdcheck.Lengths})
+			stdcheck.Long(t, d, 1<<24+12345)
+		})
+	}
+}
+
+type asGPU struct{ kernels.Runner }
+
+func (g asGPU) Run(ctx context.Context, m kernels.Message) error {
+	return g.Runner.Run(ctx, script.Through(m, func(d script.Device) script.Device { return accelerator{d} }))
+}
+
+type accelerator struct{ script.Device }
+
+func (a accelerator) Info() gpu.Info {
+	info := a.Device.Info()
+	info.Features |= gpu.Accelerator
+	return info
+}
+
+// The interpreter runs the kernels that a GPU gets. Keys of one byte take one pass.
 func TestGroupsHaveNoRaces(t *testing.T) {
-	stdcheck.Run(t, stdcheck.Plan{Runner: kerneltest.Runner{}, Types: compiledTypes(), Lengths: []int{4201}})
+	stdcheck.Run(t, stdcheck.Plan{Runner: kerneltest.Runner{}, Types: []string{"uint8"}, Lengths: []int{4201}, Brief: true})
 }

@@ -16,19 +16,19 @@ import (
 // The order of the additions depends only on the length. It is a tree, so a sum of
 // floats is mostly closer to the true one than a loop's.
 func Sum[T kernels.Number](dst, x memory.Slice[T]) kernels.Message {
-	return reduction("Sum", fold.Sum, dst, x)
+	return reduction("Sum", fold.OpSum, dst, x)
 }
 
 // Min sets dst[0] to the least of x, as Go's min finds it: NaN if there is one, and
 // -0 before +0. If x is empty that is T's greatest value, or +Inf.
 func Min[T kernels.Number](dst, x memory.Slice[T]) kernels.Message {
-	return reduction("Min", fold.Min, dst, x)
+	return reduction("Min", fold.OpMin, dst, x)
 }
 
 // Max sets dst[0] to the greatest of x, as Go's max finds it. If x is empty that is
 // T's least value, or -Inf.
 func Max[T kernels.Number](dst, x memory.Slice[T]) kernels.Message {
-	return reduction("Max", fold.Max, dst, x)
+	return reduction("Max", fold.OpMax, dst, x)
 }
 
 func reduction[T kernels.Number](name string, op int, dst, x memory.Slice[T]) kernels.Message {
@@ -51,7 +51,7 @@ func Dot[T kernels.Number](dst, x, y memory.Slice[T]) kernels.Message {
 			m := fold.DotMsg[T]{Over: tiles(r, sums.Len()), X: x.On(r), Y: y.On(r), Out: sums}
 			launchEither(r, m, fold.DotAloneMsg[T](m))
 			if x.Len() > fold.Sheet {
-				reduce(r, fold.Sum, dst.On(r), sums)
+				reduce(r, fold.OpSum, dst.On(r), sums)
 			}
 		}
 	}}
@@ -60,12 +60,12 @@ func Dot[T kernels.Number](dst, x, y memory.Slice[T]) kernels.Message {
 // ArgMin sets dst[0] to the first index at which x holds its Min, which is that of
 // the first NaN if there is one. If x is empty it is -1.
 func ArgMin[T kernels.Number](dst memory.Slice[int], x memory.Slice[T]) kernels.Message {
-	return extreme("ArgMin", fold.Min, dst, x)
+	return extreme("ArgMin", fold.OpMin, dst, x)
 }
 
 // ArgMax is ArgMin for the Max.
 func ArgMax[T kernels.Number](dst memory.Slice[int], x memory.Slice[T]) kernels.Message {
-	return extreme("ArgMax", fold.Max, dst, x)
+	return extreme("ArgMax", fold.OpMax, dst, x)
 }
 
 // extreme finds the value, and then follows it back down the levels. So it reads x
@@ -95,8 +95,14 @@ func reduce[T kernels.Number](r *script.Run, op int, dst, x script.Slice[T]) (le
 		if last = x.Len() <= fold.Sheet; !last {
 			out = script.Scratch[T](r, parts(x.Len(), fold.Sheet))
 		}
-		m := fold.ReduceMsg[T]{Over: tiles(r, out.Len()), Op: op, Identity: identity[T](op), X: x, Out: out}
-		launchEither(r, m, fold.ReduceAloneMsg[T](m))
+		switch m := (fold.SumMsg[T]{Over: tiles(r, out.Len()), Identity: identity[T](op), X: x, Out: out}); op {
+		case fold.OpSum:
+			launchEither(r, m, fold.SumAloneMsg[T](m))
+		case fold.OpMin:
+			launchEither(r, fold.MinMsg[T](m), fold.MinAloneMsg[T](m))
+		default:
+			launchEither(r, fold.MaxMsg[T](m), fold.MaxAloneMsg[T](m))
+		}
 		levels, x = append(levels, x), out
 	}
 	return levels
@@ -106,9 +112,9 @@ func reduce[T kernels.Number](r *script.Run, op int, dst, x script.Slice[T]) (le
 func identity[T kernels.Number](op int) T {
 	var greatest T
 	switch {
-	case op == fold.Sum:
+	case op == fold.OpSum:
 		return 0
-	case isFloat[T]() && op == fold.Min:
+	case isFloat[T]() && op == fold.OpMin:
 		return T(math.Inf(1))
 	case isFloat[T]():
 		return T(math.Inf(-1))
@@ -117,7 +123,7 @@ func identity[T kernels.Number](op int) T {
 	default:
 		greatest = T(uint64(1)<<(8*pool.SizeOf[T]()-1) - 1)
 	}
-	if op == fold.Min {
+	if op == fold.OpMin {
 		return greatest
 	}
 	return greatest + 1

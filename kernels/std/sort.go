@@ -1,7 +1,6 @@
 package std
 
 import (
-	"github.com/granary/granary/internal/pool"
 	"github.com/granary/granary/internal/script"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/std/internal/element"
@@ -85,69 +84,4 @@ func duplicate[T any](r *script.Run, x script.Slice[T]) script.Slice[T] {
 	c := script.Scratch[T](r, x.Len())
 	script.Copy[T](r, c, x)
 	return c
-}
-
-// columns are keys with their values, of which there may be none.
-type columns[K kernels.Number, W word] struct {
-	keys   script.Slice[K]
-	values script.Slice[W]
-}
-
-// sortWords makes a stable pass for each byte of the keys, from the lowest.
-func sortWords[K kernels.Number, W word](r *script.Run, d direction, keys script.Slice[K], values script.Slice[W]) {
-	if keys.Len() < 2 {
-		return
-	}
-	spare := columns[K, W]{script.Scratch[K](r, keys.Len()), script.Scratch[W](r, values.Len())}
-	pass := passAlone[K, W]
-	if inGroups(r) {
-		pass = passInGroups[K, W]
-	}
-	from, to, bytes := columns[K, W]{keys, values}, spare, pool.SizeOf[K]()
-	for i := range uint32(bytes) {
-		pass(r, radix.Pass{Shift: 8 * i, Flip: d}, to, from)
-		from, to = to, from
-	}
-	if bytes%2 == 1 {
-		script.Copy[K](r, keys, spare.keys)
-		script.Copy[W](r, values, spare.values)
-	}
-	script.Free(r, spare.values)
-	script.Free(r, spare.keys)
-}
-
-func passAlone[K kernels.Number, W word](r *script.Run, pass radix.Pass, to, from columns[K, W]) {
-	// A few blocks for each thread keep all busy to the end. A small one would cost
-	// more in counters than in keys, and device "go" cannot stop inside a large one.
-	block := min(max(parts(from.keys.Len(), 4*max(1, r.Info().Units)), 1<<14), 1<<20)
-	blocks := parts(from.keys.Len(), block)
-	over, places := kernels.Range(blocks), script.Scratch[uint32](r, radix.Digits*blocks)
-	r.Launch(radix.CountAloneMsg[K]{Over: over, Pass: pass, Block: block, Keys: from.keys, Counts: places})
-	scan(r, false, places, places)
-	r.Launch(radix.MoveAloneMsg[K]{Over: over, Pass: pass, Block: block, Places: places, Keys: from.keys, To: to.keys})
-	if from.values.Len() > 0 {
-		r.Launch(radix.FollowAloneMsg[K, W]{Over: over, Pass: pass, Block: block, Places: places, Keys: from.keys, Values: from.values, To: to.values})
-	}
-	script.Free(r, places)
-}
-
-func passInGroups[K kernels.Number, W word](r *script.Run, pass radix.Pass, to, from columns[K, W]) {
-	// Enough blocks to fill the device a few times over, and no more, since one group
-	// scans a digit's counts for all of them.
-	n := parts(from.keys.Len(), radix.Tile)
-	block := min(parts(n, 16*max(1, r.Info().Units)), radix.MaxBlock)
-	blocks := parts(n, block)
-	all := script.Scratch[uint32](r, radix.Digits*(1+blocks+n))
-	sums, totals, counts := all.Sub(0, radix.Digits), all.Sub(radix.Digits, radix.Digits*(1+blocks)), all.Sub(radix.Digits*(1+blocks), all.Len())
-	r.Launch(radix.CountMsg[K]{Over: tiles(r, blocks), Pass: pass, Block: block, Keys: from.keys, Counts: counts, Totals: totals})
-	r.Launch(radix.PlacesMsg{Over: tiles(r, radix.Digits), Totals: totals, Sums: sums})
-	if from.values.Len() == 0 {
-		r.Launch(radix.MoveMsg[K]{Over: tiles(r, n), Pass: pass, Block: block, Counts: counts, Totals: totals, Sums: sums, Keys: from.keys, To: to.keys})
-	} else {
-		r.Launch(radix.MovePairsMsg[K, W]{
-			Over: tiles(r, n), Pass: pass, Block: block, Counts: counts, Totals: totals, Sums: sums,
-			Keys: from.keys, To: to.keys, Values: from.values, ValuesTo: to.values,
-		})
-	}
-	script.Free(r, all)
 }

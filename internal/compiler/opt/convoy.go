@@ -9,10 +9,10 @@ const Together = 1
 // work-items at once, and where the rest would wait for ever for one that left.
 //
 // In the result, a Check only reports and a Poll only answers whether to stop.
-// A work-item that has faulted stays with its group: it touches no more memory,
-// leaves its own loops, and still follows the group's uniform control flow.
+// A work-item that has faulted stays with its group: it writes no more memory and
+// reads none out of bounds, leaves its own loops, and still follows the group's uniform control flow.
 func Convoy(p *ir.Program) *ir.Program {
-	c := &convoy{Copier: ir.NewCopier(p), variance: AnalyseVariance(p, InGroup), alive: &ir.Var{Type: ir.Bool}}
+	c := &convoy{Copier: ir.NewCopier(p), variance: AnalyseVariance(p, InGroup), guard: NewGuard(p), alive: &ir.Var{Type: ir.Bool}}
 	c.Rewrite = c.rewrite
 	c.Set(c.alive, c.Bool(true))
 	c.Construct(ir.Block, func(end *ir.Label) {
@@ -25,6 +25,7 @@ func Convoy(p *ir.Program) *ir.Program {
 type convoy struct {
 	*ir.Copier
 	variance *Variance
+	guard    *Guard
 	alive    *ir.Var
 	// end is where all of the group goes when it stops as one. alone is the
 	// outermost divergent Block or Loop, if any, and divergent counts Ifs too.
@@ -48,6 +49,8 @@ func (c *convoy) rewrite(old *ir.Instr) *ir.Instr {
 	case old.Op == ir.Poll:
 		c.fail(c.Emit(ir.Instr{Op: ir.Poll, Type: ir.Bool}), false)
 		c.If(c.Do(ir.Not, c.Get(c.alive)), func() { c.Break(c.alone) }, nil)
+	case old.Op == ir.Load && old.Region.Space == ir.Shared && c.guard.staysInside(old):
+		return c.Copy(old) // it does no harm, and a mask would cost an instruction and a register
 	case old.Op.IsAccess():
 		access := c.Translate(old)
 		mask := c.Get(c.alive)
@@ -96,6 +99,16 @@ func (c *convoy) inside(load *ir.Instr) *ir.Instr {
 	}
 	// Offsets and sizes are multiples of the load's size, so its start decides.
 	return c.Do(ir.Lt, c.Convert(ir.U64, load.Args[0]), c.Convert(ir.U64, size))
+}
+
+// staysInside reports whether a load from a region of a fixed size lies within it
+// whatever the launch, and whichever checks have failed.
+func (g *Guard) staysInside(load *ir.Instr) bool {
+	if g.b.Made > maxGuard {
+		return false
+	}
+	offset, last := g.bounds(load.Args[0]), g.number(float64(load.Region.Size-load.Type.Size()))
+	return g.b.Do(ir.And, g.b.Do(ir.Le, g.number(0), offset.lo), g.b.Do(ir.Le, offset.hi, last)).Is(1)
 }
 
 // Prove returns p without the checks that can never fail.

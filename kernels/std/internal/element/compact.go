@@ -102,7 +102,7 @@ func Positions(t kernels.Thread, mask uint8, marks []uint8, starts, dst []int) {
 
 // TallyAlone is Tally for a CPU.
 //
-//granary:kernel
+//granary:kernel group=1
 func TallyAlone(t kernels.Thread, mask uint8, marks []uint8, counts []int) {
 	const stride = 256
 	var total int32
@@ -134,14 +134,14 @@ func pickAlone(t kernels.Thread, mask uint8, marks []uint8, starts []int, put fu
 
 // CompactAlone is Compact for a CPU.
 //
-//granary:kernel
+//granary:kernel group=1
 func CompactAlone[W kernels.Number](t kernels.Thread, width int, marks []uint8, starts []int, dst, x []W) {
 	pickAlone(t, 0xff, marks, starts, func(place, i int) { assign(dst, place, x, i, width) })
 }
 
 // PositionsAlone is Positions for a CPU.
 //
-//granary:kernel
+//granary:kernel group=1
 func PositionsAlone(t kernels.Thread, mask uint8, marks []uint8, starts, dst []int) {
 	pickAlone(t, mask, marks, starts, func(place, i int) {
 		if place < len(dst) {

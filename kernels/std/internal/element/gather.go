@@ -46,7 +46,7 @@ func Scatter[W kernels.Number, I Integer](t kernels.Thread, width int, dst, x []
 // ScatterAlone is one work-item that copies all in order. On a CPU that beats an
 // atomic for each. It looks at every index before it writes.
 //
-//granary:kernel
+//granary:kernel group=1
 func ScatterAlone[W kernels.Number, I Integer](_ kernels.Thread, width, n int, dst, x []W, indexes []I) {
 	for _, j := range indexes {
 		_ = dst[:n][j]

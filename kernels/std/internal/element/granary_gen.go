@@ -36,11 +36,11 @@ var granaryCompact = granaryPackage.Kernel("Compact", "kernel group=256x1x1", "w
 
 var granaryPositions = granaryPackage.Kernel("Positions", "kernel group=256x1x1", "mask", "marks", "starts", "dst")
 
-var granaryTallyAlone = granaryPackage.Kernel("TallyAlone", "kernel group=64x1x1", "mask", "marks", "counts")
+var granaryTallyAlone = granaryPackage.Kernel("TallyAlone", "kernel group=1x1x1", "mask", "marks", "counts")
 
-var granaryCompactAlone = granaryPackage.Kernel("CompactAlone", "kernel group=64x1x1", "width", "marks", "starts", "dst", "x")
+var granaryCompactAlone = granaryPackage.Kernel("CompactAlone", "kernel group=1x1x1", "width", "marks", "starts", "dst", "x")
 
-var granaryPositionsAlone = granaryPackage.Kernel("PositionsAlone", "kernel group=64x1x1", "mask", "marks", "starts", "dst")
+var granaryPositionsAlone = granaryPackage.Kernel("PositionsAlone", "kernel group=1x1x1", "mask", "marks", "starts", "dst")
 
 var granaryGather = granaryPackage.Kernel("Gather", "kernel group=64x1x1", "width", "n", "dst", "x", "indexes")
 
@@ -48,11 +48,11 @@ var granaryClaim = granaryPackage.Kernel("Claim", "kernel group=64x1x1", "dst", 
 
 var granaryScatter = granaryPackage.Kernel("Scatter", "kernel group=64x1x1", "width", "dst", "x", "indexes", "owners")
 
-var granaryScatterAlone = granaryPackage.Kernel("ScatterAlone", "kernel group=64x1x1", "width", "n", "dst", "x", "indexes")
+var granaryScatterAlone = granaryPackage.Kernel("ScatterAlone", "kernel group=1x1x1", "width", "n", "dst", "x", "indexes")
 
 var granaryHistogram = granaryPackage.Kernel("Histogram", "kernel group=256x1x1", "low", "high", "scale", "edges", "x", "counts")
 
-var granaryHistogramAlone = granaryPackage.Kernel("HistogramAlone", "kernel group=64x1x1", "low", "high", "scale", "edges", "x", "counts")
+var granaryHistogramAlone = granaryPackage.Kernel("HistogramAlone", "kernel group=1x1x1", "low", "high", "scale", "edges", "x", "counts")
 
 var granaryUniform = granaryPackage.Kernel("Uniform", "kernel group=64x1x1", "dst", "seed", "first")
 

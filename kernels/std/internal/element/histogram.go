@@ -69,7 +69,7 @@ func Histogram[T kernels.Number](t kernels.Thread, low, high T, scale float32, e
 
 // HistogramAlone is Histogram for a CPU.
 //
-//granary:kernel
+//granary:kernel group=1
 func HistogramAlone[T kernels.Number](t kernels.Thread, low, high T, scale float32, edges, x []T, counts []int) {
 	var near [nearBins]uint32
 	bins := binning[T]{low, scale}

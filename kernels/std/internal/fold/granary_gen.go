@@ -17,13 +17,21 @@ var granaryFiles embed.FS
 
 var granaryPackage = bind.NewPackage("github.com/granary/granary/kernels/std/internal/fold", "go1.26", granaryFiles)
 
-var granaryReduce = granaryPackage.Kernel("Reduce", "kernel group=256x1x1", "op", "identity", "x", "out")
+var granarySum = granaryPackage.Kernel("Sum", "kernel group=256x1x1", "identity", "x", "out")
 
-var granaryReduceAlone = granaryPackage.Kernel("ReduceAlone", "kernel group=64x1x1", "op", "identity", "x", "out")
+var granarySumAlone = granaryPackage.Kernel("SumAlone", "kernel group=1x1x1", "identity", "x", "out")
+
+var granaryMin = granaryPackage.Kernel("Min", "kernel group=256x1x1", "identity", "x", "out")
+
+var granaryMinAlone = granaryPackage.Kernel("MinAlone", "kernel group=1x1x1", "identity", "x", "out")
+
+var granaryMax = granaryPackage.Kernel("Max", "kernel group=256x1x1", "identity", "x", "out")
+
+var granaryMaxAlone = granaryPackage.Kernel("MaxAlone", "kernel group=1x1x1", "identity", "x", "out")
 
 var granaryDot = granaryPackage.Kernel("Dot", "kernel group=256x1x1", "x", "y", "out")
 
-var granaryDotAlone = granaryPackage.Kernel("DotAlone", "kernel group=64x1x1", "x", "y", "out")
+var granaryDotAlone = granaryPackage.Kernel("DotAlone", "kernel group=1x1x1", "x", "y", "out")
 
 var granaryLocate = granaryPackage.Kernel("Locate", "kernel group=256x1x1", "x", "target", "at")
 
@@ -33,61 +41,147 @@ var granaryScan = granaryPackage.Kernel("Scan", "kernel group=256x1x1", "inclusi
 
 var granaryScanInPlace = granaryPackage.Kernel("ScanInPlace", "kernel group=256x1x1", "inclusive", "carries", "x")
 
-var granaryTotalsAlone = granaryPackage.Kernel("TotalsAlone", "kernel group=64x1x1", "x", "totals")
+var granaryTotalsAlone = granaryPackage.Kernel("TotalsAlone", "kernel group=1x1x1", "x", "totals")
 
-var granaryScanAlone = granaryPackage.Kernel("ScanAlone", "kernel group=64x1x1", "inclusive", "carries", "x", "dst")
+var granaryScanAlone = granaryPackage.Kernel("ScanAlone", "kernel group=1x1x1", "inclusive", "carries", "x", "dst")
 
-var granaryScanInPlaceAlone = granaryPackage.Kernel("ScanInPlaceAlone", "kernel group=64x1x1", "inclusive", "carries", "x")
+var granaryScanInPlaceAlone = granaryPackage.Kernel("ScanInPlaceAlone", "kernel group=1x1x1", "inclusive", "carries", "x")
 
 var granarySegments = granaryPackage.Kernel("Segments", "kernel group=64x1x1", "op", "identity", "ids", "values", "restIDs", "rest", "results")
 
-// ReduceMsg is a launch of the kernel Reduce.
-type ReduceMsg[T kernels.Number] struct {
+// SumMsg is a launch of the kernel Sum.
+type SumMsg[T kernels.Number] struct {
 	// Over is the range of work-items.
 	Over     kernels.Extent
-	Op       int
 	Identity T
 	X        memory.Slice[T]
 	Out      memory.Slice[T]
 }
 
-// BindLaunch makes ReduceMsg a kernels.Message.
-func (m ReduceMsg[T]) BindLaunch(l *kernels.Launch) {
-	var _ func(kernels.Thread, int, T, []T, []T) = Reduce[T] // if this does not compile, run go generate
-	bind.Start(l, granaryReduce, m.Over, func(args bind.Args) func(kernels.Thread) {
-		p0 := bind.ValueAt[int](args, 0)
-		p1 := bind.ValueAt[T](args, 1)
+// BindLaunch makes SumMsg a kernels.Message.
+func (m SumMsg[T]) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, T, []T, []T) = Sum[T] // if this does not compile, run go generate
+	bind.Start(l, granarySum, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.ValueAt[T](args, 0)
+		p1 := bind.SliceAt[T](args, 1)
 		p2 := bind.SliceAt[T](args, 2)
-		p3 := bind.SliceAt[T](args, 3)
-		return func(t kernels.Thread) { Reduce[T](t, p0, p1, p2, p3) }
+		return func(t kernels.Thread) { Sum[T](t, p0, p1, p2) }
 	}, bind.Type[T]())
-	bind.Value(l, m.Op)
 	bind.Value(l, m.Identity)
 	bind.Slice(l, "X", m.X)
 	bind.Slice(l, "Out", m.Out)
 }
 
-// ReduceAloneMsg is a launch of the kernel ReduceAlone.
-type ReduceAloneMsg[T kernels.Number] struct {
+// SumAloneMsg is a launch of the kernel SumAlone.
+type SumAloneMsg[T kernels.Number] struct {
 	// Over is the range of work-items.
 	Over     kernels.Extent
-	Op       int
 	Identity T
 	X        memory.Slice[T]
 	Out      memory.Slice[T]
 }
 
-// BindLaunch makes ReduceAloneMsg a kernels.Message.
-func (m ReduceAloneMsg[T]) BindLaunch(l *kernels.Launch) {
-	var _ func(kernels.Thread, int, T, []T, []T) = ReduceAlone[T] // if this does not compile, run go generate
-	bind.Start(l, granaryReduceAlone, m.Over, func(args bind.Args) func(kernels.Thread) {
-		p0 := bind.ValueAt[int](args, 0)
-		p1 := bind.ValueAt[T](args, 1)
+// BindLaunch makes SumAloneMsg a kernels.Message.
+func (m SumAloneMsg[T]) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, T, []T, []T) = SumAlone[T] // if this does not compile, run go generate
+	bind.Start(l, granarySumAlone, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.ValueAt[T](args, 0)
+		p1 := bind.SliceAt[T](args, 1)
 		p2 := bind.SliceAt[T](args, 2)
-		p3 := bind.SliceAt[T](args, 3)
-		return func(t kernels.Thread) { ReduceAlone[T](t, p0, p1, p2, p3) }
+		return func(t kernels.Thread) { SumAlone[T](t, p0, p1, p2) }
 	}, bind.Type[T]())
-	bind.Value(l, m.Op)
+	bind.Value(l, m.Identity)
+	bind.Slice(l, "X", m.X)
+	bind.Slice(l, "Out", m.Out)
+}
+
+// MinMsg is a launch of the kernel Min.
+type MinMsg[T kernels.Number] struct {
+	// Over is the range of work-items.
+	Over     kernels.Extent
+	Identity T
+	X        memory.Slice[T]
+	Out      memory.Slice[T]
+}
+
+// BindLaunch makes MinMsg a kernels.Message.
+func (m MinMsg[T]) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, T, []T, []T) = Min[T] // if this does not compile, run go generate
+	bind.Start(l, granaryMin, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.ValueAt[T](args, 0)
+		p1 := bind.SliceAt[T](args, 1)
+		p2 := bind.SliceAt[T](args, 2)
+		return func(t kernels.Thread) { Min[T](t, p0, p1, p2) }
+	}, bind.Type[T]())
+	bind.Value(l, m.Identity)
+	bind.Slice(l, "X", m.X)
+	bind.Slice(l, "Out", m.Out)
+}
+
+// MinAloneMsg is a launch of the kernel MinAlone.
+type MinAloneMsg[T kernels.Number] struct {
+	// Over is the range of work-items.
+	Over     kernels.Extent
+	Identity T
+	X        memory.Slice[T]
+	Out      memory.Slice[T]
+}
+
+// BindLaunch makes MinAloneMsg a kernels.Message.
+func (m MinAloneMsg[T]) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, T, []T, []T) = MinAlone[T] // if this does not compile, run go generate
+	bind.Start(l, granaryMinAlone, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.ValueAt[T](args, 0)
+		p1 := bind.SliceAt[T](args, 1)
+		p2 := bind.SliceAt[T](args, 2)
+		return func(t kernels.Thread) { MinAlone[T](t, p0, p1, p2) }
+	}, bind.Type[T]())
+	bind.Value(l, m.Identity)
+	bind.Slice(l, "X", m.X)
+	bind.Slice(l, "Out", m.Out)
+}
+
+// MaxMsg is a launch of the kernel Max.
+type MaxMsg[T kernels.Number] struct {
+	// Over is the range of work-items.
+	Over     kernels.Extent
+	Identity T
+	X        memory.Slice[T]
+	Out      memory.Slice[T]
+}
+
+// BindLaunch makes MaxMsg a kernels.Message.
+func (m MaxMsg[T]) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, T, []T, []T) = Max[T] // if this does not compile, run go generate
+	bind.Start(l, granaryMax, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.ValueAt[T](args, 0)
+		p1 := bind.SliceAt[T](args, 1)
+		p2 := bind.SliceAt[T](args, 2)
+		return func(t kernels.Thread) { Max[T](t, p0, p1, p2) }
+	}, bind.Type[T]())
+	bind.Value(l, m.Identity)
+	bind.Slice(l, "X", m.X)
+	bind.Slice(l, "Out", m.Out)
+}
+
+// MaxAloneMsg is a launch of the kernel MaxAlone.
+type MaxAloneMsg[T kernels.Number] struct {
+	// Over is the range of work-items.
+	Over     kernels.Extent
+	Identity T
+	X        memory.Slice[T]
+	Out      memory.Slice[T]
+}
+
+// BindLaunch makes MaxAloneMsg a kernels.Message.
+func (m MaxAloneMsg[T]) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, T, []T, []T) = MaxAlone[T] // if this does not compile, run go generate
+	bind.Start(l, granaryMaxAlone, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.ValueAt[T](args, 0)
+		p1 := bind.SliceAt[T](args, 1)
+		p2 := bind.SliceAt[T](args, 2)
+		return func(t kernels.Thread) { MaxAlone[T](t, p0, p1, p2) }
+	}, bind.Type[T]())
 	bind.Value(l, m.Identity)
 	bind.Slice(l, "X", m.X)
 	bind.Slice(l, "Out", m.Out)

@@ -19,11 +19,11 @@ const (
 	batch = 16
 )
 
-// The operations of Reduce.
+// The ways to combine values.
 const (
-	Sum = iota
-	Min
-	Max
+	OpSum = iota
+	OpMin
+	OpMax
 )
 
 func add[T kernels.Number](a, b T) T      { return a + b }
@@ -105,39 +105,54 @@ func alone[T kernels.Number](t kernels.Thread, s terms[T], identity T, out []T, 
 	for ; at < end; at++ {
 		column[at&(columns-1)] = op(column[at&(columns-1)], s.at(at))
 	}
-	for j := range 32 {
-		column[j] = eight(&column, j, 32, op)
+	for half := columns / 2; half > 0; half /= 2 {
+		for j := range half {
+			column[j] = op(column[j], column[j+half])
+		}
 	}
-	a, b := op(eight(&column, 0, 4, op), eight(&column, 2, 4, op)), op(eight(&column, 1, 4, op), eight(&column, 3, 4, op))
-	out[t.X()] = op(a, b)
+	out[t.X()] = column[0]
 }
 
-// Reduce makes one element of out from each sheet of x.
+// Sum sets each element of out to the sum of a sheet of x.
 //
 //granary:kernel group=256
-func Reduce[T kernels.Number](t kernels.Thread, op int, identity T, x, out []T) {
-	switch s := (terms[T]{x: x, y: x}); op {
-	case Sum:
-		inGroup(t, s, identity, out, add)
-	case Min:
-		inGroup(t, s, identity, out, least)
-	default:
-		inGroup(t, s, identity, out, greatest)
-	}
+func Sum[T kernels.Number](t kernels.Thread, identity T, x, out []T) {
+	inGroup(t, terms[T]{x: x, y: x}, identity, out, add)
 }
 
-// ReduceAlone is Reduce for a CPU.
+// SumAlone is Sum for a CPU.
 //
-//granary:kernel
-func ReduceAlone[T kernels.Number](t kernels.Thread, op int, identity T, x, out []T) {
-	switch s := (terms[T]{x: x, y: x}); op {
-	case Sum:
-		alone(t, s, identity, out, add)
-	case Min:
-		alone(t, s, identity, out, least)
-	default:
-		alone(t, s, identity, out, greatest)
-	}
+//granary:kernel group=1
+func SumAlone[T kernels.Number](t kernels.Thread, identity T, x, out []T) {
+	alone(t, terms[T]{x: x, y: x}, identity, out, add)
+}
+
+// Min sets each element of out to the least of a sheet of x.
+//
+//granary:kernel group=256
+func Min[T kernels.Number](t kernels.Thread, identity T, x, out []T) {
+	inGroup(t, terms[T]{x: x, y: x}, identity, out, least)
+}
+
+// MinAlone is Min for a CPU.
+//
+//granary:kernel group=1
+func MinAlone[T kernels.Number](t kernels.Thread, identity T, x, out []T) {
+	alone(t, terms[T]{x: x, y: x}, identity, out, least)
+}
+
+// Max sets each element of out to the greatest of a sheet of x.
+//
+//granary:kernel group=256
+func Max[T kernels.Number](t kernels.Thread, identity T, x, out []T) {
+	inGroup(t, terms[T]{x: x, y: x}, identity, out, greatest)
+}
+
+// MaxAlone is Max for a CPU.
+//
+//granary:kernel group=1
+func MaxAlone[T kernels.Number](t kernels.Thread, identity T, x, out []T) {
+	alone(t, terms[T]{x: x, y: x}, identity, out, greatest)
 }
 
 // Dot is the Sum of the products of x and y.
@@ -149,7 +164,7 @@ func Dot[T kernels.Number](t kernels.Thread, x, y, out []T) {
 
 // DotAlone is Dot for a CPU.
 //
-//granary:kernel
+//granary:kernel group=1
 func DotAlone[T kernels.Number](t kernels.Thread, x, y, out []T) {
 	alone(t, terms[T]{x, y, true}, 0, out, add)
 }

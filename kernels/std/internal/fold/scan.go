@@ -126,7 +126,7 @@ func tileOf[T kernels.Number](x []T, number int) []T {
 
 // TotalsAlone is Totals for a CPU.
 //
-//granary:kernel
+//granary:kernel group=1
 func TotalsAlone[T kernels.Number](t kernels.Thread, x, totals []T) {
 	var l levels[T]
 	totals[t.X()] = l.add(tileOf(x, t.X()))
@@ -134,7 +134,7 @@ func TotalsAlone[T kernels.Number](t kernels.Thread, x, totals []T) {
 
 // ScanAlone is Scan for a CPU.
 //
-//granary:kernel
+//granary:kernel group=1
 func ScanAlone[T kernels.Number](t kernels.Thread, inclusive bool, carries, x, dst []T) {
 	var l levels[T]
 	x, dst = tileOf(x, t.X()), tileOf(dst, t.X())
@@ -162,7 +162,7 @@ func ScanAlone[T kernels.Number](t kernels.Thread, inclusive bool, carries, x, d
 
 // ScanInPlaceAlone is ScanInPlace for a CPU.
 //
-//granary:kernel
+//granary:kernel group=1
 func ScanInPlaceAlone[T kernels.Number](t kernels.Thread, inclusive bool, carries, x []T) {
 	ScanAlone(t, inclusive, carries, x, x)
 }

@@ -26,9 +26,9 @@ func Segments[T kernels.Number](t kernels.Thread, op int, identity T, ids []uint
 			id, v, opening = next, identity, false
 		}
 		switch op {
-		case Sum:
+		case OpSum:
 			v += values[i]
-		case Min:
+		case OpMin:
 			v = min(v, values[i])
 		default:
 			v = max(v, values[i])

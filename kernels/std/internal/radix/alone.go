@@ -2,9 +2,11 @@ package radix
 
 import "github.com/granary/granary/kernels"
 
-// On a CPU each work-item has a block of keys. counts has a row for each digit
-// and a column for each block, so its exclusive scan says where each block's keys
-// with each digit go.
+// On a CPU a pass over memory waits for each line that it writes. So keys are split
+// by their highest digit until a bucket fits the cache, where FinishAlone sorts it.
+//
+// To split, each work-item has a block of keys. counts has a row for each digit and a
+// column for each block, so its exclusive scan says where each block's keys go.
 
 func blockOf[T kernels.Number](t kernels.Thread, x []T, block int) []T {
 	return x[t.X()*block : min(len(x), (t.X()+1)*block)]
@@ -12,11 +14,16 @@ func blockOf[T kernels.Number](t kernels.Thread, x []T, block int) []T {
 
 // CountAlone counts the digits of each block.
 //
-//granary:kernel
+//granary:kernel group=1
 func CountAlone[K kernels.Number](t kernels.Thread, pass Pass, block int, keys []K, counts []uint32) {
+	for d, n := range histogram(pass, blockOf(t, keys, block)) {
+		counts[d*t.SizeX()+t.X()] = n
+	}
+}
+
+func histogram[K kernels.Number](pass Pass, keys []K) (counts [Digits]uint32) {
 	// Neighbours count in different tables, or equal digits would wait for each other.
 	var tables [4][Digits]uint32
-	keys = blockOf(t, keys, block)
 	for ; len(keys) >= stride; keys = keys[stride:] {
 		some := (*[stride]K)(keys)
 		for j := range stride / 4 {
@@ -30,8 +37,9 @@ func CountAlone[K kernels.Number](t kernels.Thread, pass Pass, block int, keys [
 		tables[0][digit(pass, k)]++
 	}
 	for d := range Digits {
-		counts[d*t.SizeX()+t.X()] = tables[0][d] + tables[1][d] + tables[2][d] + tables[3][d]
+		counts[d] = tables[0][d] + tables[1][d] + tables[2][d] + tables[3][d]
 	}
+	return counts
 }
 
 // stride is the number of keys between two looks at whether to stop.
@@ -99,7 +107,7 @@ func move[K, T kernels.Number](t kernels.Thread, pass Pass, places []uint32, key
 
 // MoveAlone moves each block's keys to their places.
 //
-//granary:kernel
+//granary:kernel group=1
 func MoveAlone[K kernels.Number](t kernels.Thread, pass Pass, block int, places []uint32, keys, to []K) {
 	keys = blockOf(t, keys, block)
 	move(t, pass, places, keys, keys, to)
@@ -107,7 +115,7 @@ func MoveAlone[K kernels.Number](t kernels.Thread, pass Pass, block int, places 
 
 // FollowAlone moves each block's values to the places of their keys.
 //
-//granary:kernel
+//granary:kernel group=1
 func FollowAlone[K, V kernels.Number](t kernels.Thread, pass Pass, block int, places []uint32, keys []K, values, to []V) {
 	move(t, pass, places, blockOf(t, keys, block), blockOf(t, values, block), to)
 }

@@ -12,16 +12,18 @@ import (
 
 // Kernels are compiled from these files when the program runs.
 //
-//go:embed alone.go group.go match.go order.go select.go
+//go:embed alone.go bucket.go group.go match.go order.go select.go
 var granaryFiles embed.FS
 
 var granaryPackage = bind.NewPackage("github.com/granary/granary/kernels/std/internal/radix", "go1.26", granaryFiles)
 
-var granaryCountAlone = granaryPackage.Kernel("CountAlone", "kernel group=64x1x1", "pass", "block", "keys", "counts")
+var granaryCountAlone = granaryPackage.Kernel("CountAlone", "kernel group=1x1x1", "pass", "block", "keys", "counts")
 
-var granaryMoveAlone = granaryPackage.Kernel("MoveAlone", "kernel group=64x1x1", "pass", "block", "places", "keys", "to")
+var granaryMoveAlone = granaryPackage.Kernel("MoveAlone", "kernel group=1x1x1", "pass", "block", "places", "keys", "to")
 
-var granaryFollowAlone = granaryPackage.Kernel("FollowAlone", "kernel group=64x1x1", "pass", "block", "places", "keys", "values", "to")
+var granaryFollowAlone = granaryPackage.Kernel("FollowAlone", "kernel group=1x1x1", "pass", "block", "places", "keys", "values", "to")
+
+var granaryFinishAlone = granaryPackage.Kernel("FinishAlone", "kernel group=1x1x1", "flip", "bytes", "limit", "stay", "starts", "keys", "spare", "values", "spareValues")
 
 var granaryCount = granaryPackage.Kernel("Count", "kernel group=256x1x1", "pass", "block", "keys", "counts", "totals")
 
@@ -39,7 +41,7 @@ var granaryPair = granaryPackage.Kernel("Pair", "kernel group=64x1x1", "starts",
 
 var granaryNarrow = granaryPackage.Kernel("Narrow", "kernel group=256x1x1", "pass", "threshold", "keys", "counts")
 
-var granaryNarrowAlone = granaryPackage.Kernel("NarrowAlone", "kernel group=64x1x1", "pass", "threshold", "keys", "counts")
+var granaryNarrowAlone = granaryPackage.Kernel("NarrowAlone", "kernel group=1x1x1", "pass", "threshold", "keys", "counts")
 
 var granaryPick = granaryPackage.Kernel("Pick", "kernel group=64x1x1", "pass", "counts", "threshold")
 
@@ -130,6 +132,47 @@ func (m FollowAloneMsg[K, V]) BindLaunch(l *kernels.Launch) {
 	bind.Slice(l, "Keys", m.Keys)
 	bind.Slice(l, "Values", m.Values)
 	bind.Slice(l, "To", m.To)
+}
+
+// FinishAloneMsg is a launch of the kernel FinishAlone.
+type FinishAloneMsg[K kernels.Number, V kernels.Number] struct {
+	// Over is the range of work-items.
+	Over        kernels.Extent
+	Flip        uint32
+	Bytes       int
+	Limit       int
+	Stay        bool
+	Starts      memory.Slice[int]
+	Keys        memory.Slice[K]
+	Spare       memory.Slice[K]
+	Values      memory.Slice[V]
+	SpareValues memory.Slice[V]
+}
+
+// BindLaunch makes FinishAloneMsg a kernels.Message.
+func (m FinishAloneMsg[K, V]) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, uint32, int, int, bool, []int, []K, []K, []V, []V) = FinishAlone[K, V] // if this does not compile, run go generate
+	bind.Start(l, granaryFinishAlone, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.ValueAt[uint32](args, 0)
+		p1 := bind.ValueAt[int](args, 1)
+		p2 := bind.ValueAt[int](args, 2)
+		p3 := bind.ValueAt[bool](args, 3)
+		p4 := bind.SliceAt[int](args, 4)
+		p5 := bind.SliceAt[K](args, 5)
+		p6 := bind.SliceAt[K](args, 6)
+		p7 := bind.SliceAt[V](args, 7)
+		p8 := bind.SliceAt[V](args, 8)
+		return func(t kernels.Thread) { FinishAlone[K, V](t, p0, p1, p2, p3, p4, p5, p6, p7, p8) }
+	}, bind.Type[K](), bind.Type[V]())
+	bind.Value(l, m.Flip)
+	bind.Value(l, m.Bytes)
+	bind.Value(l, m.Limit)
+	bind.Value(l, m.Stay)
+	bind.Slice(l, "Starts", m.Starts)
+	bind.Slice(l, "Keys", m.Keys)
+	bind.Slice(l, "Spare", m.Spare)
+	bind.Slice(l, "Values", m.Values)
+	bind.Slice(l, "SpareValues", m.SpareValues)
 }
 
 // CountMsg is a launch of the kernel Count.

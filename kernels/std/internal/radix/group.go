@@ -106,9 +106,7 @@ func (r *ranking) rank(t kernels.Thread, entries *[share]uint32) {
 	column, raked := me+me>>5, 8*me+me>>2
 	var counts uint64 // of each value, in four bits
 	for j := range share {
-		shift := entries[j] >> 16 & 15 * 4
-		entries[j] |= uint32(counts>>shift) << 28
-		counts += 1 << shift
+		counts += 1 << (entries[j] >> 14 & 60)
 	}
 	for v := range 8 {
 		r.counters[v*row+column] = uint32(counts)>>(4*v)&15 | uint32(counts>>32)>>(4*v)&15<<16
@@ -129,8 +127,10 @@ func (r *ranking) rank(t kernels.Thread, entries *[share]uint32) {
 	t.Barrier()
 	for j := range share {
 		e := entries[j]
-		start := r.counters[int(e>>16&7)*row+column] >> (e >> 15 & 16) & 0xffff
-		r.order[min(start+e>>28, Tile-1)] = uint16(e)
+		counter, half := &r.counters[int(e>>16&7)*row+column], e>>15&16
+		word := *counter
+		*counter = word + 1<<half
+		r.order[min(word>>half&0xffff, Tile-1)] = uint16(e)
 	}
 	t.Barrier()
 }
@@ -173,11 +173,16 @@ func moveTile[K kernels.Number](t kernels.Thread, pass Pass, block int, counts, 
 	offsets := (*[Digits]uint32)(w.counters[:])
 	offsets[me] = offset
 	t.Barrier()
+	var places [share]uint32
 	for j := range share {
-		if i := j*tile.Group + me; int32(i) < present {
-			index := min(uint32(w.order[i]), Tile-1)
-			k := w.keys[index]
-			put(j, k, index, offsets[digit(pass, k)]+uint32(i))
+		i := j*tile.Group + me
+		entries[j] = min(uint32(w.order[i]), Tile-1)
+		loaded[j] = w.keys[entries[j]]
+		places[j] = offsets[digit(pass, loaded[j])] + uint32(i)
+	}
+	for j := range share {
+		if int32(j*tile.Group+me) < present {
+			put(j, loaded[j], entries[j], places[j])
 		}
 	}
 }

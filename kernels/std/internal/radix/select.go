@@ -55,7 +55,7 @@ func Narrow[K kernels.Number](t kernels.Thread, pass Pass, threshold []Threshold
 
 // NarrowAlone is Narrow for a CPU.
 //
-//granary:kernel
+//granary:kernel group=1
 func NarrowAlone[K kernels.Number](t kernels.Thread, pass Pass, threshold []Threshold, keys []K, counts []uint32) {
 	var seen [Digits]uint32
 	prefix := threshold[0].Prefix
