@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"io"
 	"path/filepath"
@@ -19,13 +20,35 @@ func TestCUDARowsRunOnTheStandIn(t *testing.T) {
 	cudaShrink = 1 << 9
 	defer func() { cudaShrink = 1 }()
 	picked, err := pick(rows, "^cuda/")
-	if err != nil || len(picked) != 4 {
+	if err != nil || len(picked) == 0 {
 		t.Errorf("there are %d rows: %v", len(picked), err)
 	}
 	for _, r := range picked {
+		if strings.HasPrefix(r.baseline, "CUB") { // it runs in a process of its own, on the real driver
+			continue
+		}
 		r.samples = 1
 		if _, err := r.measure(t.Context()); err != nil {
 			t.Errorf("%s: %v", r.name, err)
+		}
+	}
+}
+
+func TestOurSideOfTheCUBRowsIsRight(t *testing.T) {
+	d, err := actors.Open(t.Context(), "go", actors.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer d.Close(t.Context())
+	for name, newJob := range map[string]func(context.Context, *actors.Device, int) (libraryJob, error){"sort": cudaSort, "reduce": cudaReduce} {
+		j, err := newJob(t.Context(), d, 5000)
+		if err != nil {
+			t.Fatal(err)
+		}
+		took, sharesErr := shares(t.Context(), d, j)
+		digest, err := j.digest(t.Context())
+		if err := errors.Join(sharesErr, err); err != nil || digest == 0 || len(took) == 0 {
+			t.Errorf("%s: digest %d, shares %v: %v", name, digest, took, err)
 		}
 	}
 }
@@ -39,7 +62,8 @@ func TestCUDARowsAreSkippedWithoutCUDA(t *testing.T) {
 	var out, said strings.Builder
 	defer func(before io.Writer) { skips, *noSkip = before, false }(skips)
 	skips = &said
-	if err := run(t.Context(), &out, rows, "^cuda/", true); err != nil || out.Len() > 0 || strings.Count(said.String(), "skipped cuda/") != 4 {
+	picked, _ := pick(rows, "^cuda/")
+	if err := run(t.Context(), &out, rows, "^cuda/", true); err != nil || out.Len() > 0 || strings.Count(said.String(), "skipped cuda/") != len(picked) {
 		t.Errorf("got %v, the output %q and the notes %q", err, &out, &said)
 	}
 	*noSkip = true

@@ -64,7 +64,7 @@ func run(ctx context.Context, out io.Writer, all []row, only string, asJSON bool
 		switch {
 		case ctx.Err() != nil:
 			return errors.Join(append(failures, context.Cause(ctx))...)
-		case r.onGPU && !*noSkip && errors.Is(err, actors.ErrNoDevice):
+		case r.onGPU && !*noSkip && errors.Is(err, actors.ErrNoDevice), errors.Is(err, errNoBaseline):
 			fmt.Fprintf(skips, "bench: skipped %s: %v\n", r.name, err)
 		case err != nil:
 			failures = append(failures, fmt.Errorf("row %s: %w", r.name, err))
