@@ -17,6 +17,7 @@ import (
 	"github.com/granary/granary/grains/jobs"
 	"github.com/granary/granary/granarytest"
 	"github.com/granary/granary/kernels"
+	"github.com/granary/granary/kernels/std"
 	"github.com/granary/granary/memory"
 	"github.com/granary/granary/messages"
 )
@@ -174,6 +175,22 @@ func TestSharedDataIsSentOnceAndFreed(t *testing.T) {
 	}
 	for _, node := range c.Nodes {
 		await(t, "the table is freed", func() bool { return node.Devices()[0].Stats().Memory.Buffers == 0 })
+	}
+}
+
+func TestAChunkRunsAMessageOfSeveralLaunches(t *testing.T) {
+	c := start(t, 2)
+	data := make([]int32, 1000)
+	for i := range data {
+		data[i] = int32(i)
+	}
+	got, err := jobs.Reduce(t.Context(), c.Client(), len(data), func(ctx context.Context, c jobs.Chunk) (int32, error) {
+		sum := make([]int32, 1)
+		err := c.Run(ctx, std.Sum(memory.Host(sum), memory.Host(data[c.From:c.To])))
+		return sum[0], err
+	}, func(a, b int32) int32 { return a + b }, jobs.ChunkSize(300), jobs.Share(data))
+	if got != 499_500 || err != nil {
+		t.Errorf("got %d, %v", got, err)
 	}
 }
 
