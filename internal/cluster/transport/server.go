@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -19,6 +20,7 @@ import (
 	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/trust"
 	"github.com/granary/granary/internal/lograte"
+	"github.com/granary/granary/internal/meter"
 	"github.com/granary/granary/messages"
 )
 
@@ -48,6 +50,9 @@ type Service interface {
 
 // A Server takes calls from other processes.
 type Server struct {
+	// Requests has a meter for each method of an Offer that has been called.
+	Requests meter.Table[meter.Meter]
+
 	grpc    *grpc.Server
 	service Service
 	offers  map[string]Access // by the name of the service
@@ -79,7 +84,7 @@ func (l limits) serve(listener net.Listener, cluster string, service Service, lo
 		grpc.Creds(newDoor(id, s.log)), grpc.UnaryInterceptor(s.guardUnary), grpc.StreamInterceptor(s.guardStream),
 		grpc.ForceServerCodecV2(newCodec()), grpc.MaxRecvMsgSize(maxBatch), grpc.MaxConcurrentStreams(maxStreams),
 		grpc.StaticStreamWindowSize(flowWindow), grpc.StaticConnWindowSize(2*flowWindow),
-		grpc.ReadBufferSize(socketBuffer), grpc.WriteBufferSize(socketBuffer),
+		grpc.ReadBufferSize(socketBuffer), grpc.WriteBufferSize(socketBuffer), experimental.BufferPool(newFramePool()),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingWait}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter / 2}),
 		grpc.ConnectionTimeout(handshakeWait), grpc.WaitForHandlers(true))

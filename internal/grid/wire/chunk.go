@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	// ChunkBytes is the most that one message of a transfer holds.
-	ChunkBytes = 1 << 20
+	// ChunkBytes is the most that one message of a transfer holds. One stays in a
+	// core's cache on its way to the socket.
+	ChunkBytes = 256 << 10
 	// MaxInline bounds the host slices that travel inside a LaunchRequest.
 	MaxInline = 1 << 20
 )
