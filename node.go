@@ -24,6 +24,8 @@ import (
 	"github.com/granary/granary/internal/grains/host"
 	"github.com/granary/granary/internal/grid/code"
 	"github.com/granary/granary/internal/grid/sharded"
+	"github.com/granary/granary/internal/grid/status"
+	"github.com/granary/granary/internal/telemetry"
 )
 
 const (
@@ -41,6 +43,7 @@ type Node struct {
 	host    *host.Host
 	rings   *sharded.Host
 	devices []*actors.Device
+	monitor *telemetry.Monitor
 	unwatch func() // ends watchDevices
 
 	undo     []func(context.Context) error // in the order of opening
@@ -90,6 +93,8 @@ func (n *Node) start(ctx context.Context, config Config, implementations []grain
 	n.host.Start(n.mesh)
 	n.watchDevices()
 	n.entrance = enter(n.mesh.Router)
+	n.monitor = telemetry.Start(status.Of(n), n.Ready, telemetry.Access{Identity: c.Identity, Insecure: config.Insecure}, c.Logger)
+	n.undo = append(n.undo, n.monitor.Close)
 	return nil
 }
 

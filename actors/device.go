@@ -10,6 +10,7 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/actor"
 	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/vitals"
 	"github.com/granary/granary/memory"
 )
 
@@ -64,6 +65,7 @@ type Device struct {
 
 // A core is what all scopes of a device share.
 type core struct {
+	fitting
 	info     gpu.Info
 	backend  gpu.Backend
 	opts     Options
@@ -79,7 +81,7 @@ type core struct {
 
 	injections injections
 
-	launches, faults, waiting, loads, failed, selfTests, moved atomic.Int64
+	faults, waiting, loads, failed, selfTests, moved atomic.Int64
 }
 
 // A status never changes; the actor replaces it.
@@ -115,6 +117,7 @@ func start(ctx context.Context, c candidate, others []candidate, opts Options) (
 		info: driver.Info(), backend: c.backend, opts: opts, standbys: newStandbys(others),
 		system: actor.NewSystem(opts.Logger), places: make(chan struct{}, opts.MaxLaunches), started: make(chan struct{}, maxStarted),
 	}}
+	vitals.Of(d).Unfreed = d.unfreed
 	d.info.Note = cmp.Or(c.note, d.info.Note)
 	d.life, d.stop = context.WithCancelCause(context.Background())
 	d.status.Store(&status{state: Starting, current: d.newGeneration(driver, 1), replaced: make(chan struct{})})
@@ -156,7 +159,7 @@ func (d *Device) State() State { return d.status.Load().observed() }
 func (d *Device) Stats() Stats {
 	g := d.status.Load().current
 	return Stats{
-		Generation: g.number, Launches: d.launches.Load(), Faults: d.faults.Load(),
+		Generation: g.number, Launches: vitals.Of(d).Launches(), Faults: d.faults.Load(),
 		Running: int64(len(d.places)), Waiting: d.waiting.Load(), Loads: d.loads.Load(),
 		Failures: d.failed.Load(), SelfTests: d.selfTests.Load(), Moved: d.moved.Load(),
 		Memory: (*memory.Pool)(g.pool.For(nil)).Stats(),

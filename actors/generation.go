@@ -10,6 +10,7 @@ import (
 	"github.com/granary/granary/internal/pool"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/selftest"
+	"github.com/granary/granary/internal/vitals"
 )
 
 // defaultMemoryLimit is for a device that does not know its size.
@@ -49,8 +50,10 @@ func (d *Device) newGeneration(driver gpu.Driver, number int64) *generation {
 		Check:    g.check,
 		Alloc:    func() error { return d.injections.strike(g.life, g.life, OnAlloc) },
 		Transfer: func() error { return d.injections.strike(g.life, g.life, OnTransfer) },
+		Traffic:  &vitals.Of(d).Traffic,
 	})
 	g.rings = ring.NewSite(g.life, g.pool, g.check, d.opts.Logger)
+	g.rings.KeepIn(&vitals.Of(d).Rings)
 	return g
 }
 

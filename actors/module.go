@@ -5,7 +5,9 @@ import (
 	"fmt"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/meter"
 	"github.com/granary/granary/internal/program"
+	"github.com/granary/granary/internal/vitals"
 )
 
 // maxModules bounds the kernels that stay loaded on a device, apart from those
@@ -22,6 +24,8 @@ type moduleKey struct {
 type module struct {
 	program *program.Program
 	loaded  gpu.Module
+	meter   *vitals.Kernel
+	pace    meter.Pace
 
 	// Guarded by generation.mu.
 	users    int
@@ -118,7 +122,7 @@ func (g *generation) load(key moduleKey, turns chan struct{}) (err error) {
 	if err != nil {
 		return err
 	}
-	m := &module{program: p}
+	m := &module{program: p, meter: vitals.Of(g.device).Kernels.Row(code.Name)}
 	err = guard(func() (err error) {
 		if err := g.device.injections.strike(g.life, g.life, OnLoad); err != nil {
 			return err

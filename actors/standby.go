@@ -77,9 +77,9 @@ func (s *standby) takes(kernel any) bool {
 	return false
 }
 
-// dispatch runs a launch on the device or, if it is free to move, on the first
+// route runs a launch on the device or, if it is free to move, on the first
 // healthy one that sees it through.
-func (d *Device) dispatch(ctx context.Context, r *run) (err error) {
+func (d *Device) route(ctx context.Context, r *run) (err error) {
 	kernel := r.message.Call().Kernel
 	if !slices.ContainsFunc(d.standbys, func(s *standby) bool { return s.takes(kernel) }) || !r.onHost() {
 		return d.run(ctx, r)

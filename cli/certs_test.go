@@ -80,7 +80,7 @@ func reachesHandler(url string, config *tls.Config) bool {
 	return response.StatusCode == http.StatusNotFound
 }
 
-func TestHTTPOffLoopbackDemandsACertificate(t *testing.T) {
+func TestHTTPOffLoopbackIsSecured(t *testing.T) {
 	holders := makeCerts(t, "--dir", t.TempDir())
 	client, err := trust.Load(holders[1].Dir, trust.Client, slog.Default())
 	if err != nil {
@@ -97,8 +97,8 @@ func TestHTTPOffLoopbackDemandsACertificate(t *testing.T) {
 		{granary.Config{}, ":1", "refused"},
 		{granary.Config{}, "192.0.2.1:1", "refused"},
 		{granary.Config{Insecure: true}, ":1", "plain"},
-		{granary.Config{Certs: holders[0].Dir, Insecure: true}, ":1", "plain"},
-		{granary.Config{Certs: holders[0].Dir}, ":1", "mutual"},
+		{granary.Config{Certs: holders[0].Dir, Insecure: true}, ":1", "TLS"},
+		{granary.Config{Certs: holders[0].Dir}, ":1", "TLS"},
 		{granary.Config{Certs: holders[1].Dir}, ":1", "refused"},
 	} {
 		got := ""
@@ -107,8 +107,8 @@ func TestHTTPOffLoopbackDemandsACertificate(t *testing.T) {
 			got = "refused"
 		case reachesHandler("http://"+address, nil):
 			got = "plain"
-		case !reachesHandler("https://"+address, anonymous) && reachesHandler("https://"+address, client.Dialling()):
-			got = "mutual"
+		case reachesHandler("https://"+address, anonymous) && reachesHandler("https://"+address, client.Dialling()):
+			got = "TLS"
 		}
 		if got != c.want {
 			t.Errorf("%+v: %q", c, got)

@@ -19,14 +19,15 @@ import (
 
 const maxHTTPHeader = 16 << 10
 
-// listenHTTP opens the port for health and metrics. Off loopback it demands a
-// certificate, as the other ports do, unless the node is told to be insecure.
+// listenHTTP opens the port for the node's handler. Off loopback, a node with
+// certificates speaks TLS. It lets in probes, which have none to show, and the
+// handler tells them nothing but its health.
 func listenHTTP(config granary.Config, address string, listen func(string, netip.AddrPort) (net.Listener, error)) (net.Listener, error) {
 	resolved, err := bind.Resolve("http", address, config.Certs != "" || config.Insecure)
 	if err != nil {
 		return nil, err
 	}
-	if resolved.Addr().IsLoopback() || config.Insecure {
+	if resolved.Addr().IsLoopback() || config.Certs == "" {
 		return listen("http", resolved)
 	}
 	// The node reads the same files, and it does the logging.
@@ -38,7 +39,7 @@ func listenHTTP(config granary.Config, address string, listen func(string, netip
 	if err != nil {
 		return nil, err
 	}
-	return tls.NewListener(listener, id.Accepting("http/1.1")), nil
+	return tls.NewListener(listener, id.Requesting("http/1.1")), nil
 }
 
 // serveHTTP also logs connections that send something and yet never reach a

@@ -1,63 +1,28 @@
 package cli
 
 import (
-	"context"
-	"fmt"
-	"math"
 	"net/http"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/spf13/pflag"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/internal/telemetry"
 )
 
-// monitor serves what process managers and Prometheus ask of a node.
-func monitor(node *granary.Node) http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := node.Ready(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	})
-	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics(node), promhttp.HandlerOpts{}))
-	return mux
+// monitoring is the flags of start that say how the node can be watched.
+type monitoring struct {
+	pprof    bool
+	endpoint string
 }
 
-func metrics(node *granary.Node) *prometheus.Registry {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	gauge := func(name, help string, value func() float64) {
-		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Namespace: "granary", Name: name, Help: help}, value))
+func (m *monitoring) declare(f *pflag.FlagSet) {
+	f.BoolVar(&m.pprof, "pprof", false, "serve Go's profiles under /debug/pprof/ on the HTTP port")
+	f.StringVar(&m.endpoint, "otlp-endpoint", "", "URL of an OpenTelemetry collector for traces, such as http://127.0.0.1:4318 (default $OTEL_EXPORTER_OTLP_ENDPOINT, or none)")
+}
+
+func (m *monitoring) handler(node *granary.Node) http.Handler {
+	if monitor, ok := node.Handler().(*telemetry.Monitor); ok && m.pprof {
+		return monitor.WithProfiles()
 	}
-	counter := func(name, help string, value func() uint64) {
-		registry.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{Namespace: "granary", Name: name, Help: help},
-			func() float64 { return float64(value()) }))
-	}
-	gauge("ready", "1 while the node holds its lease and is not leaving.", func() float64 {
-		if node.Ready() != nil {
-			return 0
-		}
-		return 1
-	})
-	gauge("members", "Live nodes as this one sees them; NaN if the store cannot be read.", func() float64 {
-		ctx, cancel := context.WithTimeout(context.Background(), httpWait/2)
-		defer cancel()
-		members, err := node.Members(ctx)
-		if err != nil {
-			return math.NaN()
-		}
-		return float64(len(members))
-	})
-	gauge("shards", "Shards that the node is serving.", func() float64 { return float64(node.Stats().Shards) })
-	gauge("activations", "Grains in memory.", func() float64 { return float64(node.Stats().Activations) })
-	gauge("backlog", "Messages queued or being handled.", func() float64 { return float64(node.Stats().Backlog) })
-	gauge("queued_bytes", "Bytes of the messages queued or being handled.", func() float64 { return float64(node.Stats().QueuedBytes) })
-	counter("messages_total", "Messages that have left a mailbox.", func() uint64 { return node.Stats().Messages })
-	counter("message_failures_total", "Messages that ended in an error.", func() uint64 { return node.Stats().Failures })
-	return registry
+	return node.Handler()
 }

@@ -52,20 +52,20 @@ func (w window[T]) View(from, to int) (View[T], error) {
 // Write copies src to the device. It must have Len elements: to write a part,
 // take a view.
 func (w window[T]) Write(ctx context.Context, src []T) error {
-	return w.transfer(ctx, src, gpu.Memory.Write)
+	return w.transfer(ctx, src, pool.In, gpu.Memory.Write)
 }
 
 // Read copies the elements into dst, which must have Len elements.
 func (w window[T]) Read(ctx context.Context, dst []T) error {
-	return w.transfer(ctx, dst, gpu.Memory.Read)
+	return w.transfer(ctx, dst, pool.Out, gpu.Memory.Read)
 }
 
-func (w window[T]) transfer(ctx context.Context, s []T, move func(gpu.Memory, int, []byte) error) error {
+func (w window[T]) transfer(ctx context.Context, s []T, way pool.Direction, move func(gpu.Memory, int, []byte) error) error {
 	r := w.regionOf()
 	if len(s) != r.Len {
 		return fmt.Errorf("%w: a slice of %d elements does not match %d on the device; take a view of the same length", ErrRange, len(s), r.Len)
 	}
-	return use(ctx, r, func(m gpu.Memory) error { return move(m, r.Offset, pool.Bytes(s)) })
+	return r.Block.Moved(way, r.Bytes, use(ctx, r, func(m gpu.Memory) error { return move(m, r.Offset, pool.Bytes(s)) }))
 }
 
 // use calls the driver on a region's memory. An empty region is only checked.

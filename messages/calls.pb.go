@@ -205,7 +205,9 @@ type Call struct {
 	// A draining node is waiting for this call, so other draining nodes take it.
 	Awaited bool `protobuf:"varint,11,opt,name=awaited,proto3" json:"awaited,omitempty"`
 	// An idempotency key, which is saved with the reply.
-	Once          []byte `protobuf:"bytes,12,opt,name=once,proto3" json:"once,omitempty"`
+	Once []byte `protobuf:"bytes,12,opt,name=once,proto3" json:"once,omitempty"`
+	// The caller's span: its W3C traceparent, then a space and its tracestate if it has one.
+	Trace         []byte `protobuf:"bytes,13,opt,name=trace,proto3" json:"trace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -320,6 +322,13 @@ func (x *Call) GetAwaited() bool {
 func (x *Call) GetOnce() []byte {
 	if x != nil {
 		return x.Once
+	}
+	return nil
+}
+
+func (x *Call) GetTrace() []byte {
+	if x != nil {
+		return x.Trace
 	}
 	return nil
 }
@@ -517,7 +526,7 @@ const file_granary_v1_calls_proto_rawDesc = "" +
 	"\x05Batch\x12&\n" +
 	"\x05calls\x18\x01 \x03(\v2\x10.granary.v1.CallR\x05calls\x12+\n" +
 	"\areplies\x18\x02 \x03(\v2\x11.granary.v1.ReplyR\areplies\x12(\n" +
-	"\rcancellations\x18\x03 \x03(\x04B\x02\x10\x00R\rcancellations\"\xb1\x02\n" +
+	"\rcancellations\x18\x03 \x03(\x04B\x02\x10\x00R\rcancellations\"\xc7\x02\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -531,7 +540,8 @@ const file_granary_v1_calls_proto_rawDesc = "" +
 	"\apayload\x18\n" +
 	" \x01(\fR\apayload\x12\x18\n" +
 	"\aawaited\x18\v \x01(\bR\aawaited\x12\x12\n" +
-	"\x04once\x18\f \x01(\fR\x04once\",\n" +
+	"\x04once\x18\f \x01(\fR\x04once\x12\x14\n" +
+	"\x05trace\x18\r \x01(\fR\x05trace\",\n" +
 	"\x04Link\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\"`\n" +

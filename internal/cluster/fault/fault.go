@@ -135,3 +135,11 @@ func marks(found []uint64, err error) []uint64 {
 func mark(err error) uint64 {
 	return xxhash.Sum64String(fmt.Sprint(reflect.TypeOf(err), "\x00", err))
 }
+
+// OrNil returns e as an error that is nil if e is.
+func (e *Error) OrNil() error {
+	if e == nil {
+		return nil
+	}
+	return e
+}

@@ -59,7 +59,11 @@ func (s *Server) guardUnary(ctx context.Context, request any, info *grpc.UnarySe
 		if err := s.admit(ctx, info.FullMethod, access); err != nil {
 			return nil, err
 		}
-		response, err := next(ctx, request)
+		var response any
+		err := s.observe(ctx, info.FullMethod, func(ctx context.Context) (err error) {
+			response, err = next(ctx, request)
+			return err
+		})
 		return response, answer(err)
 	}
 	if err := s.authorize(ctx, info.FullMethod); err != nil {
@@ -73,7 +77,7 @@ func (s *Server) guardStream(service any, stream grpc.ServerStream, info *grpc.S
 		if err := s.admit(stream.Context(), info.FullMethod, access); err != nil {
 			return err
 		}
-		return answer(next(service, stream))
+		return answer(s.observe(stream.Context(), info.FullMethod, func(ctx context.Context) error { return next(service, observedStream{stream, ctx}) }))
 	}
 	if err := s.authorize(stream.Context(), info.FullMethod); err != nil {
 		return err

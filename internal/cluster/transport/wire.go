@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/granary/granary/internal/cluster/fault"
+	"github.com/granary/granary/internal/spans"
 	"github.com/granary/granary/messages"
 )
 
@@ -23,6 +24,7 @@ const (
 	callID, callKind, callShard, callKey, callMethod             = 1, 2, 3, 4, 5
 	callSignature, callTell, callTimeout, callChain, callPayload = 6, 7, 8, 9, 10
 	callOnce                                                     = 12
+	callTrace                                                    = 13
 	callAwaited                                                  = 11
 
 	linkKind, linkKey = 1, 2
@@ -63,6 +65,9 @@ func appendCall(b []byte, r *Request) []byte {
 	if r.Once != "" {
 		size += sizeText(len(r.Once))
 	}
+	if r.Trace != "" {
+		size += sizeText(len(r.Trace))
+	}
 	b = appendLength(b, batchCall, size)
 	b = appendNumber(b, callID, r.ID)
 	b = appendText(b, callKind, r.Kind)
@@ -78,6 +83,9 @@ func appendCall(b []byte, r *Request) []byte {
 	}
 	if r.Once != "" {
 		b = appendText(b, callOnce, r.Once)
+	}
+	if r.Trace != "" {
+		b = appendText(b, callTrace, string(r.Trace))
 	}
 	return appendText(b, callPayload, r.Payload)
 }
@@ -154,6 +162,8 @@ func parseCall(b []byte, now time.Time, r *Request) error {
 			r.Awaited = f.number != 0
 		case callOnce:
 			r.Once = f.text()
+		case callTrace:
+			r.Trace = spans.Parent(f.text())
 		case callTimeout:
 			if f.number != 0 {
 				r.Deadline = now.Add(time.Duration(f.number))

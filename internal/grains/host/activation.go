@@ -61,6 +61,9 @@ func (a *activation) take(t *Turn) {
 		*buffer = transport.Reuse(*buffer)
 		replyBuffers.Put(buffer)
 	}()
+	if w := t.watched(); w != nil {
+		w.begin(t)
+	}
 	*buffer, err = a.run(t, *buffer)
 }
 
@@ -112,7 +115,7 @@ func (a *activation) finish(t *Turn, reply []byte, err *fault.Error) {
 		reply = nil
 	}
 	if t.method.chore == nil {
-		a.count(err)
+		a.count(t, err)
 	}
 	a.admitted.Add(-weight(t))
 	if a.live == nil {
@@ -131,10 +134,10 @@ func (a *activation) finish(t *Turn, reply []byte, err *fault.Error) {
 	host.backlog.Add(-1)
 }
 
-func (a *activation) count(err *fault.Error) {
-	a.shard.host.handled.Add(1)
-	if err != nil {
-		a.shard.host.failed.Add(1)
+func (a *activation) count(t *Turn, err *fault.Error) {
+	t.method.meter.Count(err != nil)
+	if w := t.watched(); w != nil {
+		w.end(t, err)
 	}
 	if a.shard.kind.passivates() {
 		a.touch()

@@ -32,6 +32,7 @@ type colony struct {
 	node     *mesh.Node // set by Start
 	active   atomic.Int64
 	retiring atomic.Int64 // of the active, those whose deactivation is queued or running
+	refusals atomic.Uint64
 	crowded  chan struct{}
 
 	mu     sync.Mutex

@@ -19,6 +19,7 @@ import (
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/cluster/transport"
+	"github.com/granary/granary/internal/meter"
 	"github.com/granary/granary/messages"
 )
 
@@ -79,6 +80,7 @@ type Method struct {
 	Foreign func(context.Context, Caller, ForeignCall) ([]byte, error)
 	// chore, in one of the host's own methods, takes the whole turn.
 	chore func(*Turn) *fault.Error
+	meter *meter.Meter // in a host's own copy, unless it is a chore
 }
 
 // An Implementation is a Kind, or the mistake in its declaration.
@@ -146,17 +148,17 @@ type Host struct {
 	backlog   atomic.Int64
 	bulk      atomic.Int64 // see Queued
 	active    atomic.Int64
-	handled   atomic.Uint64
-	failed    atomic.Uint64
 }
 
 // New returns a host. The devices stay the caller's to close.
 func New(kinds Kinds, devices []*actors.Device, log *slog.Logger) *Host {
-	h := &Host{kinds: kinds, devices: make(map[string]*actors.Device), system: actor.NewSystem(log), log: log}
+	h := &Host{kinds: make(Kinds), devices: make(map[string]*actors.Device), system: actor.NewSystem(log), log: log}
 	h.queueLimit = DefaultQueueLimit
 	h.working, h.rest = context.WithCancel(context.Background())
 	h.colonies = make(map[string]*colony)
 	for name, kind := range kinds {
+		kind = kind.metered()
+		h.kinds[name] = kind
 		h.colonies[name] = &colony{kind: kind, crowded: make(chan struct{}, 1), shards: make(map[store.ShardID]*shard)}
 	}
 	for _, d := range devices {
@@ -186,12 +188,6 @@ func (h *Host) Open(s mesh.Shard) mesh.Resident {
 
 // Backlog implements mesh.Host.
 func (h *Host) Backlog() int { return int(h.backlog.Load()) }
-
-// Counts returns the number of active grains, of messages whose turn has come,
-// and of those among them that failed.
-func (h *Host) Counts() (active int, handled, failed uint64) {
-	return int(h.active.Load()), h.handled.Load(), h.failed.Load()
-}
 
 // Drain implements mesh.Host.
 func (h *Host) Drain(ctx context.Context) error {

@@ -92,7 +92,7 @@ func (s *shard) enqueue(r *transport.Request, t *Turn) (err *fault.Error) {
 	}
 	a := s.grains[r.Key]
 	if err := s.host.charge(t, a == nil || a.admitted.Load() == 0); err != nil {
-		return refuseFull(r, err)
+		return s.refuseFull(r, err)
 	}
 	defer func() {
 		if err != nil {
@@ -107,13 +107,14 @@ func (s *shard) enqueue(r *transport.Request, t *Turn) (err *fault.Error) {
 	// Only this lock's holder adds to the count, so it cannot pass the limit.
 	if admitted := a.admitted.Load(); admitted>>countShift >= int64(s.kind.Mailbox) || admitted&bytesMask+int64(len(r.Payload)) > maxMailboxBytes {
 		full := fmt.Errorf("%w: the mailbox is at its limit of %d messages or %d bytes", messages.ErrFull, s.kind.Mailbox, maxMailboxBytes)
-		return refuseFull(r, fault.Busy(full))
+		return s.refuseFull(r, fault.Busy(full))
 	}
 	a.admitted.Add(weight(t))
 	t.grain = a
 	if s.kind.Storage != nil || s.kind.Reentrant {
 		t.extra = &extra{once: strings.Clone(r.Once)}
 	}
+	t.watch(r)
 	if t.to != nil {
 		t.to.Admitted(t.id, t)
 	}
@@ -124,7 +125,8 @@ func (s *shard) enqueue(r *transport.Request, t *Turn) (err *fault.Error) {
 }
 
 // refuseFull makes a refusal final if the grain would be waiting for itself to make room.
-func refuseFull(r *transport.Request, full *fault.Error) *fault.Error {
+func (s *shard) refuseFull(r *transport.Request, full *fault.Error) *fault.Error {
+	s.colony.refusals.Add(1)
 	if slices.Contains(r.Chain, transport.Link{Kind: r.Kind, Key: r.Key}) {
 		return fault.Refused(full.Cause())
 	}

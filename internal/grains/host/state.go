@@ -39,6 +39,7 @@ func digestOf(b []byte) digest {
 // An extra is what a turn needs beyond a plain call. It is apart so that plain
 // calls do not pay for it.
 type extra struct {
+	watch     *watch                   // nil unless the turn is timed or traced
 	once      string                   // the idempotency key
 	reminders map[string]*store.Record // changes that wait for the next save; nil cancels
 	firing    *firing                  // nil unless the turn is a reminder's

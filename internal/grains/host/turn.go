@@ -107,7 +107,11 @@ func (t *Turn) context() context.Context {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.inner == nil {
-		if lease := t.grain.shard.Context(); t.deadline.IsZero() {
+		lease := t.grain.shard.Context()
+		if w := t.watched(); w != nil {
+			lease = w.span.Over(lease)
+		}
+		if t.deadline.IsZero() {
 			t.inner, t.cancel = context.WithCancel(lease)
 		} else {
 			t.inner, t.cancel = context.WithDeadline(lease, t.deadline)

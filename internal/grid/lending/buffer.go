@@ -89,7 +89,7 @@ func (l *Lender) Write(stream wire.Devices_WriteServer) error {
 		if n > min(end-at, wire.ChunkBytes) {
 			err = fmt.Errorf("%w: a chunk has %d bytes, with %d to come and a limit of %d", memory.ErrRange, n, end-at, wire.ChunkBytes)
 		} else {
-			err = b.overwrite(at, n, func(m gpu.Memory, at int) error { return store(m, at, &chunk) })
+			err = b.block.Moved(pool.In, n, b.overwrite(at, n, func(m gpu.Memory, at int) error { return store(m, at, &chunk) }))
 		}
 		if chunk.Free(); err != nil {
 			return err
@@ -117,7 +117,7 @@ func (l *Lender) Read(r *wire.Transfer, stream wire.Devices_ReadServer) error {
 	for done := 0; err == nil && done < region.Bytes; done += wire.ChunkBytes {
 		var chunk *wire.Chunk
 		chunk, err = wire.NewChunk(min(region.Bytes-done, wire.ChunkBytes), func(bytes []byte) error {
-			return region.Block.Copy(func(m gpu.Memory) error { return m.Read(region.Offset+done, bytes) })
+			return region.Block.Moved(pool.Out, len(bytes), region.Block.Copy(func(m gpu.Memory) error { return m.Read(region.Offset+done, bytes) }))
 		})
 		if err == nil {
 			err = stream.SendMsg(chunk)

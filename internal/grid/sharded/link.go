@@ -10,12 +10,15 @@ import (
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
+	"github.com/granary/granary/internal/spans"
 	"github.com/granary/granary/messages"
 )
 
 const (
 	// window is how many frames may be on their way to one node.
 	window = 4
+	// maxSections bounds a frame.
+	maxSections = 4 * MaxShards
 	// probeEvery is how often a shard that has been sent all is asked what it has
 	// covered. That is also how its going back is noticed.
 	probeEvery, hurriedProbeEvery = 100 * time.Millisecond, 20 * time.Millisecond
@@ -56,9 +59,10 @@ func (l *link) run() {
 		}
 		sections, stubs, wait := l.compose(time.Now())
 		h := header{l.definition.Version, l.signature, l.hurried > 0 || l.limit > 0 && l.bytes > l.limit/2}
+		trace := traceOf(sections)
 		l.Unlock()
 		if sections != nil {
-			l.send(h, sections, stubs)
+			l.send(h, sections, stubs, trace)
 			continue
 		}
 		timer.Reset(wait)
@@ -81,6 +85,9 @@ func (l *link) compose(now time.Time) (sections []*section, stubs []stub, wait t
 		q := l.queues[(start+i)%len(l.queues)]
 		if !q.busy() {
 			continue
+		} else if len(sections) == maxSections {
+			l.start = (start + i) % len(l.queues)
+			break
 		}
 		if q.producer[0] == passingProducer && now.Sub(q.heard) > forgetSilent/2 {
 			l.end(fmt.Errorf("%w: a shard has been out of reach for %v, and might take its messages twice; open the ring again", ring.ErrClosed, forgetSilent/2))
@@ -134,7 +141,7 @@ func (q *queue) answered() uint64 {
 }
 
 // send writes a frame. Its receipts are acted on in the order of the frames.
-func (l *link) send(h header, sections []*section, stubs []stub) {
+func (l *link) send(h header, sections []*section, stubs []stub, trace spans.Parent) {
 	slot, id, size := transport.NewSlot(), l.definition.shard(sections[0].shard), 32
 	for _, s := range sections {
 		size += 64 + len(s.producer)
@@ -148,6 +155,7 @@ func (l *link) send(h header, sections []*section, stubs []stub) {
 		w.section(s)
 	}
 	slot.Kind, slot.Shard, slot.Method, slot.Signature, slot.Payload = id.Kind, id.Name, frameMethod, protocol, w
+	slot.Trace = trace
 	err := l.way.Send(l.life, slot)
 	l.Lock()
 	before, done := l.last, make(chan struct{})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
+	"github.com/granary/granary/internal/spans"
 	"github.com/granary/granary/messages"
 )
 
@@ -20,6 +21,7 @@ var ErrRepeat = errors.New("message is a repeat")
 // in the exported fields of the ring.Call, which no engine ever sees.
 type Call struct {
 	ring.Call
+	trace spans.Parent // set before anything is sent
 
 	// These are under the sender's lock until done is closed. While sending is set,
 	// more may become pending. A call that was abandoned takes no more replies.
@@ -29,9 +31,7 @@ type Call struct {
 	done               chan struct{}
 }
 
-// Do sends a call's messages in order and waits for their replies. The error is
-// about those that were not sent, or whose replies did not come in time.
-func (h *Handle) Do(ctx context.Context, c *Call) ([]ring.Failure, error) {
+func (h *Handle) do(ctx context.Context, c *Call) ([]ring.Failure, error) {
 	sendErr := h.Start(ctx, c)
 	if !answered(c.Op) {
 		return nil, sendErr

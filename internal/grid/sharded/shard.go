@@ -52,7 +52,7 @@ func (s *shard) Serve(r *transport.Request, to transport.Replier) *fault.Error {
 	case s.Lease.Overdue():
 		return s.Lapsed()
 	case r.Method == frameMethod:
-		return s.receive(r, to)
+		return s.receiveTraced(r, to)
 	}
 	return serve(s.cell.host, s.Shard, shardMethods, s, r, to)
 }
@@ -189,9 +189,7 @@ var errChanged = fmt.Errorf("%w: it now has a handler with another state, messag
 func (s *shard) receive(r *transport.Request, to transport.Replier) *fault.Error {
 	in, h := reader{rest: transport.Keep(nil, r.Payload)}, s.cell.host
 	d := &delivery{header: in.header(), shard: s.Shard, id: r.ID, to: to}
-	for len(in.rest) > 0 {
-		d.all = append(d.all, in.section())
-	}
+	d.all = in.sections()
 	if in.err != nil {
 		return fault.Refused(fmt.Errorf("%w: a frame: %w", messages.ErrBadMessage, in.err))
 	}

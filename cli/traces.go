@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/granary/granary/internal/lograte"
+	"github.com/granary/granary/internal/version"
+)
+
+// flushWait bounds the sending of the last spans, so that a collector which is
+// away does not keep a node from leaving.
+const flushWait = 2 * time.Second
+
+// A destination is where spans go. With no URL, the exporter reads the environment.
+type destination struct {
+	grpc bool
+	url  *url.URL
+}
+
+// destination returns nil unless somebody has asked for traces.
+func (m *monitoring) destination(getenv func(string) string) (*destination, error) {
+	exporter := strings.ToLower(getenv("OTEL_TRACES_EXPORTER"))
+	given := cmp.Or(m.endpoint, getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"), getenv("OTEL_EXPORTER_OTLP_ENDPOINT"))
+	switch {
+	case m.endpoint != "": // a flag beats the environment
+	case strings.EqualFold(getenv("OTEL_SDK_DISABLED"), "true"), exporter == "none", exporter == "" && given == "":
+		return nil, nil
+	case exporter != "" && exporter != "otlp":
+		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER is %.80q: want otlp or none", exporter)
+	}
+	protocol := cmp.Or(getenv("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"), getenv("OTEL_EXPORTER_OTLP_PROTOCOL"), "http/protobuf")
+	if protocol != "grpc" && protocol != "http/protobuf" {
+		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL is %.80q: want http/protobuf or grpc", protocol)
+	}
+	d := &destination{grpc: protocol == "grpc"}
+	// The exporters pass over a bad URL, and send to their default instead.
+	parsed, err := url.Parse(given)
+	if given != "" && (err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" || parsed.User != nil) {
+		return nil, errors.New("the OTLP endpoint (--otlp-endpoint, OTEL_EXPORTER_OTLP_ENDPOINT) must be http://HOST:PORT or https://HOST:PORT; " +
+			"credentials go in OTEL_EXPORTER_OTLP_HEADERS")
+	}
+	if m.endpoint != "" {
+		d.url = parsed
+	}
+	return d, nil
+}
+
+func (d *destination) exporter(ctx context.Context) (sdktrace.SpanExporter, error) {
+	switch {
+	case d.grpc && d.url != nil:
+		return otlptracegrpc.New(ctx, otlptracegrpc.WithEndpointURL(d.url.String()))
+	case d.grpc:
+		return otlptracegrpc.New(ctx)
+	case d.url != nil:
+		return otlptracehttp.New(ctx, otlptracehttp.WithEndpointURL(d.url.JoinPath("v1/traces").String()))
+	}
+	return otlptracehttp.New(ctx)
+}
+
+// exportTraces gives the process a provider of traces, if that was asked for.
+func (m *monitoring) exportTraces(ctx context.Context, log *slog.Logger) (flush func(), err error) {
+	d, err := m.destination(os.Getenv)
+	if d == nil {
+		return func() {}, err
+	}
+	about, err := resource.New(ctx,
+		resource.WithAttributes(attribute.String("service.name", "granary"), attribute.String("service.version", version.String())),
+		resource.WithHost(), resource.WithProcessPID(), resource.WithTelemetrySDK(), resource.WithFromEnv())
+	if err != nil {
+		return nil, fmt.Errorf("traces: check OTEL_RESOURCE_ATTRIBUTES: %w", err)
+	}
+	exporter, err := d.exporter(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("traces: %w", err)
+	}
+	log = lograte.Limit(log)
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn("cannot export traces", "error", err) }))
+	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithResource(about))
+	otel.SetTracerProvider(provider)
+	return func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushWait)
+		defer cancel()
+		if err := provider.Shutdown(ctx); err != nil {
+			otel.Handle(err)
+		}
+	}, nil
+}

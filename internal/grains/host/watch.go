@@ -1,0 +1,120 @@
+package host
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/granary/granary/internal/cluster/fault"
+	"github.com/granary/granary/internal/cluster/transport"
+	"github.com/granary/granary/internal/meter"
+	"github.com/granary/granary/internal/spans"
+)
+
+// A watch is kept on the few turns that are timed or traced.
+type watch struct {
+	sample meter.Sample
+	queued time.Time // zero unless the turn is traced
+	parent spans.Parent
+	span   spans.Span
+}
+
+// metered returns a copy of the kind for one host, whose methods have meters.
+func (k *Kind) metered() *Kind {
+	own := *k
+	own.Methods = make(map[string]*Method, len(k.Methods))
+	for name, m := range k.Methods {
+		own.Methods[name] = new(*m)
+		if m.chore == nil {
+			own.Methods[name].meter = new(meter.Meter)
+		}
+	}
+	return &own
+}
+
+// watch is called as a turn enters its mailbox. A call from outside any trace
+// starts one, unless it is Granary's own.
+func (t *Turn) watch(r *transport.Request) {
+	if t.method.meter == nil {
+		return
+	}
+	sample := t.method.meter.Begin()
+	traced := spans.On() && (r.Trace != "" || !t.grain.shard.kind.builtin)
+	if !traced && !sample.Taken() {
+		return
+	}
+	if t.extra == nil {
+		t.extra = new(extra)
+	}
+	if t.extra.watch = (&watch{sample: sample}); traced {
+		t.extra.watch.queued, t.extra.watch.parent = time.Now(), r.Trace.Clone()
+	}
+}
+
+func (t *Turn) watched() *watch {
+	if t.extra == nil {
+		return nil
+	}
+	return t.extra.watch
+}
+
+// begin starts the span, now that no lock of the shard's is held.
+func (w *watch) begin(t *Turn) {
+	if w.queued.IsZero() {
+		return
+	}
+	s := t.grain.shard
+	_, w.span = spans.StartAt(w.parent.Over(context.Background()), spans.Server, s.kind.Name+"/"+t.method.Name, w.queued)
+	w.span.Text("kind", s.kind.Name).Text("method", t.method.Name).Text("node", s.Node.Name()).Text("device", s.Device).
+		Number("queued_ns", int64(time.Since(w.queued)))
+}
+
+func (w *watch) end(t *Turn, failure *fault.Error) {
+	if w.sample.Taken() {
+		t.method.meter.End(w.sample)
+	}
+	w.span.End(failure.OrNil())
+}
+
+// A Census is the state of one kind on one node.
+type Census struct {
+	Kind                string
+	Builtin             bool
+	Shards, Activations int
+	// Refusals counts the messages that were turned away for want of room.
+	Refusals uint64
+	Methods  map[string]meter.Reading
+}
+
+// Census returns that of each kind, in the order of their names.
+func (h *Host) Census() (all []Census) {
+	for _, name := range slices.Sorted(maps.Keys(h.colonies)) {
+		c := h.colonies[name]
+		kind := Census{Kind: name, Builtin: c.kind.builtin, Shards: len(c.list()), Activations: int(c.active.Load()), Refusals: c.refusals.Load(), Methods: map[string]meter.Reading{}}
+		for method, m := range c.kind.Methods {
+			if m.meter != nil {
+				kind.Methods[method] = m.meter.Read()
+			}
+		}
+		all = append(all, kind)
+	}
+	return all
+}
+
+// Counts returns the number of active grains, of messages whose turn has come,
+// and of those among them that failed.
+func (h *Host) Counts() (active int, handled, failed uint64) {
+	for _, kind := range h.kinds {
+		for _, m := range kind.Methods {
+			if m.meter != nil {
+				events, failures := m.meter.Counts()
+				handled, failed = handled+events, failed+failures
+			}
+		}
+	}
+	return int(h.active.Load()), handled, failed
+}
+
+// QueueLimit returns the bound on Queued.
+func (h *Host) QueueLimit() int64 { return h.queueLimit }
