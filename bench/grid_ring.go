@@ -18,9 +18,9 @@ import (
 const (
 	// gridTours of the million meters make one of our samples. It takes longer than the
 	// default time between checkpoints, and ends only when one covers all of it.
-	gridTours = 12
+	gridTours = 7
 	// gridTells make one sample of the baseline, which has neither replies nor checkpoints.
-	gridTells = 250_000 // divides meterCount
+	gridTells = 200_000 // divides meterCount
 )
 
 func init() {

@@ -17,11 +17,11 @@ const transferBytes = 4 << 20
 // from now.
 type Actors []byte
 
-// each yields the actors of a ring that have not expired, during an edit. The
+// each yields the actors of a ring, expired or not, during an edit. The
 // flags that the caller changes are written back.
 func (e *Engine) each(ring int, failed *error) iter.Seq2[*layout.Slot, []byte] {
 	return func(yield func(*layout.Slot, []byte) bool) {
-		table, size, now := e.geometry.Tables[ring], e.shape.Rings[ring].SlotBytes, e.now()
+		table, size := e.geometry.Tables[ring], e.shape.Rings[ring].SlotBytes
 		left := len(e.lanes) * int(table.Slots) * size
 		chunk := make([]byte, min(left, layout.RoundUp(transferBytes, size)))
 		for at := table.Offset; left > 0 && *failed == nil; at, left = at+uint64(len(chunk)), left-len(chunk) {
@@ -32,7 +32,7 @@ func (e *Engine) each(ring int, failed *error) iter.Seq2[*layout.Slot, []byte] {
 			changed := false
 			for bytes := range slices.Chunk(chunk, size) {
 				s := layout.At[layout.Slot](bytes, 0)
-				if mark := s.Mark; mark != 0 && (s.Deadline == 0 || s.Deadline > now) {
+				if mark := s.Mark; mark != 0 {
 					if !yield(s, bytes) {
 						return
 					}
@@ -46,22 +46,26 @@ func (e *Engine) each(ring int, failed *error) iter.Seq2[*layout.Slot, []byte] {
 	}
 }
 
-// export copies the actors that pick chooses.
+func expired(s *layout.Slot, now uint32) bool { return s.Deadline != 0 && s.Deadline <= now }
+
+// export copies the actors that pick chooses and that have not expired.
 func (e *Engine) export(ring int, pick func(s *layout.Slot, key []uint64) bool) (actors Actors, err error) {
 	shape, now := &e.shape.Rings[ring], e.now()
 	for s, bytes := range e.each(ring, &err) {
-		if pick(s, layout.Words(bytes[layout.Header:shape.StateAt()])) {
+		if pick(s, layout.Words(bytes[layout.Header:shape.StateAt()])) && !expired(s, now) {
 			actors = actors.add(bytes, now)
 		}
 	}
 	return actors, err
 }
 
-// add appends a table's slot.
+// add appends a table's slot. One that has expired keeps its key, and is not live.
 func (a Actors) add(slot []byte, now uint32) Actors {
 	a = append(a, slot...)
 	copied := layout.At[layout.Slot](a, len(a)-len(slot))
-	if copied.Mark &= layout.Live | layout.Fixed | layout.Dirty; copied.Deadline != 0 {
+	if copied.Mark &= layout.Live | layout.Fixed | layout.Dirty; expired(copied, now) {
+		*copied = layout.Slot{}
+	} else if copied.Deadline != 0 {
 		copied.Deadline -= now
 	}
 	return a

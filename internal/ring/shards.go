@@ -27,7 +27,8 @@ func (e *Engine) SetBorder(b Border) {
 
 // A Part is a ring's share of one shard.
 type Part struct {
-	// Actors are all of them if Whole is set, and otherwise those that changed.
+	// Actors are all of them if Whole is set, and otherwise those that changed. One
+	// that is not live has expired, perhaps by a deadline that no checkpoint has had.
 	Actors Actors
 	Whole  bool
 	// Keys counts all of them.
@@ -100,9 +101,12 @@ func (e *Engine) Assign(ctx context.Context, changes map[int][]Actors) error {
 		}
 		for ring := range e.specs {
 			shape, before := &e.shape.Rings[ring], 0
-			actors, err := e.export(ring, func(_ *layout.Slot, key []uint64) bool {
-				before += shape.SlotBytes
-				return !changed[shape.Shard(key, e.geometry.Shards)]
+			actors, err := e.export(ring, func(s *layout.Slot, key []uint64) bool {
+				shard := shape.Shard(key, e.geometry.Shards)
+				if before += shape.SlotBytes; s.Deadline != 0 && s.Mark&layout.Dirty != 0 && !changed[shard] {
+					shards[shard].Thinned = 1 // it may have expired, and so be left behind
+				}
+				return !changed[shard]
 			})
 			kept := len(actors)
 			for _, given := range changes {

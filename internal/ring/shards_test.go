@@ -123,6 +123,19 @@ func TestACheckpointHoldsWhatChanged(t *testing.T) {
 	}
 }
 
+func TestACheckpointShowsAnActorThatHasExpired(t *testing.T) {
+	b := openBranch(t, 1)
+	b.pay(10, 7)
+	b.checkpoint(false)
+	past := uint32(1)
+	_, err := b.Do(b.ctx, &ring.Call{Op: layout.OpExpire, Numbers: []uint64{7}, Messages: layout.BytesOf(&past)})
+	must(t, err)
+	parts, n := b.checkpoint(false)
+	if p := parts[shardOf(7)]; n == 0 && !p.Whole || n == 1 && layout.At[layout.Slot](p.Actors, 0).Mark != 0 {
+		t.Fatalf("the checkpoint has %v, so an older one would bring the actor back", p)
+	}
+}
+
 type border struct{ sent []uint64 }
 
 func (b *border) Fault(int, *ring.Key, *ring.Fault) {}

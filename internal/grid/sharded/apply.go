@@ -17,6 +17,8 @@ import (
 const (
 	// maxMarks bounds the producers that a shard remembers.
 	maxMarks = 1 << 16
+	// maxUnheard bounds the answers kept for one of them, at several times its window.
+	maxUnheard = 256 << 20
 	// A producer with no name is forgotten after so long a silence, or so long after
 	// it has closed. One that has been out of reach for half of the first gives up.
 	forgetSilent, forgetClosed = 24 * time.Hour, time.Minute
@@ -29,22 +31,33 @@ func (r *run) apply(j *job) error {
 	r.outbox.Lock()
 	full := r.outbox.bytes > fullOutbox
 	r.outbox.Unlock()
-	admitted := make([]*section, 0, len(j.sections))
+	var waiting []*section
+	replies := 0
 	for _, s := range j.sections {
-		switch outside := s.producer[0] != shardProducer && len(s.parcels) > 0; {
-		case outside && halted:
-			s.verdict = later
-		case outside && full:
-			s.verdict, s.reason = later, "its sends to other devices are not keeping up"
-		default:
-			admitted = append(admitted, s)
+		if s.producer[0] != shardProducer && (halted || full) {
+			s.parcels, waiting = nil, append(waiting, s)
+		}
+		for _, p := range s.parcels {
+			if p.op == layout.OpAsk && p.ring < len(r.shapes) {
+				replies += p.n * r.shapes[p.ring].Reply
+			}
+		}
+		if replies > 2*maxStepBytes {
+			s.verdict, s.reason = refused, "the node was asked for too many replies at once"
 		}
 	}
-	if err := r.take(admitted); err != nil {
+	if err := r.take(j.sections); err != nil {
 		j.putOff("the shard is being loaded again")
 		return err
 	}
-	if j.hurry && slices.ContainsFunc(admitted, func(s *section) bool { return s.saved < s.count && r.states[s.shard].Load().marks[s.producer].changed }) {
+	for _, s := range waiting {
+		if s.verdict == taken {
+			if s.verdict = held; !halted {
+				s.reason = "its sends to other devices are not keeping up"
+			}
+		}
+	}
+	if j.hurry && slices.ContainsFunc(j.sections, func(s *section) bool { return s.saved < s.count && r.states[s.shard].Load().marks[s.producer].changed }) {
 		r.hurry.Store(true)
 	}
 	j.finish()
@@ -98,7 +111,9 @@ func (r *run) take(sections []*section) error {
 // admit finds a section's mark, or says in its receipt why not.
 func (r *run) admit(s *section) *turn {
 	state := r.states[s.shard].Load()
-	if state == nil {
+	if s.verdict != taken {
+		return nil
+	} else if state == nil {
 		s.verdict, s.reason = moved, "the shard is leaving its node"
 		return nil
 	}
@@ -125,6 +140,14 @@ func (r *run) admit(s *section) *turn {
 	// A mark is behind what its producer has let go of only if it has been forgotten.
 	m.count, m.saved = max(m.count, s.covered), max(m.saved, s.covered)
 	m.answers = slices.DeleteFunc(m.answers, func(a *answer) bool { return a.first < s.heard })
+	unheard := 0
+	for _, a := range m.answers {
+		unheard += len(a.replies) + 64*(1+len(a.failures))
+	}
+	if unheard > maxUnheard {
+		s.verdict, s.reason = refused, "the producer does not acknowledge its replies"
+		return nil
+	}
 	if s.count = m.count; s.producer[0] == passingProducer {
 		m.expires = time.Now().Add(forgetSilent).Unix()
 	}

@@ -254,11 +254,9 @@ func (h *Handle) until(ctx context.Context, ready func() bool) (err error) {
 	for err == nil && !ready() {
 		changed := h.next()
 		h.Unlock()
-		if err = h.block(ctx, changed); err == nil {
+		err = h.block(ctx, changed)
+		if _, bounded := ctx.Deadline(); err == nil && !bounded {
 			err = h.blame(h.router.Patience(), nil) // the other shards' news must not keep it waiting
-			if _, bounded := ctx.Deadline(); bounded {
-				err = nil
-			}
 		}
 		h.Lock()
 	}
@@ -279,7 +277,7 @@ func (h *Handle) Close(ctx context.Context) error {
 	err := h.checkpoint(ctx)
 	h.close(ring.ErrClosed)
 	h.Lock()
-	left, unsaved := h.uncovered(), h.positions.last != h.positions.saved.Position
+	left, unsaved := h.uncovered(), h.positions.kept < h.positions.given
 	h.Unlock()
 	switch {
 	case err != nil && (left > 0 || unsaved):

@@ -14,6 +14,8 @@ type positions struct {
 	// latest is the last that the caller gave, unless nil: it has then been taken for saving.
 	latest *position
 	last   int64
+	// given counts the caller's positions, and kept those up to the one that is saved.
+	given, kept int
 	// keeping is set while a goroutine saves them.
 	keeping bool
 }
@@ -50,7 +52,7 @@ func (h *Handle) Advance(to int64) error {
 		}
 		next := p.saved
 		next.Position, next.Counts = to, h.ends()
-		if p.latest, p.last = &next, to; !p.keeping && h.life.Err() == nil {
+		if p.latest, p.last, p.given = &next, to, p.given+1; !p.keeping && h.life.Err() == nil {
 			p.keeping = true
 			h.tasks.Go(h.keepPositions)
 		}
@@ -64,7 +66,7 @@ func (h *Handle) keepPositions() {
 	defer h.Unlock()
 	p := &h.positions
 	for p.latest != nil && h.life.Err() == nil {
-		next := p.latest
+		next, number := p.latest, p.given
 		if p.latest = nil; h.monitor.until(h.life, func() bool { return h.covers(next.Counts) }) != nil {
 			break
 		}
@@ -76,7 +78,7 @@ func (h *Handle) keepPositions() {
 		h.Lock()
 		switch {
 		case err == nil:
-			p.saved = *next
+			p.saved, p.kept = *next, number
 		case final(err):
 			h.end(err)
 		case p.latest == nil:
@@ -103,12 +105,12 @@ func (h *Handle) Checkpoint(ctx context.Context) error {
 func (h *Handle) checkpoint(ctx context.Context) error {
 	h.Lock()
 	defer h.Unlock()
-	ends, position := h.ends(), h.positions.last
+	ends, given := h.ends(), h.positions.given
 	h.hurried++
 	defer func() { h.hurried-- }()
 	for _, q := range h.queues {
 		q.fed, q.asked = time.Now(), time.Time{}
 		h.attend(q)
 	}
-	return h.until(ctx, func() bool { return h.covers(ends) && h.positions.saved.Position >= position })
+	return h.until(ctx, func() bool { return h.covers(ends) && h.positions.kept >= given })
 }

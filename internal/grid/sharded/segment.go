@@ -187,7 +187,7 @@ func (s *stored) actors(of int, shape *layout.Ring) (all ring.Actors) {
 				seen[string(key)] = struct{}{}
 			}
 			slot := layout.At[layout.Slot](actor, 0)
-			if deadline := slot.Deadline; deadline == 0 || deadline > passed {
+			if deadline := slot.Deadline; slot.Mark&layout.Live != 0 && (deadline == 0 || deadline > passed) {
 				all = append(all, actor...)
 				slot = layout.At[layout.Slot](all, len(all)-len(actor))
 				slot.Mark, slot.Deadline = slot.Mark&layout.Fixed|layout.Live, deadline-min(deadline, passed)

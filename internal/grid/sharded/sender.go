@@ -193,9 +193,6 @@ func (s *sender) setBack(q *queue, why error) {
 	if final(why) {
 		s.end(why)
 	}
-	if why == nil {
-		q.heard = time.Now().Round(0)
-	}
 	s.detach(q)
 	q.known, q.trouble, q.pause = false, why, min(max(2*q.pause, firstPause), lastPause)
 	s.attend(q)
@@ -208,17 +205,13 @@ func (s *sender) receive(q *queue, round int, expected uint64, fed bool, c recei
 	case c.verdict == refused:
 		s.end(fmt.Errorf("%w: %s", ring.ErrClosed, c.reason))
 		return
-	case c.verdict != taken && round == q.round:
-		if c.verdict == moved {
-			s.router.Forget(s.definition.shard(q.shard))
-		}
-		if c.reason == "" { // the ring is paused
-			s.setBack(q, nil)
-		} else {
-			s.setBack(q, errors.New(c.reason))
-		}
-		return
-	case c.verdict != taken:
+	case c.verdict == moved && round == q.round:
+		s.router.Forget(s.definition.shard(q.shard))
+		fallthrough
+	case c.verdict == later && round == q.round:
+		s.setBack(q, errors.New(c.reason))
+		fallthrough
+	case c.verdict > held:
 		return
 	}
 	for _, a := range c.answers {
@@ -237,11 +230,16 @@ func (s *sender) receive(q *queue, round int, expected uint64, fed bool, c recei
 	if round != q.round {
 		return
 	}
-	if q.heard, q.trouble = time.Now().Round(0), nil; fed {
+	if q.heard, q.trouble = time.Now().Round(0), nil; fed && c.verdict == taken {
 		q.pause = 0
 	}
 	s.replayed += int64(min(q.taken, q.end) - min(q.taken, q.end, c.count))
-	if q.taken = c.count; !q.known || c.count < expected {
+	switch q.taken = c.count; {
+	case c.verdict == held && c.reason != "":
+		s.setBack(q, errors.New(c.reason))
+	case c.verdict == held: // the ring is paused
+		s.setBack(q, nil)
+	case !q.known || c.count < expected:
 		q.known, q.sent, q.round = true, c.count, q.round+1
 		if q.cursor = slices.IndexFunc(q.log, func(p *parcel) bool { return p.end() > c.count || p.call != nil || p.end() > q.sealed }); q.cursor < 0 {
 			q.cursor = len(q.log)

@@ -15,15 +15,17 @@ import (
 )
 
 const (
-	// ticketTerm is how long a hold or a subscription outlasts a client that has vanished.
-	ticketTerm, renewEvery = 15 * time.Second, 2 * time.Second
-	// keeperTerm is the same for a temporary ring, which holds nobody up meanwhile.
-	keeperTerm, keeperPrefix = 10 * time.Minute, "keeper "
-	maxSubscriptions         = 256
+	renewEvery       = 2 * time.Second
+	keeperPrefix     = "keeper "
+	maxSubscriptions = 256
 
 	changeCall method[change, *Definition] = "change"
 	renewCall  method[ticket, bool]        = "renew"
 )
+
+// ticketTerm is how long a hold or a subscription outlasts a client that has vanished.
+// keeperTerm is the same for a temporary ring, which holds nobody up meanwhile. Tests shorten them.
+var ticketTerm, keeperTerm = 15 * time.Second, 10 * time.Minute
 
 var errHoldLost = errors.New("the cluster heard nothing from this caller for too long and let the ring go on, unchanged; try again")
 

@@ -134,6 +134,9 @@ type failure struct {
 	*ring.Fault
 }
 
+// maxReason keeps the receipts of a frame whose every message faults within one reply.
+const maxReason = 400
+
 // causes numbers the causes of faults, in the store too.
 var causes = []error{kernels.ErrFault, ring.ErrBudget, ring.ErrOverflow, ring.ErrTableFull, ring.ErrKey, ring.ErrNoActor}
 
@@ -146,7 +149,7 @@ func (w *writer) failures(all []failure) {
 		w.text(f.Key)
 		w.text(f.File)
 		w.count(f.Line)
-		w.text(f.Reason)
+		w.text(f.Reason[:min(len(f.Reason), maxReason)])
 	}
 }
 
@@ -179,8 +182,8 @@ func (r *reader) answers() (all []*answer) {
 	return all
 }
 
-// A frame is all that one sender has for one node at a time: this header, and then
-// sections to its end.
+// A header starts a frame, which is what one sender has for one node at a time.
+// Sections follow, to its end.
 type header struct {
 	// version is that of the definition that the sender knows, and signature that of its messages.
 	version, signature uint64
@@ -221,10 +224,23 @@ func (w *writer) section(s *section) {
 	}
 }
 
-func (r *reader) section() *section {
+// sections reads a frame to its end, and refuses one that no sender would make.
+func (r *reader) sections() (all []*section) {
+	for room := 2 * maxStep; len(r.rest) > 0; {
+		if all = append(all, r.section(&room)); len(all) > maxSections {
+			r.fail()
+		}
+	}
+	return all
+}
+
+func (r *reader) section(room *int) *section {
 	s := &section{shard: r.below(MaxShards), producer: r.text(), incarnation: r.number(), covered: uint64(r.below(maxSequence)), heard: r.number()}
 	for n := r.count(); n > 0 && r.err == nil; n-- {
-		s.parcels = append(s.parcels, r.parcel())
+		p := r.parcel()
+		if s.parcels, *room = append(s.parcels, p), *room-max(p.n, 1); *room < 0 {
+			r.fail()
+		}
 	}
 	if s.producer == "" || len(s.producer) > maxName+1 {
 		r.fail()
@@ -236,6 +252,7 @@ type verdict int
 
 const (
 	taken   verdict = iota
+	held            // the rest of the receipt holds, but the shard takes no parcels now
 	later           // the shard is here, and takes nothing now
 	moved           // the shard is not here
 	refused         // for good

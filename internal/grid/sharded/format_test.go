@@ -1,0 +1,45 @@
+package sharded
+
+import (
+	"encoding/hex"
+	"errors"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/granary/granary/cluster/store"
+	"github.com/granary/granary/internal/ring"
+	"github.com/granary/granary/internal/ring/layout"
+	"github.com/granary/granary/messages"
+)
+
+// What a release has stored, every later one must read.
+func TestARecordOfFormat1IsRead(t *testing.T) {
+	const stored = "01e80701056e666565640902000108010001040100010152013704722e676f030377687901030506010501000102016b" +
+		"0102010100010152013704722e676f0303776879011001000000000000000700000000000000b928ee5c"
+	fault := []failure{{0, &ring.Fault{Ring: "R", Key: "7", File: "r.go", Line: 3, Reason: "why", Err: ring.ErrBudget}}}
+	want := &segment{
+		taken: time.UnixMilli(1000), actors: []ring.Actors{{1, 0, 0, 0, 0, 0, 0, 0, 7, 0, 0, 0, 0, 0, 0, 0}}, faults: fault, hasFaults: true,
+		marks:  map[string]mark{"nfeed": {count: 9, incarnation: 2, answers: []*answer{{first: 8, n: 1, replies: []byte{4}, failures: fault}}}},
+		outbox: []outgoing{{3, 5, 6, []*parcel{{first: 5, n: 1, op: layout.OpTell, ring: 1, keys: []byte("\x01k"), messages: []byte{2}}}}},
+	}
+	var w writer
+	w.segment(want)
+	record := seal(store.RecordID{}, w)
+	if got := hex.EncodeToString(record.Value); got != stored {
+		t.Errorf("a segment is now stored as %s; that needs a new format", got)
+	}
+	body, err := unseal(record)
+	if in := (reader{rest: body}); err != nil || !reflect.DeepEqual(in.segment(4), want) || in.err != nil {
+		t.Errorf("it does not read back: %v, %v", err, in.err)
+	}
+	for cut := range len(body) {
+		if in := (reader{rest: body[:cut]}); in.segment(4) != nil && in.err == nil {
+			t.Errorf("its first %d bytes pass for a segment", cut)
+		}
+	}
+	record.Value[0]++
+	if _, err := unseal(record); !errors.Is(err, messages.ErrBadState) {
+		t.Errorf("another format gave %v", err)
+	}
+}
