@@ -27,3 +27,10 @@ func (l *Transcript) Count(words string) int {
 	defer l.mu.Unlock()
 	return strings.Count(l.text.String(), words)
 }
+
+// String returns all that has been written.
+func (l *Transcript) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
