@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/csv"
 	"encoding/json"
+	"errors"
 	"flag"
 	"math"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/granary/granary/examples/internal/grid"
+	"github.com/granary/granary/examples/montecarlo/ep"
 	"github.com/granary/granary/gpu/opencl"
 	"github.com/granary/granary/internal/testenv"
 )
@@ -97,13 +99,20 @@ func TestExactDevicesGiveTheSameBits(t *testing.T) {
 }
 
 func TestWithNoCCompiler(t *testing.T) {
+	// Class S would take plain Go many seconds under the race detector.
+	ep.Classes["TINY"] = 1 << 17
+	defer delete(ep.Classes, "TINY")
+	compiled, _, errCompiled := montecarlo(t, "--class tiny --nodes 1")
 	t.Setenv("PATH", t.TempDir())
 	t.Setenv("CC", "")
-	got, log, err := montecarlo(t, "--kill-one --device go")
-	if err != nil || !killed.MatchString(log) {
+	plain, log, err := montecarlo(t, "--class tiny --kill-one --device go")
+	var got, want result
+	if err := errors.Join(errCompiled, err, json.Unmarshal([]byte(plain), &got), json.Unmarshal([]byte(compiled), &want)); err != nil || !killed.MatchString(log) {
 		t.Fatalf("got %v\n%s", err, log)
 	}
-	check(t, "S", got)
+	if got.Counts != want.Counts || math.Abs(got.SumX-want.SumX)+math.Abs(got.SumY-want.SumY) > 1e-9 {
+		t.Errorf("got %v, want %v", got, want)
+	}
 }
 
 func TestBadFlagsGetOneMessage(t *testing.T) {

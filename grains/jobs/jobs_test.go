@@ -283,7 +283,7 @@ func TestBadJobsAreRefused(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer buffer.Free()
+	defer func() { _ = buffer.Free() }() // it is freed only here
 	run := func(n int, m kernels.Message, options ...jobs.Option) error {
 		return jobs.Each(ctx, node, n, func(ctx context.Context, c jobs.Chunk) error { return c.Run(ctx, m) }, options...)
 	}
