@@ -22,10 +22,16 @@ func needs(body []*stage, filled func(*store) bool) [][]int {
 			})
 			var awaited []access
 			for j := i + 1; j < len(body); j++ {
+				if !early {
+					if slices.ContainsFunc(accesses[j], a.conflicts) {
+						before[j] = append(before[j], i)
+					}
+					continue
+				}
 				clashes := slices.DeleteFunc(slices.Clone(accesses[j]), func(o access) bool { return !a.conflicts(o) })
 				switch {
 				case len(clashes) == 0:
-				case early && !slices.ContainsFunc(clashes, func(o access) bool { return slices.ContainsFunc(awaited, o.overlaps) }):
+				case !slices.ContainsFunc(clashes, func(o access) bool { return slices.ContainsFunc(awaited, o.overlaps) }):
 					before[i], awaited = append(before[i], j), append(awaited, clashes...)
 				default:
 					before[j] = append(before[j], i)
@@ -39,10 +45,19 @@ func needs(body []*stage, filled func(*store) bool) [][]int {
 // schedule orders a body, and with fuse gathers the Map stages that can be one kernel.
 func schedule(body []*stage, before [][]int, fuse bool) (groups [][]*stage, err error) {
 	done := make([]bool, len(body))
+	waits, next := make([]int, len(body)), make([][]int, len(body))
+	for i := range body {
+		for _, j := range before[i] {
+			waits[i], next[j] = waits[i]+1, append(next[j], i)
+		}
+	}
 	take := func(fits func(*stage) bool) *stage {
 		for i, s := range body {
-			if !done[i] && !slices.ContainsFunc(before[i], func(j int) bool { return !done[j] }) && fits(s) {
+			if !done[i] && waits[i] == 0 && fits(s) {
 				done[i] = true
+				for _, j := range next[i] {
+					waits[j]--
+				}
 				return s
 			}
 		}

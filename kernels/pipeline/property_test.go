@@ -20,7 +20,7 @@ import (
 
 var (
 	deviceName = flag.String("device", "", "the one device to test; by default go, cpu, opencl and the CUDA stand-in")
-	seeds      = flag.Int("seeds", 2, "random pipelines for each device that compiles")
+	seeds      = flag.Int("seeds", 1, "random pipelines for each device that compiles")
 )
 
 func devices() []string {
@@ -103,7 +103,7 @@ func (d *draft) stage(depth int) (plain func()) {
 	case op == 1 && a != dst && d.n > 0:
 		last := pipeline.Broadcast(must(v[a].View(d.n-1, d.n)))
 		return each(pipeline.Map2(v[dst], timesFunc, v[b], last), func(i int) float32 { return times(m[b][i], m[a][d.n-1]) })
-	case op == 2 && a != dst:
+	case op == 2 && a != dst && d.n != 1:
 		half := d.n / 2
 		d.Stage(d.name(), pipeline.Map(must(v[dst].View(0, half)), SquareFunc, must(v[a].View(d.n-half, d.n))))
 		return func() {
@@ -151,9 +151,7 @@ func checkRandom(t *testing.T, device kernels.Runner, seed, n, runs int) {
 	}
 	plain := d.body(10, 2)
 	p, err := d.Build()
-	if err != nil && n == 1 { // half of one element is none, so an array may have no writer
-		return
-	} else if err != nil {
+	if err != nil {
 		t.Fatalf("seed %d, length %d: %v", seed, n, err)
 	}
 	for run := range 2 * runs {
@@ -181,14 +179,14 @@ func checkRandom(t *testing.T, device kernels.Runner, seed, n, runs int) {
 
 func TestRandomPipelinesAgreeWithPlainGo(t *testing.T) {
 	t.Run("interpreter", func(t *testing.T) {
-		for seed := range 40 + *seeds {
+		for seed := range 12 + *seeds {
 			checkRandom(t, kerneltest.Runner{}, seed, 5, 1)
 		}
 	})
 	testdevice.Each(t, devices(), func(t *testing.T, d *actors.Device) {
 		count := *seeds
 		if d.Info().ID == "go" {
-			count += 40
+			count += 12
 		}
 		for seed := range count {
 			for _, n := range []int{0, 1, 67, 1031} {

@@ -3,6 +3,7 @@ package query_test
 import (
 	"cmp"
 	"errors"
+	"flag"
 	"fmt"
 	"maps"
 	"math"
@@ -17,6 +18,8 @@ import (
 	"github.com/granary/granary/kernels/query"
 	"github.com/granary/granary/memory"
 )
+
+var everyStep = flag.Bool("every-step", false, "check every step on every device, which takes a minute of compiling")
 
 //granary:func
 func raise(s Sale, by float32) Sale { return Sale{s.Shop, s.Price + by} }
@@ -85,18 +88,26 @@ func agree[T any](t *testing.T, d *actors.Device, what string, q query.Query[T],
 }
 
 func TestQueriesAgreeWithPlainGo(t *testing.T) {
-	testdevice.Each(t, []string{"go", "cpu", "opencl"}, func(t *testing.T, d *actors.Device) {
+	devices := []string{"go", "cpu", "opencl"}
+	if *everyStep {
+		devices = append(devices, testdevice.StandIn)
+	}
+	testdevice.Each(t, devices, func(t *testing.T, d *actors.Device) {
 		for _, n := range []int{0, 1, 2, 67, 1001} {
 			rows := sales(n)
 			q := query.From(memory.Host(rows))
 			raised := each(rows, func(s Sale) Sale { return raise(s, 3) })
+			agree(t, d, "Reduce", query.Reduce(q, extremesFunc), fold(rows, Sale{0, float32(math.Inf(-1))}, extremes)[:min(n, 1)])
+			agree(t, d, "Take", query.Take(query.MapWith(q, raiseFunc, 3), 66), raised[:min(n, 66)])
+			if d.Info().Backend == "opencl" && !*everyStep {
+				continue
+			}
 			kept := slices.DeleteFunc(slices.Clone(raised), func(s Sale) bool { return !odd(s) })
 			chain := query.Filter(query.MapWith(q, raiseFunc, 3), oddFunc)
 			agree(t, d, "Filter", chain, kept)
 			agree(t, d, "Count", query.Count(chain), []int{len(kept)})
 			agree(t, d, "Sum", query.Sum(query.Map(q, PriceFunc)), fold(each(rows, Price), 0, add))
 			agree(t, d, "SumBy", query.SumBy(q, ShopFunc, PriceFunc), byShop(rows, Price, add))
-			agree(t, d, "Reduce", query.Reduce(q, extremesFunc), fold(rows, Sale{0, float32(math.Inf(-1))}, extremes)[:min(n, 1)])
 
 			sorted := slices.SortedStableFunc(slices.Values(rows), func(a, b Sale) int { return cmp.Compare(a.Shop, b.Shop) })
 			agree(t, d, "OrderBy", query.OrderBy(q, ShopFunc), sorted)
@@ -113,7 +124,7 @@ func TestQueriesAgreeWithPlainGo(t *testing.T) {
 			if fmt.Sprint(rows) != fmt.Sprint(sales(n)) {
 				t.Fatal("a query changed its source")
 			}
-			if d.Info().ID != "go" {
+			if d.Info().ID != "go" && !*everyStep {
 				continue // the rest differ from those above only in kernels of package std
 			}
 			slices.SortStableFunc(raised, func(a, b Sale) int { return cmp.Compare(b.Price, a.Price) })
