@@ -48,7 +48,7 @@ func TestMain(m *testing.M) {
 			grains.Handle(countMethod, func(c *counted, _ grains.Context, _ struct{}) (counted, error) {
 				c.Calls++
 				return *c, nil
-			})))
+			})), purseCode)
 	}
 	m.Run()
 }
@@ -159,7 +159,7 @@ func TestThreeProcesses(t *testing.T) {
 		}
 	}
 	callAll("")
-	a.expectPage(t, "/metrics", "granary_messages_total 3\n")
+	a.expectPage(t, "/metrics", `granary_messages_total{kind="counter",method="Count"} 3`+"\n")
 
 	if err := a.cmd.Process.Kill(); err != nil {
 		t.Fatal(err)

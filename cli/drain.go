@@ -26,7 +26,10 @@ it back in service. With certificates, this needs a node's, and not a client's.`
 	t := targetFlags(cmd, "listen address of the node to drain")
 	timeout, asJSON := timeoutFlag(cmd, 5*time.Minute), jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := errors.Join(checkTimeout(*timeout), t.open(cmd)); err != nil {
+		if err := checkTimeout(*timeout); err != nil {
+			return err
+		}
+		if err := t.open(cmd); err != nil {
 			return err
 		}
 		// The node would refuse it too, in fewer words.

@@ -18,8 +18,7 @@ const (
 	// FileFlag names the file. It is a variable too, but not a key.
 	FileFlag = "config"
 
-	secretMark = "granary_secret"
-	hidden     = "xxxxx"
+	hidden = "xxxxx"
 )
 
 // A Source is where a value came from.
@@ -43,16 +42,6 @@ type Setting struct {
 // Variable returns a flag's name in the environment.
 func Variable(flag string) string {
 	return prefix + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
-}
-
-// Secret marks a flag whose value is never shown.
-func Secret(flags *pflag.FlagSet, name string) {
-	flags.Lookup(name).Annotations = map[string][]string{secretMark: nil}
-}
-
-func isSecret(f *pflag.Flag) bool {
-	_, secret := f.Annotations[secretMark]
-	return secret
 }
 
 // Load gives each of the flags that define adds, and that the command line has not
@@ -126,9 +115,6 @@ func shown(f *pflag.Flag) string {
 		}
 		text = strings.Join(items, ",")
 	}
-	if text != "" && isSecret(f) {
-		return hidden
-	}
 	return Redact(text)
 }
 
@@ -162,8 +148,5 @@ var wants = map[string]string{
 
 // Complaint ends a sentence about a value that a flag has refused.
 func Complaint(f *pflag.Flag, value string) string {
-	if isSecret(f) {
-		value = hidden
-	}
 	return fmt.Sprintf("cannot be %.80q: want %s", Redact(value), cmp.Or(wants[f.Value.Type()], f.Usage))
 }

@@ -14,7 +14,13 @@ var (
 
 // Redact hides the passwords of any URLs and connection strings in a text.
 func Redact(text string) string {
-	return keyPassword.ReplaceAllString(userPassword.ReplaceAllString(text, "${1}"+hidden+"@"), "${1}"+hidden)
+	text = userPassword.ReplaceAllStringFunc(text, func(found string) string {
+		if found == "://USER:PASSWORD@" { // as a remedy spells the form
+			return found
+		}
+		return userPassword.ReplaceAllString(found, "${1}"+hidden+"@")
+	})
+	return keyPassword.ReplaceAllString(text, "${1}"+hidden)
 }
 
 // Suggest returns the name that a word was probably meant to be, or "".
