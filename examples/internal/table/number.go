@@ -2,6 +2,7 @@ package table
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -124,4 +125,33 @@ func (m *marks) unsettled(atEnd bool, separator rune) (witness, bool) {
 		}
 	}
 	return witness{}, false
+}
+
+func (w witness) doubt(file string) error {
+	return lineError(file, w.line,
+		"%s %q could have three decimals or a thousands separator, and the other numbers do not settle it: drop the separator or add a fourth decimal",
+		w.column, w.text)
+}
+
+// Numbers reads numbers as a Reader does, for a file that is not a table.
+type Numbers struct{ marks marks }
+
+// Parse returns a finite number. Trust none until Doubt has returned nil.
+func (n *Numbers) Parse(line int, column, text string) (float64, error) {
+	x, sp, err := parseNumber(text)
+	if err != nil {
+		return 0, fmt.Errorf("%s %.60q %w", column, text, err)
+	}
+	if w := n.marks.first(sp); sp.mark != 0 && w.line == 0 {
+		*w = witness{line, column, text}
+	}
+	return x, nil
+}
+
+// Doubt returns an error if the whole file leaves a number's decimal mark in doubt.
+func (n *Numbers) Doubt(file string, separator rune) error {
+	if w, ok := n.marks.unsettled(true, separator); ok {
+		return w.doubt(file)
+	}
+	return nil
 }

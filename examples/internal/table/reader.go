@@ -164,9 +164,7 @@ func (r *Reader) Float(column int) float64 {
 
 func (r *Reader) settle() {
 	if w, ok := r.marks.unsettled(r.done, r.csv.Comma); ok && r.err == nil {
-		r.err = lineError(r.file, w.line,
-			"%s %q could have three decimals or a thousands separator, and the other numbers do not settle it: drop the separator or add a fourth decimal",
-			w.column, w.text)
+		r.err = w.doubt(r.file)
 	}
 }
 
