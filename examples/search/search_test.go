@@ -104,9 +104,10 @@ func TestAgreesWithBruteForce(t *testing.T) {
 		{"huge and tiny", "go", from(1e308, 1, 1e-5, 2e-5, 5e-324, 0)},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			if c.device == "cpu" {
+			switch c.device {
+			case "cpu":
 				testenv.Program(t, "cc")
-			} else if c.device == "opencl" {
+			case "opencl":
 				testenv.Backend(t, opencl.Backend())
 			}
 			base, queries, k, nodes := drawn(401, 5, c.draw), drawn(11, 5, c.draw), 1+5*i, 3-i%3

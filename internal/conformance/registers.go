@@ -18,7 +18,7 @@ func registers(t kernels.Thread, n int, xs []int32, out [][5]int32) {
 	}
 	for k := range n {
 	rows:
-		for i := uint8(0); i <= 4; i++ {
+		for i := uint8(0); i <= 4; i++ { //nolint:intrange // the form is what is tested
 			for j := int8(8); j > 0 && grid[i][j-1] != x; j-- {
 				switch v := grid[i][j-1] + xs[k]; v & 15 {
 				case 0:

@@ -23,7 +23,7 @@ func sparseProducts[T kernels.Number, I int32 | uint16](c check) {
 		}
 		for row := range want {
 			for i := starts[row]; i < starts[row+1]; i++ {
-				want[row] += T(values[i] * x[indexes[i]])
+				want[row] += T(values[i] * x[indexes[i]]) //nolint:unconvert // it keeps Go from fusing
 			}
 		}
 		a := std.CSR[T, I]{Rows: s.rows, Columns: s.columns, Starts: memory.Host(starts), Indexes: memory.Host(indexes), Values: memory.Host(values)}

@@ -23,7 +23,7 @@ func SparseRows[T kernels.Number, I Integer](t kernels.Thread, y []T, starts, in
 	from, to := entries(t, starts, len(values))
 	var sum T
 	for i := from; i < to; i++ {
-		sum += T(values[i] * x[indexes[i]])
+		sum += T(values[i] * x[indexes[i]]) //nolint:unconvert // it keeps Go from fusing
 	}
 	y[t.X()] = sum
 }
