@@ -22,7 +22,7 @@ func (m *Method[Request, Reply]) callForeign(ctx context.Context, from host.Call
 	var request Request
 	var err error
 	switch {
-	case c.Protobuf && !(speaksProtobuf[Request]() && speaksProtobuf[Reply]()):
+	case c.Protobuf && (!speaksProtobuf[Request]() || !speaksProtobuf[Reply]()):
 		err = errors.New("its request and reply are not both protobuf messages; send JSON")
 	case c.Tell && c.Once != "":
 		err = errors.New("a tell takes no idempotency key")

@@ -3,7 +3,7 @@ package remote_test
 import "github.com/granary/granary/kernels"
 
 //granary:kernel
-func Spin(t kernels.Thread, n []int) {
+func Spin(_ kernels.Thread, n []int) {
 	for {
 		kernels.AtomicAdd(&n[0], 1)
 	}

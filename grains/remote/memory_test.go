@@ -59,7 +59,7 @@ func TestBuffersBelongToOneDevice(t *testing.T) {
 	c, local, d := lend(t, "go")
 	ctx, other := t.Context(), open(t, c.Nodes[0], d.Address(), "go")
 	here, there, elsewhere := must(memory.From(ctx, local, []int32{1, 2, 3})), must(memory.New[int32](ctx, d, 4)), must(memory.New[int32](ctx, other, 3))
-	defer here.Free()
+	defer func() { ok(t, here.Free()) }()
 	ok(t, memory.Copy[int32](ctx, elsewhere, here))
 	ok(t, memory.Copy[int32](ctx, must(there.View(0, 3)), elsewhere))
 	ok(t, d.Run(ctx, ShiftMsg{Over: kernels.Range(1), From: must(there.View(2, 3)), To: must(there.View(3, 4))}))

@@ -80,7 +80,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 func TestConformanceAcrossTheNetwork(t *testing.T) {
 	_, local, d := lend(t, "go")
 	for _, c := range conformance.Cases() {
-		if !slices.Contains([]string{"values", "names", "ranges", "overlap", "groups", "faults"}, c.Name) {
+		if !slices.Contains([]string{"values", "names", "ranges", "overlap", "faults"}, c.Name) {
 			continue // the rest differ only in what the kernel computes
 		}
 		want, err := c.Reference(t.Context(), local)

@@ -66,7 +66,7 @@ func Status(code codes.Code, err error) error {
 
 // answer is an offered handler's error as it leaves the node.
 func answer(err error) error {
-	if _, ok := err.(interface{ GRPCStatus() *status.Status }); ok || err == nil { //nolint:errorlint // a wrapped status is some other call's
+	if _, ok := err.(interface{ GRPCStatus() *status.Status }); ok || err == nil { // a wrapped status is some other call's
 		return err
 	}
 	return Status(codes.Unknown, err)
@@ -87,7 +87,7 @@ func (a *answered) Unwrap() error { return a.typed }
 func (a *answered) GRPCStatus() *status.Status { return a.status }
 
 func (a *answered) Is(target error) bool {
-	return target == a.class || target != messages.ErrGrain && a.failure.Is(target) //nolint:errorlint // this is the comparison
+	return target == a.class || target != messages.ErrGrain && a.failure.Is(target)
 }
 
 // rebuild is the inverse of Status, or nil if s did not come from there.
