@@ -20,6 +20,9 @@ import (
 const (
 	// refreshEvery is how often a cell reads its definition unasked.
 	refreshEvery = time.Second
+	// lastCheckpointWait is how long an old handler has for its last checkpoint. One
+	// whose actors never stop sending would otherwise keep its own mending out.
+	lastCheckpointWait = 10 * time.Second
 	// retryAfter is the pause after trouble with the store.
 	retryAfter = 100 * time.Millisecond
 	// A device that cannot compile a ring is passed by for unfitFor, and one that
@@ -106,6 +109,13 @@ func (c *cell) refresh(ctx context.Context) (*Definition, error) {
 	} else if c.definition == nil || d.Version > c.definition.Version {
 		c.definition = d
 		wake(c.news)
+		for s := range c.shards {
+			if s.state != nil && s.state.run.definition.Program != d.Program {
+				r := s.state.run
+				time.AfterFunc(lastCheckpointWait, func() { r.end(errNewDefinition) })
+				break
+			}
+		}
 	}
 	c.signal()
 	return c.definition, err

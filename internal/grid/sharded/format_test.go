@@ -33,7 +33,7 @@ func TestARecordOfFormat1IsRead(t *testing.T) {
 	if in := (reader{rest: body}); err != nil || !reflect.DeepEqual(in.segment(4), want) || in.err != nil {
 		t.Errorf("it does not read back: %v, %v", err, in.err)
 	}
-	for cut := range len(body) {
+	for cut := range body {
 		if in := (reader{rest: body[:cut]}); in.segment(4) != nil && in.err == nil {
 			t.Errorf("its first %d bytes pass for a segment", cut)
 		}

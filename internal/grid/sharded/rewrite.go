@@ -309,8 +309,12 @@ func (h *Handle) Restore(ctx context.Context, of int, snapshot io.Reader) error 
 				}
 				return exportShard(ctx, h.router, d, shard, member)
 			})
-			if err == nil {
-				_, err = openRequest{Name: d.Name, Hash: d.Program, Holder: d.Holder, Hold: d.Hold}.send(ctx, h.router, nil)
+			if err != nil {
+				return err
+			}
+			reply, err := openRequest{Name: d.Name, Hash: d.Program, Holder: d.Holder, Hold: d.Hold}.send(ctx, h.router, nil)
+			if err == nil { // no read may see the old actors after this
+				_, err = statusCall.everyShard(ctx, h.router, d, statusRequest{Version: reply.Definition.Version})
 			}
 			return err
 		})

@@ -163,7 +163,7 @@ func (r *run) tearDown() {
 	r.tasks.Wait() // no write of this run may follow the next one's read
 	r.cell.Lock()
 	for s := range r.here {
-		s.shard.state, s.unsaved = nil, !r.clean()
+		s.state, s.unsaved = nil, !r.clean()
 	}
 	r.cell.signal()
 	r.cell.Unlock()
@@ -244,7 +244,7 @@ func (r *run) adopt(first *state) error {
 		if changes[s.number], s.actors = s.actors, nil; r.states[s.number].Swap(s) != nil {
 			r.end(errors.New("a shard came back before it had gone"))
 		}
-		s.shard.state, s.trouble, s.unsaved, shards = s, nil, false, append(shards, s.shard)
+		s.state, s.trouble, s.unsaved, shards = s, nil, false, append(shards, s.shard)
 	}
 	r.cell.Unlock()
 	if len(arrived) == 0 {
@@ -291,7 +291,7 @@ func (r *run) release(leaving []*state) error {
 	r.outbox.Unlock()
 	r.cell.Lock()
 	for _, s := range leaving {
-		changes[s.number], s.shard.state = nil, nil
+		changes[s.number], s.state = nil, nil
 		r.states[s.number].Store(nil)
 	}
 	r.cell.signal()

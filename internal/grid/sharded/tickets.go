@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/granary/granary/internal/cluster/fault"
@@ -195,12 +196,10 @@ func holding(ctx context.Context, r *mesh.Router, n ringName, f func(context.Con
 		return err
 	}
 	held, end := context.WithCancel(ctx)
-	kept := make(chan error)
-	go func() { kept <- keep(held, r, t, errHoldLost) }()
-	defer func() {
-		end()
-		<-kept
-	}()
+	var keeper sync.WaitGroup
+	defer keeper.Wait()
+	defer end()
+	keeper.Go(func() { _ = keep(held, r, t, errHoldLost) }) // each call under the hold checks it
 	if err := quiet(ctx, r, d, true); err != nil {
 		return err
 	}
