@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"net/http"
+	"net/http/httptest"
 	"os"
 
 	"github.com/granary/granary"
@@ -44,4 +46,22 @@ func Example() {
 	}
 	fmt.Println(greet.Call(ctx, client, "Ada", "Hello"))
 	// Output: Hello, Ada <nil>
+}
+
+func ExampleNode_Handler() {
+	ctx := context.Background()
+	node, err := granary.Start(ctx, granary.Config{})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer node.Close(ctx)
+
+	// The status page is then at /granary/, and the metrics at /granary/metrics.
+	mux := http.NewServeMux()
+	mux.Handle("/granary/", http.StripPrefix("/granary", node.Handler()))
+
+	probe := httptest.NewRecorder()
+	mux.ServeHTTP(probe, httptest.NewRequest(http.MethodGet, "/granary/readyz", nil))
+	fmt.Print(probe.Code, " ", probe.Body)
+	// Output: 200 ok
 }

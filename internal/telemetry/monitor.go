@@ -34,19 +34,20 @@ type Monitor struct {
 	ringNames meter.Table[struct{}]
 	view      view
 
-	stop     context.CancelFunc
-	watching sync.WaitGroup
+	stop    context.CancelFunc
+	stopped chan struct{}
 }
 
 // Start begins to watch a node, until Close.
 func Start(node *status.Reporter, ready func() error, access Access, log *slog.Logger) *Monitor {
-	m := &Monitor{node: node, ready: ready, access: access}
+	m := &Monitor{node: node, ready: ready, access: access, stopped: make(chan struct{})}
 	m.routes = sync.OnceValue(m.route)
 	ctx, stop := context.WithCancel(context.Background())
 	m.stop = stop
 	w := newWatch(lograte.Limit(log))
 	ticker := time.NewTicker(lookEvery)
-	m.watching.Go(func() {
+	go func() {
+		defer close(m.stopped)
 		defer ticker.Stop()
 		for {
 			select {
@@ -56,15 +57,19 @@ func Start(node *status.Reporter, ready func() error, access Access, log *slog.L
 				return
 			}
 		}
-	})
+	}()
 	return m
 }
 
 // Close ends the watching. Requests are still answered.
-func (m *Monitor) Close(context.Context) error {
+func (m *Monitor) Close(ctx context.Context) error {
 	m.stop()
-	m.watching.Wait()
-	return nil
+	select {
+	case <-m.stopped:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("a device has not given its counts: %w", ctx.Err())
+	}
 }
 
 func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.routes().ServeHTTP(w, r) }

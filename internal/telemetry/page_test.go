@@ -164,7 +164,7 @@ func TestThePageInABrowser(t *testing.T) {
 		b.await(shown[0], shown[1])
 	}
 	eventually(t, "a line in each chart", func() bool {
-		return b.eval(`[...document.querySelectorAll("figure")].every(f => /^M[\d. ]+h0L[\d. L]+$/.test(f.querySelector("path").getAttribute("d")))`) == "true"
+		return b.eval(`[...document.querySelectorAll("figure")].every(f => [...f.querySelectorAll("path")].some(p => /^M[\d. ]+L[\d. L]+h0$/.test(p.getAttribute("d"))))`) == "true"
 	})
 	if got := b.eval(`[document.title.startsWith("Granary"), document.querySelectorAll("body script, main img").length,
 		performance.getEntriesByType("resource").every(r => r.name.startsWith(location.href))]`); got != "true,0,true" || b.complaints() != "" {

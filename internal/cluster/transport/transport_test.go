@@ -25,7 +25,7 @@ func TestWireIsTheProtoFile(t *testing.T) {
 	now := time.Now()
 	r := Request{
 		ID: 300, Kind: "kind", Shard: "7", Key: "\xff", Method: "M", Signature: 1 << 63, Tell: true, Awaited: true,
-		Deadline: now.Add(time.Hour), Chain: []Link{{"a", "b"}, {"c", ""}}, Payload: make([]byte, 200),
+		Deadline: now.Add(time.Hour), Chain: []Link{{"a", "b"}, {"c", ""}}, Payload: make([]byte, 200), Trace: "parent state",
 	}
 	failure := fault.Busy(messages.ErrFull)
 	got := new(messages.Batch)
@@ -38,6 +38,7 @@ func TestWireIsTheProtoFile(t *testing.T) {
 		Calls: []*messages.Call{{
 			Id: 300, Kind: "kind", Shard: []byte("7"), Key: []byte("\xff"), Method: "M", Signature: 1 << 63, Tell: true, Awaited: true,
 			TimeoutNanos: int64(timeout), Chain: []*messages.Link{{Kind: "a", Key: []byte("b")}, {Kind: "c"}}, Payload: r.Payload,
+			Trace: []byte(r.Trace),
 		}},
 		Replies:       []*messages.Reply{{Id: 1, Payload: []byte("ok")}, {Id: 2, Failure: failure.Wire()}},
 		Cancellations: []uint64{9},

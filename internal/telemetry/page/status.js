@@ -148,7 +148,7 @@ function showNodes() {
   table("nodes", cluster.nodes, [
     ["Node", "", (n) => key(n.hue, n.name)],
     ["State", "", (n) => state(n.state)],
-    ["Address", "", (n) => n.address],
+    ["Address", "unbroken", (n) => n.address],
     ["Shards", "number", (n) => whole(sum(n.shards, (s) => s.shards))],
     ["Grains", "number", known((n) => whole(n.activations))],
     ["Messages", "number", (n) => perSecond(n.rate)],
@@ -162,7 +162,8 @@ function showNodes() {
 
 function sensors({ sensors: s, sensor_error: error }) {
   if (!s) return error ? small(error) : "–";
-  return [`${Math.round(100 * s.load)}%`, s.celsius && `${Math.round(s.celsius)} °C`, s.watts && `${Math.round(s.watts)} W`].filter(Boolean).join(" · ");
+  const readings = [`${Math.round(100 * s.load)}%`, s.celsius && `${Math.round(s.celsius)} °C`, s.watts && `${Math.round(s.watts)} W`];
+  return el("span", "unbroken", readings.filter(Boolean).join(" · "));
 }
 
 function showDevices() {
@@ -175,7 +176,7 @@ function showDevices() {
   table("devices", rows, [
     ["Device", "", (d) => [key(d.node.hue, d.node.name), ` · ${d.id}`]],
     ["State", "", (d) => state(d.reason && d.state === "ready" ? "unreliable" : d.state || "unknown")],
-    ["Model", "wide", (d) => d.name],
+    ["Model", "model", (d) => d.name],
     ["Launches", "number", (d) => perSecond(d.rate)],
     ["Waiting", "number", known((d) => whole(d.stats.waiting))],
     ["Faults", "number", known((d) => whole(d.stats.faults))],
@@ -236,10 +237,10 @@ function showNotices() {
 
 function chart(id, field, lines, scale, caption = scale.format) {
   const last = history.at(-1);
-  const series = lines.map(([name, hue, value]) => ({ name, hue, points: history.map((h) => [h.time, value(h)]) }));
+  const series = lines.map(([name, hue, value]) => ({ name, hue, points: history.map((h) => ({ time: h.time, value: value(h) })) }));
   draw($(`#${id} svg`), series, last.time, scale);
   $(`#${id} strong`).textContent = caption(last[field]);
-  patch($(`#${id} ul`), series.map((s) => el("li", "", key(s.hue, s.name), ` ${caption(s.points.at(-1)[1])}`)));
+  patch($(`#${id} ul`), series.map((s) => el("li", "", key(s.hue, s.name), ` ${caption(s.points.at(-1).value)}`)));
 }
 
 function showCharts() {
@@ -247,8 +248,8 @@ function showCharts() {
   const byNode = (field, together) => cluster.nodes.length > HUES
     ? [[together, "ink", (h) => h[field]]]
     : cluster.nodes.map((n) => [n.name, n.hue, (h) => h.nodes?.get(n.instance)?.[field]]);
-  chart("rate", "rate", byNode("rate", "all nodes"), { format: short, least: 2 }, perSecond);
-  chart("latency", "p99", [["99th percentile", "c3", (h) => h.p99], ["median", "soft", (h) => h.p50]], { format: nanos, least: 1e4 });
+  chart("rate", "rate", byNode("rate", "all nodes"), { format: short, least: 2, stacked: true }, perSecond);
+  chart("latency", "p99", [["99th percentile", "c3", (h) => h.p99], ["median", "soft", (h) => h.p50]], { format: nanos, least: 1e4, logarithmic: true });
   chart("memory", "memory", byNode("memory", "largest"), { format: bytes, least: 2 ** 20, base: 1024 });
 }
 
