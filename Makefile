@@ -2,7 +2,7 @@
 # CPU device and the race detector. lint needs golangci-lint, and cuda-toolkits
 # needs micromamba.
 
-.PHONY: demo test chaos build bench generate lint cuda-toolkits gpu-bundle
+.PHONY: demo test chaos build bench generate lint cuda-toolkits gpu-bundle dist api
 
 # Price the sample book of options on three nodes.
 demo:
@@ -47,3 +47,12 @@ cuda-toolkits:
 ARCH = amd64
 gpu-bundle:
 	go run ./internal/gpucheck/bundle -arch $(ARCH) -o dist/granary-gpu-bundle.tar.gz
+
+# Release archives and their SHA256SUMS, in dist. VERSION defaults to what git
+# describes, and PLATFORMS="linux/amd64" builds fewer.
+dist:
+	go run ./internal/dist -version "$(VERSION)" -platforms "$(PLATFORMS)"
+
+# Add what is new to the listings in api. It refuses to drop a line, unless BREAK=1.
+api:
+	go run ./internal/api -write $(if $(BREAK),-break)
