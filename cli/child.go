@@ -18,8 +18,8 @@ import (
 	"github.com/granary/granary/internal/settings"
 )
 
-// devVariable tells a node that its standard input is a pipe from dev.
-const devVariable = "GRANARY_DEV_CHILD"
+// devVariable tells a node that its file leashFile is a pipe from dev.
+const devVariable, leashFile = "GRANARY_DEV_CHILD", 3
 
 // A child is one of dev's nodes.
 type child struct {
@@ -30,19 +30,26 @@ type child struct {
 	PID     int    `json:"pid"`
 
 	cmd       *exec.Cmd
+	leash     *os.File
 	done      chan struct{} // closed when it has ended, and lastWords is set
 	lastWords string
 	reported  bool
 }
 
-// followDev ends a node of dev's when dev does, even by SIGKILL.
-func followDev() {
-	if os.Getenv(devVariable) != "" {
-		go func() {
-			_, _ = io.Copy(io.Discard, os.Stdin) // any end will do
-			os.Exit(1)
-		}()
+// followDev returns a context that, in a node of dev's, ends when dev lets go of the
+// leash. Unlike a signal, that also happens if dev is killed, and does not count as a
+// second one for a node that is leaving already.
+func followDev(ctx context.Context) context.Context {
+	if os.Getenv(devVariable) == "" {
+		return ctx
 	}
+	_ = os.Unsetenv(devVariable) // this process's own children have no leash
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		defer cancel()
+		_, _ = io.Copy(io.Discard, os.NewFile(leashFile, "leash")) // any end will do
+	}()
+	return ctx
 }
 
 // spawn runs start in a new process, and waits until it serves or ends, or ctx does.
@@ -66,16 +73,20 @@ func spawn(ctx context.Context, name string, flags []string, log io.Writer) (*ch
 	for _, flag := range nodeFlags() {
 		c.cmd.Env = append(c.cmd.Env, settings.Variable(flag)+"=")
 	}
-	// In the terminal's group it would get Ctrl-C too, and take dev's signal for a second.
+	// In the terminal's group it would get Ctrl-C too, and might end before dev knew why.
 	c.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	c.cmd.Stdout = log
-	_, stdinErr := c.cmd.StdinPipe()
+	collar, leash, err := os.Pipe()
+	if err != nil {
+		return nil, fmt.Errorf("starting %s: %w", name, err)
+	}
+	defer collar.Close()
+	c.leash, c.cmd.ExtraFiles, c.cmd.Stdin, c.cmd.Stdout = leash, []*os.File{collar}, os.Stdin, log
 	stderr, err := c.cmd.StderrPipe()
-	if err = errors.Join(stdinErr, err); err == nil {
+	if err == nil {
 		err = c.cmd.Start()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("starting %s: %w", name, err)
+		return nil, errors.Join(fmt.Errorf("starting %s: %w", name, err), leash.Close())
 	}
 	c.PID = c.cmd.Process.Pid
 	serving := make(chan struct{})
@@ -88,9 +99,9 @@ func spawn(ctx context.Context, name string, flags []string, log io.Writer) (*ch
 	case <-serving:
 		return c, nil
 	case <-c.done:
-		return nil, fmt.Errorf("%s did not start: %s", name, c.outcome())
+		c.reported = true
+		return c, fmt.Errorf("%s did not start: %s", name, c.outcome())
 	case <-ctx.Done():
-		c.reported = true // it may not be catching signals yet
 		return c, ctx.Err()
 	}
 }
@@ -127,8 +138,8 @@ func (c *child) outcome() string {
 // stopChildren needs no deadline of its own: each node keeps its --stop-timeout.
 func stopChildren(nodes []*child) (err error) {
 	for _, c := range nodes {
-		_ = c.cmd.Process.Signal(syscall.SIGTERM) // it may have ended
-		_ = c.cmd.Process.Signal(syscall.SIGCONT) // or have been stopped, to see what happens
+		err = errors.Join(err, c.leash.Close())
+		_ = c.cmd.Process.Signal(syscall.SIGCONT) // it may have been stopped, to see what happens, or have ended
 	}
 	for _, c := range nodes {
 		if <-c.done; !c.reported && c.cmd.ProcessState.ExitCode() > 0 {

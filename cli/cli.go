@@ -44,8 +44,7 @@ func rootCommand(name string, kinds []grains.Implementation) *cobra.Command {
 // grain on the nodes that "start" and "dev" run, and then exits. SIGINT or SIGTERM
 // ends the command in good order, and a second signal ends it at once.
 func Main(kinds ...grains.Implementation) {
-	followDev()
-	os.Exit(run(untilSignal(os.Stderr), os.Args, os.Stdin, os.Stdout, os.Stderr, kinds))
+	os.Exit(run(followDev(untilSignal(os.Stderr)), os.Args, os.Stdin, os.Stdout, os.Stderr, kinds))
 }
 
 // run returns the exit status. A command takes its context and its streams from
@@ -61,7 +60,8 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	err := root.ExecuteContext(ctx)
 	if err == nil {
 		return 0
-	} else if err == context.Canceled { //nolint:errorlint // one that is wrapped has its own words
+	}
+	if err == context.Canceled { //nolint:errorlint // one that is wrapped has its own words
 		err = errors.New("interrupted")
 	}
 	fmt.Fprintf(stderr, "%s: %s\n", root.Name(), explain(err))

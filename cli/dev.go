@@ -76,11 +76,12 @@ func (o *devOptions) run(cmd *cobra.Command) (err error) {
 		if c != nil {
 			nodes = append(nodes, c)
 		}
-		if ctx.Err() != nil {
+		switch {
+		case ctx.Err() != nil:
 			return nil // a signal asked for just this
-		} else if err != nil && strings.Contains(err.Error(), "address already in use") {
+		case err != nil && strings.Contains(err.Error(), "address already in use"):
 			return fmt.Errorf("%w, with --port; --port 0 takes free ones", err)
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 	}

@@ -16,7 +16,10 @@ import (
 
 type ringRow struct {
 	sharded.Outline
-	Parts []ringPart `json:"parts"`
+	// Placed counts the shards that have a node. Those that are in no part are loading,
+	// or their node does not answer.
+	Placed int        `json:"placed"`
+	Parts  []ringPart `json:"parts"`
 }
 
 type ringPart struct {
@@ -29,8 +32,9 @@ func ringsCommand() *cobra.Command {
 		Use:   "rings",
 		Short: "List the sharded rings, and their parts on each node and device",
 		Long: `List the sharded rings, and their parts on each node and device. UNSAVED is how long
-the oldest change has gone without a checkpoint. Shards with no node are only in the
-store, until they are next used.`,
+the oldest change has gone without a checkpoint. Shards that are stored have no node
+until they are next used; those that are waiting have one, which is loading them or
+does not answer.`,
 		Example: "  granary rings --addr 10.0.0.1:7410",
 		Args:    noArguments,
 	}
@@ -46,8 +50,13 @@ store, until they are next used.`,
 		}
 		rows := make([]ringRow, len(outlines))
 		for i, outline := range outlines {
-			rows[i] = ringRow{outline, []ringPart{}}
+			rows[i] = ringRow{Outline: outline, Parts: []ringPart{}}
 			for _, n := range c.Nodes {
+				for _, h := range n.Shards {
+					if h.Kind == outline.Kind {
+						rows[i].Placed += h.Shards
+					}
+				}
 				for _, r := range n.Rings {
 					if r.Name == outline.Name {
 						rows[i].Parts = append(rows[i].Parts, ringPart{place{n.Name, n.Address}, r})
@@ -85,21 +94,25 @@ func (t *target) rings(cmd *cobra.Command) ([]sharded.Outline, error) {
 func printRings(w io.Writer, rings []ringRow) error {
 	rows := [][]string{{"RING", "HANDLERS", "STATE", "NODE", "DEVICE", "SHARDS", "KEYS", "QUEUED", "MESSAGES", "FAULTS", "MEMORY", "UNSAVED"}}
 	for _, r := range rings {
-		state, stored := "running", r.Shards
+		state, waiting := "running", r.Placed
 		if r.Paused {
 			state = "paused"
 		}
 		handlers := strings.Join(r.Handlers, ",")
 		for _, p := range r.Parts {
-			stored -= p.Shards
+			waiting -= p.Shards
 			rows = append(rows, []string{
 				r.Name, handlers, state, p.Node, p.Device, count(p.Shards), count(p.Keys), count(p.Queued), count(p.Messages),
 				count(p.Faults), size(p.Bytes), span(p.CheckpointAgeSeconds),
 			})
 		}
-		if stored > 0 {
-			rows = append(rows, append([]string{r.Name, handlers, "stored", "-", "-", count(stored)}, slices.Repeat([]string{"-"}, 6)...))
+		rest := func(state string, shards int) {
+			if shards > 0 {
+				rows = append(rows, append([]string{r.Name, handlers, state, "-", "-", count(shards)}, slices.Repeat([]string{"-"}, 6)...))
+			}
 		}
+		rest("waiting", waiting)
+		rest("stored", r.Shards-r.Placed)
 	}
 	return printTable(w, rows)
 }

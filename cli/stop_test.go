@@ -65,7 +65,7 @@ func TestSIGTERMLosesNothing(t *testing.T) {
 	}
 	add(b)
 	listed := decoded[[]ringRow](t, "rings", "--addr", b.Listen)
-	if len(listed) != 1 || len(listed[0].Parts) != 1 || listed[0].Shards != 4 || listed[0].Parts[0].Keys != keys || listed[0].Parts[0].Node != "b" {
+	if len(listed) != 1 || len(listed[0].Parts) != 1 || listed[0].Placed != 4 || listed[0].Parts[0].Keys != keys || listed[0].Parts[0].Node != "b" {
 		t.Errorf("the rings are %+v", listed)
 	}
 	terminate(t, b) // the last node

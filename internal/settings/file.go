@@ -63,10 +63,13 @@ func parse(path string) (top *yaml.Node, err error) {
 		defer f.Close()
 		text, err = io.ReadAll(io.LimitReader(f, maxFile+1))
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, fmt.Errorf("cannot read the config file: %w", err)
-	} else if len(text) > maxFile {
+	case len(text) > maxFile:
 		return nil, fmt.Errorf("%s is over the limit of %d bytes for a config file", path, maxFile)
+	case len(bytes.TrimSpace(text)) == 0: // a node with no settings would start a cluster of its own
+		return nil, fmt.Errorf("%s is empty, as after a failed copy: restore it, or put a # comment in it if the defaults are meant", path)
 	}
 	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
@@ -98,6 +101,7 @@ var slips = []struct {
 	{regexp.MustCompile(`^\s*(export )?[\w-]+ *=`), "has an equals sign: write key: value"},
 	{regexp.MustCompile(`^[\w-]+:[^\s]`), "needs a space after the colon"},
 	{regexp.MustCompile(`^\s*([\w-]+:|-) +(\[[\da-fA-F:.]+\]:|[*&@%])`), "has a value that needs quotes around it"},
+	{regexp.MustCompile("^```"), "is Markdown: remove it"},
 	{regexp.MustCompile(`^\s*(//|;)`), "is no comment: start one with #"},
 }
 
@@ -189,7 +193,7 @@ func scalar(n *yaml.Node) (string, error) {
 	case strings.HasPrefix(n.Value, "~/") || strings.Contains(n.Value, ":~/") || strings.HasPrefix(n.Value, "$") || strings.Contains(n.Value, "${"):
 		return "", errors.New("has a ~ or a variable, which is not expanded here: write it out, or set it in the environment; quotes keep it as it is")
 	case strings.ContainsFunc(n.Value, func(r rune) bool { return !unicode.IsPrint(r) }):
-		return "", errors.New("has an invisible character, such as a no-break space: type it again")
+		return "", errors.New("has an invisible character, such as a no-break space: type it again, or put it in quotes if that is meant")
 	}
 	return n.Value, nil
 }

@@ -57,7 +57,7 @@ func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 		t.Errorf("a mistake that is overridden gave %s", got)
 	}
 	t.Setenv("GRANARY_LEASE", "5")
-	if got := load(t, ""); !strings.HasPrefix(got, `the variable GRANARY_LEASE cannot be "5": want a time with its unit`) {
+	if got := load(t, "#"); !strings.HasPrefix(got, `the variable GRANARY_LEASE cannot be "5": want a time with its unit`) {
 		t.Error(got)
 	}
 }
@@ -97,6 +97,8 @@ func TestAMistakeIsNamedWithItsLineAndNoPassword(t *testing.T) {
 		"lease: 3":                   `n.yaml:1: lease cannot be "3": want a time with its unit`,
 		"lease: " + url:              `lease cannot be "postgres://u:xxxxx@db/grid"`,
 		"queue-limit: 1,5GB":         "want bytes, or a size",
+		"\n":                         "n.yaml is empty",
+		"```yaml\nlease: 1s\n```":    "n.yaml:1: this line is Markdown",
 		"insecure: maybe":            "want true or false",
 		"store:":                     "store has no value",
 		"store: [" + url + "]":       "where it takes one value",

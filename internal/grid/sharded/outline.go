@@ -14,6 +14,8 @@ type Outline struct {
 	Handlers []string `json:"handlers"`
 	Paused   bool     `json:"paused"`
 	Shards   int      `json:"shards"`
+	// Kind is that of its shards.
+	Kind string `json:"-"`
 }
 
 // Outlines lists a cluster's rings, in order of name. It asks none of their shards,
@@ -25,7 +27,7 @@ func Outlines(ctx context.Context, r *mesh.Router) ([]Outline, error) {
 	}
 	outlines := make([]Outline, len(all))
 	for i := range all {
-		outlines[i] = Outline{Name: all[i].Name, Paused: all[i].Paused, Shards: all[i].Shards}
+		outlines[i] = Outline{Name: all[i].Name, Paused: all[i].Paused, Shards: all[i].Shards, Kind: all[i].kind()}
 		for _, f := range all[i].Forms {
 			outlines[i].Handlers = append(outlines[i].Handlers, f.Handler)
 		}
