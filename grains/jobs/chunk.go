@@ -50,7 +50,7 @@ func (c Chunk) Run(ctx context.Context, m kernels.Message) error {
 	}
 	t := &task{Task: schedule.Task{Kernel: p.identity()}, parcel: p, chunk: c.state, span: spans.Of(ctx), ended: make(chan struct{})}
 	if !job.post(func() { job.add(t) }) {
-		return context.Cause(life)
+		return context.Cause(job.life) // the chunk's own may end a moment later
 	}
 	select {
 	case <-t.ended:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/granary/granary/cluster"
@@ -47,7 +48,7 @@ type coordinator struct {
 	blind     error // why the last survey failed
 	opened    int
 	progress  Progress
-	panicked  any
+	panicked  atomic.Pointer[error] // the first; any chunk may set it
 }
 
 func coordinate(ctx context.Context, from grains.Caller, p *plan, work step) (err error) {
@@ -95,11 +96,13 @@ func coordinate(ctx context.Context, from grains.Caller, p *plan, work step) (er
 		case <-c.life.Done():
 		}
 	}
+	ended := ctx.Err()
+	c.others.Wait() // a chunk may yet panic, as it finds the job over
 	switch err := context.Cause(c.life); {
-	case c.panicked != nil:
-		panic(c.panicked)
-	case ctx.Err() != nil:
-		return fmt.Errorf("the job ended after %d of %d chunks: %w", c.progress.Chunks, p.chunks(), ctx.Err())
+	case c.panicked.Load() != nil:
+		panic(*c.panicked.Load())
+	case ended != nil:
+		return fmt.Errorf("the job ended after %d of %d chunks: %w", c.progress.Chunks, p.chunks(), ended)
 	default:
 		return err
 	}
@@ -173,14 +176,14 @@ func (c *coordinator) open(work step) {
 		var count func()
 		err := errors.New("its function ended its goroutine") // as a test's Fatal does
 		defer func() {
-			var panicked any
 			if v := recover(); v != nil {
-				panicked = fmt.Errorf("in chunk %d of a job: %v\n\n%s", chunk.Index, v, debug.Stack())
+				panicked := fmt.Errorf("in chunk %d of a job: %v\n\n%s", chunk.Index, v, debug.Stack())
+				c.panicked.CompareAndSwap(nil, &panicked)
 			}
 			end(errChunkOver)
 			span.End(err)
 			c.post(func() {
-				if c.panicked = panicked; err != nil {
+				if err != nil {
 					c.end(&ChunkError{chunk.Index, chunk.From, chunk.To, err})
 					return
 				}

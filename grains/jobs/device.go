@@ -14,6 +14,7 @@ import (
 	"github.com/granary/granary/internal/grid/schedule"
 	"github.com/granary/granary/internal/pool"
 	"github.com/granary/granary/kernels"
+	"github.com/granary/granary/kernels/pipeline"
 	"github.com/granary/granary/memory"
 	"github.com/granary/granary/messages"
 )
@@ -106,7 +107,7 @@ func (d *device) probe(ctx context.Context) (schedule.Outcome, error) {
 		var b *memory.Buffer[byte]
 		if b, err = memory.From(ctx, s.remote, []byte{0}); err == nil {
 			err = b.Free()
-		} else if outcomeOf(err) >= schedule.Away {
+		} else if outcomeOf(err) >= schedule.Left {
 			d.discard(s)
 		}
 	}
@@ -126,7 +127,8 @@ func (d *device) run(ctx context.Context, p *parcel, args draft) (schedule.Outco
 	}
 	err = s.remote.Run(ctx, m)
 	outcome := outcomeOf(err)
-	if outcome >= schedule.Away {
+	// A launch that is stopped or turned away leaves the session to those beside it.
+	if outcome >= schedule.Left {
 		d.discard(s) // its buffers went with the device's memory
 	}
 	return outcome, err
@@ -141,7 +143,7 @@ func outcomeOf(err error) schedule.Outcome {
 		return schedule.Done
 	case is(messages.ErrUnmetNeed):
 		return schedule.Refused
-	case is(kernels.ErrFault, kernels.ErrMessage, kernels.ErrRefused, kernels.ErrStale, messages.ErrTooLarge):
+	case is(kernels.ErrFault, kernels.ErrMessage, kernels.ErrRefused, kernels.ErrStale, pipeline.ErrUnfinished, messages.ErrTooLarge):
 		return schedule.Faulted
 	case is(messages.ErrFull, context.Canceled, context.DeadlineExceeded): // a node may see the deadline pass first
 		return schedule.Away

@@ -142,3 +142,40 @@ func TestAChunkThatKeepsBreakingDevicesIsGivenUp(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAStoppedLaunchLeavesTheSharedDataOnItsDevice(t *testing.T) {
+	c := start(t, 1)
+	device, table, value := c.Nodes[0].Devices()[0], []float64{7}, []float64{0}
+	m := LookUpMsg{Over: kernels.Range(1), Table: memory.Host(table), Keys: memory.Host([]int32{0}), Values: memory.Host(value)}
+	device.Inject(actors.Injection{On: actors.OnLaunch, Delay: time.Hour})
+	err := jobs.Each(t.Context(), c.Client(), 1, func(ctx context.Context, c jobs.Chunk) error {
+		brief, cancel := context.WithCancel(ctx)
+		stopped := make(chan error)
+		go func() { stopped <- c.Run(brief, m) }()
+		await(t, "the launch runs", func() bool { return device.Stats().Running > 0 })
+		cancel()
+		if err := <-stopped; !errors.Is(err, context.Canceled) {
+			t.Errorf("the stopped launch gave %v", err)
+		}
+		clear(table) // which only a second upload would show
+		return c.Run(ctx, m)
+	}, jobs.Share(table))
+	if err != nil || value[0] != 7 {
+		t.Errorf("got %v and %v", value[0], err)
+	}
+}
+
+func TestAPanicAfterTheJobsEndIsNotLost(t *testing.T) {
+	node := start(t, 1).Nodes[0]
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	defer func() {
+		if err, _ := recover().(error); err == nil || !strings.Contains(err.Error(), "too late") {
+			t.Errorf("recovered %v", err)
+		}
+	}()
+	t.Log(jobs.Each(ctx, node, 1, func(context.Context, jobs.Chunk) error {
+		cancel()
+		panic("too late")
+	}))
+}

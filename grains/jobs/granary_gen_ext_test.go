@@ -25,6 +25,12 @@ var granaryHarmonic = granaryPackage.Kernel("Harmonic", "kernel group=64x1x1", "
 
 var granarySpin = granaryPackage.Kernel("Spin", "kernel group=64x1x1", "odd")
 
+// TwiceFunc is the handle of the element function Twice.
+var TwiceFunc = bind.Func(granaryPackage.Kernel("Twice", "func group=64x1x1"), Twice)
+
+// ExceedsFunc is the handle of the element function Exceeds.
+var ExceedsFunc = bind.Func2(granaryPackage.Kernel("Exceeds", "func group=64x1x1"), Exceeds)
+
 // DartsMsg is a launch of the kernel Darts.
 type DartsMsg struct {
 	// Over is the range of work-items.

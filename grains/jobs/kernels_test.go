@@ -19,3 +19,9 @@ func Spin(t kernels.Thread, odd []uint64) {
 	}
 	odd[t.X()] = x
 }
+
+//granary:func
+func Twice(x float64) float64 { return 2 * x }
+
+//granary:func
+func Exceeds(x, limit float64) bool { return x > limit }

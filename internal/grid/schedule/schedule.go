@@ -164,7 +164,7 @@ func (s *Scheduler) End(now time.Time, a *Attempt, outcome Outcome, err error) {
 		t.losses = append(t.losses, d)
 		t.begun = true
 	case Left:
-		t.begun = true
+		t.begun, t.stalled = true, time.Time{}
 	case Refused:
 		d.refused[t.Kernel] = err
 		fallthrough

@@ -283,3 +283,16 @@ func TestATreeStaysSmallBehindALateChunk(t *testing.T) {
 		t.Errorf("got %d", sum)
 	}
 }
+
+func TestPatienceStartsAnewWhenANodeLeaves(t *testing.T) {
+	s, now := Scheduler{Patience: time.Minute}, time.Now()
+	s.Add(new(Task))
+	s.Step(now) // before any device is known
+	s.Survey([]Offer{{ID: "only"}})
+	attempt := s.Step(now)[0].Attempt
+	now = now.Add(time.Hour)
+	s.End(now, attempt, Left, errWire)
+	if orders := s.Step(now); len(orders) != 0 {
+		t.Errorf("got %+v", orders)
+	}
+}
