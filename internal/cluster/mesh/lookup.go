@@ -274,11 +274,16 @@ func (r *Router) Members(ctx context.Context) ([]cluster.Member, error) {
 		err = errClosed
 	case r.local != nil:
 		response, err = service{r.local}.Members(ctx)
+	case r.isSilent(r.entry):
+		go r.answers(r.open, r.entry) // so that it comes first again once it is back
+		response, err = askAny(ctx, r, askMembers)
 	default:
 		// Nodes may disagree, and whoever named one wants that one's view.
 		if response, err = ask(ctx, r, r.entry, askMembers); err != nil {
 			response, err = askAny(ctx, r, askMembers)
 		}
+	}
+	if r.local == nil {
 		// A client that calls no grain learns of new nodes only here.
 		var addresses []string
 		for _, m := range response.GetMembers() {

@@ -188,3 +188,26 @@ func TestALookUpDoesNotWaitForAFrozenAttempt(t *testing.T) {
 		t.Error(got, err)
 	}
 }
+
+func TestAClientDoesNotWaitForASilentEntry(t *testing.T) {
+	t.Parallel()
+	a, _ := start(t, t.TempDir(), "a", time.Hour)
+	client, err := Connect(t.Context(), []string{a.Address()}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	frozen, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer frozen.Close()
+	client.entry = frozen.Addr().String()
+	client.setSilent(client.entry, true)
+	eventually(t, "an answer in less time than the entry is given", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), askWait/2)
+		defer cancel()
+		members, _ := client.Members(ctx)
+		return len(members) == 1
+	})
+}
