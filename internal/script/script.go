@@ -14,7 +14,7 @@
 //	}
 //
 // The body runs on the caller's goroutine, and once more if the work moves to
-// another device. Its steps take effect in order, but perhaps only at the next
+// another device; a job may run it twice at once. Its steps take effect in order, but perhaps only at the next
 // Read or at its end. The first error sticks: later steps do nothing, Read
 // returns it, and so does the message.
 package script

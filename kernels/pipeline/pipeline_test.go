@@ -1,6 +1,7 @@
 package pipeline_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -194,4 +195,16 @@ func TestAPipelineFailsWithItsDevice(t *testing.T) {
 			t.Errorf("after the restart it gave %d", x[0])
 		}
 	})
+}
+
+func TestAParamThatNoStageUsesKeepsItsContents(t *testing.T) {
+	inner := pipeline.New("inner")
+	unused := pipeline.NewParam[int32](inner, "unused", 1)
+	b, x := pipeline.New("outer"), []int32{5}
+	b.Stage("nothing", must(inner.Build()).With(unused.Is(memory.Host(x))))
+	b.Stage("increment", increment(memory.Host(x), memory.Host(x)))
+	d := testdevice.Open(t, cmp.Or(*deviceName, testdevice.StandIn), actors.Options{})
+	if ok(t, d.Run(t.Context(), must(b.Build()))); x[0] != 6 {
+		t.Errorf("got %d", x[0])
+	}
 }

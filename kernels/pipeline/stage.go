@@ -100,7 +100,7 @@ func describe(c *launch.Call, i int) (a access, name string, err error) {
 	case *launch.Script:
 		if a.region.Len > 0 {
 			p := k.Params[i]
-			name, a.read, a.written, a.covered = p.Name, p.Read, p.Written, !p.Read
+			name, a.read, a.written, a.covered = p.Name, p.Read, p.Written, p.Written && !p.Read
 		}
 		return a, name, nil
 	case *launch.Source:

@@ -9,6 +9,7 @@ package query
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/granary/granary/internal/script"
 	"github.com/granary/granary/kernels"
@@ -53,10 +54,17 @@ func (m message) BindLaunch(l *kernels.Launch) { m(script.Begin(l, "query")) }
 
 // Collect computes the rows and returns them.
 func (q Query[T]) Collect(ctx context.Context, device kernels.Runner) (rows []T, err error) {
+	// A job may run the body on two devices at once, and stop the slower.
+	var mu sync.Mutex
 	err = device.Run(ctx, message(func(s script.Script) {
 		compute := q.declare(s)
-		s.Body(func(r *script.Run) (err error) {
-			rows, err = script.Read[T](r, compute(r).computed(r).rows)
+		s.Body(func(r *script.Run) error {
+			own, err := script.Read[T](r, compute(r).computed(r).rows)
+			if err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				rows = own
+			}
 			return err
 		})
 	}))

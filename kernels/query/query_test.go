@@ -2,6 +2,7 @@ package query_test
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -171,5 +172,25 @@ func TestBadQueries(t *testing.T) {
 	rows, err := query.CountBy(query.OrderBy(q, shareFunc), ShopFunc).Collect(t.Context(), d)
 	if fault, ok := errors.AsType[*kernels.Fault](err); !ok || fault.Kernel != "share" || fault.Item[0] != 1 || rows != nil {
 		t.Errorf("a division by zero gave %v and %v", rows, err)
+	}
+}
+
+// An overtaken runs each message twice, as a job may, and the second run fails.
+type overtaken struct{ *actors.Device }
+
+func (d overtaken) Run(ctx context.Context, m kernels.Message) error {
+	err := d.Device.Run(ctx, m)
+	d.Inject(actors.Injection{On: actors.OnLaunch, Err: context.Canceled})
+	if d.Device.Run(ctx, m) == nil {
+		return errors.New("the second run did not fail")
+	}
+	return err
+}
+
+func TestARunThatLosesLeavesTheRows(t *testing.T) {
+	d := overtaken{testdevice.Open(t, "go", actors.Options{})}
+	rows, err := query.Map(query.From(memory.Host([]Sale{{1, 2}})), PriceFunc).Collect(t.Context(), d)
+	if err != nil || !slices.Equal(rows, []float32{2}) {
+		t.Errorf("got %v and %v", rows, err)
 	}
 }
