@@ -173,7 +173,7 @@ func link(steps []Step, nodes []Node) {
 		waits[i] = make([]bool, i)
 		for j := i - 1; j >= 0; j-- {
 			if !waits[i][j] && nodes[j].step != n.step && conflict(steps[nodes[j].step], steps[n.step]) {
-				n.After = append(n.After, j)
+				n.After, waits[i][j] = append(n.After, j), true
 				for k, waited := range waits[j] {
 					waits[i][k] = waits[i][k] || waited
 				}
