@@ -119,6 +119,10 @@ func (e *Engine) Close(ctx context.Context) (err error) {
 			err = fmt.Errorf("ring %s closed with %d messages in flight, which are dropped: %w", e.name(), left, ctx.Err())
 		}
 	}
+	// A chained batch that has run has yet to fetch its replies.
+	if e.Acquire(ctx, e.chains.turn) == nil {
+		<-e.chains.turn
+	}
 	e.end(ErrClosed)
 	select {
 	case <-e.gone:
