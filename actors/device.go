@@ -117,7 +117,7 @@ func start(ctx context.Context, c candidate, others []candidate, opts Options) (
 		info: driver.Info(), backend: c.backend, opts: opts, standbys: newStandbys(others),
 		system: actor.NewSystem(opts.Logger), places: make(chan struct{}, opts.MaxLaunches), started: make(chan struct{}, maxStarted),
 	}}
-	vitals.Of(d).Unfreed = d.unfreed
+	vitals.Of(&d.fitting).Unfreed = d.unfreed
 	d.info.Note = cmp.Or(c.note, d.info.Note)
 	d.life, d.stop = context.WithCancelCause(context.Background())
 	d.status.Store(&status{state: Starting, current: d.newGeneration(driver, 1), replaced: make(chan struct{})})

@@ -21,9 +21,12 @@ const (
 	scope = "github.com/granary/granary"
 	// maxText bounds each name, value and error in a span, and a Parent.
 	maxText = 1024
+)
 
-	// The headers of W3C Trace Context.
-	ParentHeader, StateHeader = "traceparent", "tracestate"
+// The headers of W3C Trace Context.
+const (
+	ParentHeader = "traceparent"
+	StateHeader  = "tracestate"
 )
 
 // absent is what OpenTelemetry gives until a provider is set, or nil if another

@@ -101,7 +101,7 @@ func TestMetricsCountWhatWasDone(t *testing.T) {
 	}
 	buffer, err := memory.From(ctx, device, make([]int32, 100))
 	must(t, err)
-	defer buffer.Free()
+	defer func() { must(t, buffer.Free()) }()
 	must(t, buffer.Read(ctx, make([]int32, 100)))
 	must(t, memory.Copy(ctx, buffer, buffer))
 	expect(t, url, map[string]float64{

@@ -138,7 +138,8 @@ func TestThePageInABrowser(t *testing.T) {
 	first := cluster.Add(granary.Config{Name: hostile, Devices: []string{"go"}}, books)
 	openRing(t, first, "sums")
 	second := cluster.Add(granary.Config{Name: "second", Devices: []string{"card"}})
-	defer fill(t, second.Devices()[0]).Free()
+	full := fill(t, second.Devices()[0])
+	defer func() { must(t, full.Free()) }()
 	slowDown(first.Devices()[0], hostile)
 	stop := keepBusy(t, func(ctx context.Context, round int) error {
 		time.Sleep(time.Millisecond)
