@@ -51,7 +51,7 @@ type heap struct {
 func (h *heap) unconfirmed() []uint64 {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return slices.Clone(h.freed)
+	return slices.Clone(h.freed[:min(len(h.freed), wire.MaxFrees)])
 }
 
 func (d *Device) sendFrees() {

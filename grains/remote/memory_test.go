@@ -93,6 +93,30 @@ func TestATransferEndsWithItsContext(t *testing.T) {
 	_, _ = memory.New[byte](t.Context(), local, 1<<20)
 }
 
+func TestWhatWasGivenUpNeverLandsOnALaterWrite(t *testing.T) {
+	_, local, d := lend(t, "go")
+	b, ones := must(memory.From(t.Context(), d, []byte{0})), must(memory.From(t.Context(), d, []byte{1}))
+	for name, slow := range map[string]func(context.Context) error{
+		"write": func(ctx context.Context) error { return b.Write(ctx, []byte{1}) },
+		"fill":  func(ctx context.Context) error { return b.Fill(ctx, 1) },
+		"copy":  func(ctx context.Context) error { return memory.Copy[byte](ctx, b, ones) },
+	} {
+		const delay = 300 * time.Millisecond
+		remove := local.Inject(actors.Injection{On: actors.OnTransfer, Delay: delay})
+		ctx, cancel := context.WithTimeout(t.Context(), delay/4)
+		_ = slow(ctx) // on a crowded machine it may finish, or never start
+		cancel()
+		remove()
+		ok(t, b.Write(t.Context(), []byte{2}))
+		// As long a delay again lets anything that is still on its way land first.
+		local.Inject(actors.Injection{On: actors.OnTransfer, Delay: delay})
+		var got [1]byte
+		if ok(t, b.Read(t.Context(), got[:])); got[0] != 2 {
+			t.Errorf("an abandoned %s overwrote a later write", name)
+		}
+	}
+}
+
 func TestARestartLosesBuffersAndNotTheDevice(t *testing.T) {
 	_, local, d := lend(t, "go")
 	ctx := t.Context()

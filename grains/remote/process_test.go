@@ -16,15 +16,16 @@ import (
 	"time"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/grains/remote"
 	"github.com/granary/granary/granarytest"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
 	"github.com/granary/granary/messages"
 )
 
-const nodeVariable = "GRANARY_TEST_NODE_DIR"
+const nodeVariable, lenderVariable = "GRANARY_TEST_NODE_DIR", "GRANARY_TEST_LENDER"
 
-// TestMain is a node with no compiler, if asked, until its standard input closes.
+// TestMain is a node with no compiler or a client with a buffer, if asked, until its standard input closes.
 func TestMain(m *testing.M) {
 	if dir := os.Getenv(nodeVariable); dir != "" {
 		config := granary.Config{DataDir: dir, Devices: []string{"go"}, Lease: 2 * time.Second, Logger: slog.New(slog.DiscardHandler)}
@@ -32,10 +33,48 @@ func TestMain(m *testing.M) {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		return
 	}
+	if address := os.Getenv(lenderVariable); address != "" {
+		ctx := context.Background()
+		d := must(remote.Open(ctx, must(granary.Connect(ctx, address)), address, "go"))
+		fmt.Println(must(memory.New[byte](ctx, d, 1<<20)).Len())
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		return
+	}
 	m.Run()
 }
 
+// child starts this program with a variable set, and returns its first line.
+func child(t *testing.T, variable, value string) (*os.Process, string) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), must(os.Executable()))
+	cmd.Env, cmd.Stderr = append(os.Environ(), variable+"="+value), os.Stderr
+	leash, out := must(cmd.StdinPipe()), must(cmd.StdoutPipe())
+	ok(t, cmd.Start())
+	t.Cleanup(func() { _, _, _ = leash.Close(), cmd.Process.Kill(), cmd.Wait() })
+	line, err := bufio.NewReader(out).ReadString('\n')
+	ok(t, err)
+	return cmd.Process, strings.TrimSpace(line)
+}
+
+// It sits through the twenty seconds of silence, beside the other tests.
+func TestWhatAFrozenClientHeldIsFreed(t *testing.T) {
+	t.Parallel()
+	_, local, d := lend(t, "go")
+	kept := must(memory.From(t.Context(), d, []int32{7}))
+	client, _ := child(t, lenderVariable, d.Address())
+	if n := local.Stats().Memory.Buffers; n != 2 {
+		t.Fatalf("the node holds %d buffers", n)
+	}
+	ok(t, client.Signal(syscall.SIGSTOP))
+	eventually(t, "its buffer was freed", func() bool { return local.Stats().Memory.Buffers == 1 })
+	var got [1]int32
+	if ok(t, kept.Read(t.Context(), got[:])); got[0] != 7 {
+		t.Errorf("a client that was only idle reads %v", got)
+	}
+}
+
 func TestAHandleSaysThatItsNodeDied(t *testing.T) {
+	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
 		t.Run(signal.String(), func(t *testing.T) {
 			t.Parallel()
@@ -43,24 +82,19 @@ func TestAHandleSaysThatItsNodeDied(t *testing.T) {
 			defer cancel()
 			dir, c := t.TempDir(), granarytest.Start(t, 0)
 			survivor := c.Add(granary.Config{DataDir: dir, Devices: []string{"go"}})
-			cmd := exec.CommandContext(ctx, must(os.Executable()))
-			cmd.Env, cmd.Stderr = append(os.Environ(), nodeVariable+"="+dir), os.Stderr
-			leash, out := must(cmd.StdinPipe()), must(cmd.StdoutPipe())
-			ok(t, cmd.Start())
-			defer func() { _, _, _ = leash.Close(), cmd.Process.Kill(), cmd.Wait() }()
-			address, err := bufio.NewReader(out).ReadString('\n')
-			ok(t, err)
+			node, address := child(t, nodeVariable, dir)
 			ok(t, survivor.WaitForMembers(ctx, 2))
 
 			// That process has never launched Shift, and finds it by its hash.
-			d := open(t, c.Client(), strings.TrimSpace(address), "go")
+			d := open(t, c.Client(), address, "go")
 			b, got := must(memory.From(ctx, d, []int32{41})), []int32{0}
 			m := ShiftMsg{Over: kernels.Range(1), From: b, To: memory.Host(got)}
 			if ok(t, d.Run(ctx, m)); got[0] != 42 {
 				t.Errorf("got %v", got)
 			}
 
-			ok(t, cmd.Process.Signal(signal))
+			ok(t, node.Signal(signal))
+			var err error
 			for err == nil { // the signal takes a moment
 				err = d.Run(ctx, m)
 			}

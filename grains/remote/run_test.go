@@ -130,6 +130,43 @@ func TestAFaultComesBackWithItsLine(t *testing.T) {
 	}
 }
 
+func TestRawCodeRunsWhereItIsAllowed(t *testing.T) {
+	t.Setenv("POCL_WORK_GROUP_SPECIALIZATION", "0")
+	ctx := t.Context()
+	probe, err := actors.Open(ctx, "opencl", actors.Options{})
+	if err != nil {
+		testenv.Missing(t, "device opencl: %v", err)
+	}
+	ok(t, probe.Close(ctx))
+	c := granarytest.Start(t, 0)
+	node := c.Add(granary.Config{Devices: []string{"opencl", "go"}, AllowRaw: true})
+	d := open(t, c.Client(), node.Address(), "opencl")
+	mirror := raw.OpenCL("mirror", `#warning mind the gap
+		__kernel void mirror(int by, __global const int *x, __global int *y, __local int *row) {
+			size_t i = get_global_id(0), l = get_local_id(0);
+			row[l] = x[i];
+			barrier(CLK_LOCAL_MEM_FENCE);
+			y[i] = by * row[get_local_size(0) - 1 - l] + BIAS;
+		}`, "BIAS=5")
+	x, y := must(memory.From(ctx, d, []int32{0, 1, 2, 3, 4})), make([]int32, 4)
+	m := raw.Launch{
+		Kernel: mirror, Over: kernels.Range(4), Group: kernels.Range(2), SharedBytes: 8,
+		Args: []raw.Arg{raw.Value[int32](10), raw.In(must(x.View(1, 5))), raw.InOut(memory.Host(y))},
+	}
+	if ok(t, d.Run(ctx, m)); !slices.Equal(y, []int32{25, 15, 45, 35}) {
+		t.Errorf("got %v", y)
+	}
+	if log, err := mirror.Compile(ctx, d); err != nil || !strings.Contains(log, "mind the gap") {
+		t.Errorf("got the log %q and %v", log, err)
+	}
+	_, err = raw.OpenCL("k", "__kernel void k() { nonsense; }").Compile(ctx, d)
+	if refusal, _ := errors.AsType[*gpu.CompileError](err); refusal == nil || !strings.Contains(refusal.Log, "nonsense") {
+		t.Errorf("got %v, want the compiler's log", err)
+	}
+	m.Args[1] = raw.In(memory.Host(y))
+	is(t, open(t, node, node.Address(), "go").Run(ctx, m), messages.ErrUnmetNeed)
+}
+
 func TestAKernelStopsWithItsCaller(t *testing.T) {
 	_, local, d := lend(t, "cpu")
 	count := must(memory.New[int](t.Context(), d, 1))

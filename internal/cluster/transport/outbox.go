@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"fmt"
 	"runtime"
 	"slices"
 	"sync"
@@ -146,6 +147,10 @@ func (o *outbox) write(send func(any) error) error {
 // A frame is an encoded messages.Batch.
 type frame struct{ bytes []byte }
 
+// A bounded message is refused unread beyond its own limit. Decoded, a list of empty
+// entries takes some forty times its bytes.
+type bounded interface{ MaxBytes() int }
+
 // codec passes frames and Bulk messages through, and leaves other messages to protobuf.
 type codec struct{ encoding.CodecV2 }
 
@@ -170,6 +175,9 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	}
 	if b, ok := v.(Bulk); ok {
 		return b.UnmarshalBulk(data)
+	}
+	if b, ok := v.(bounded); ok && data.Len() > b.MaxBytes() {
+		return fmt.Errorf("the message has %d bytes and the limit is %d", data.Len(), b.MaxBytes())
 	}
 	return c.CodecV2.Unmarshal(data, v)
 }

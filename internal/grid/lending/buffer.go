@@ -89,7 +89,10 @@ func (l *Lender) Write(stream wire.Devices_WriteServer) error {
 		if n > min(end-at, wire.ChunkBytes) {
 			err = fmt.Errorf("%w: a chunk has %d bytes, with %d to come and a limit of %d", memory.ErrRange, n, end-at, wire.ChunkBytes)
 		} else {
-			err = b.block.Moved(pool.In, n, b.overwrite(at, n, func(m gpu.Memory, at int) error { return store(m, at, &chunk) }))
+			// gRPC may go on handing out chunks that arrived before a cancellation.
+			err = s.during(stream.Context(), func(context.Context) error {
+				return b.block.Moved(pool.In, n, b.overwrite(at, n, func(m gpu.Memory, at int) error { return store(m, at, &chunk) }))
+			})
 		}
 		if chunk.Free(); err != nil {
 			return err
@@ -140,7 +143,9 @@ func (l *Lender) Fill(ctx context.Context, r *wire.FillRequest) (*wire.Done, err
 	if len(r.Pattern) > 0 && n%len(r.Pattern) != 0 {
 		return nil, fmt.Errorf("%w: a pattern of %d bytes does not divide %d", memory.ErrRange, len(r.Pattern), n)
 	}
-	return new(wire.Done), b.overwrite(int(r.Stretch.Offset), n, func(m gpu.Memory, at int) error { return m.Fill(at, n, r.Pattern) })
+	return new(wire.Done), s.during(ctx, func(context.Context) error {
+		return b.overwrite(int(r.Stretch.Offset), n, func(m gpu.Memory, at int) error { return m.Fill(at, n, r.Pattern) })
+	})
 }
 
 // Copy implements wire.DevicesServer.
@@ -157,5 +162,5 @@ func (l *Lender) Copy(ctx context.Context, r *wire.CopyRequest) (*wire.Done, err
 	if to.Bytes != from.Bytes {
 		return nil, fmt.Errorf("%w: cannot copy %d bytes to %d", memory.ErrRange, from.Bytes, to.Bytes)
 	}
-	return new(wire.Done), pool.Copy(ctx, to, from)
+	return new(wire.Done), s.during(ctx, func(ctx context.Context) error { return pool.Copy(ctx, to, from) })
 }

@@ -136,7 +136,7 @@ func (l *Lender) open(ctx context.Context, secret string, device *actors.Device)
 	}, nil
 }
 
-// session finds a session, and waits for the launches that its caller has given up.
+// session finds a session, and waits for the work that its caller has given up.
 func (l *Lender) session(ctx context.Context, secret string) (*session, error) {
 	l.mu.RLock()
 	s := l.sessions[secret]

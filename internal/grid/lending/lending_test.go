@@ -3,6 +3,7 @@ package lending_test
 import (
 	"errors"
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/granary/granary"
@@ -92,6 +93,10 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		if !errors.Is(test.got, test.want) {
 			t.Errorf("%s: got %v, want %v", name, test.got, test.want)
 		}
+	}
+	_, err := stub.Launch(ctx, &wire.LaunchRequest{Session: mine, Hash: kernel.Hash[:], Over: make([]int64, 2*wire.MaxInline)})
+	if err == nil || !strings.Contains(err.Error(), "bytes and the limit is") {
+		t.Errorf("a vast request was decoded: %v", err)
 	}
 	if buffers := node.Devices()[0].Stats().Memory.Buffers; buffers != 1 {
 		t.Errorf("the node holds %d buffers", buffers)

@@ -25,12 +25,17 @@ var errEnded = transport.Lost(errors.New("the node has ended this session and fr
 type session struct {
 	device *actors.Device // a scope, which owns the buffers
 
-	mu       sync.Mutex
-	buffers  map[uint64]*buffer
-	launches map[*running]struct{}
-	closed   bool
+	// freeing makes a request that names a buffer to free wait until its memory is
+	// back in the pool, even if another request got there first.
+	freeing sync.Mutex
+
+	mu      sync.Mutex
+	buffers map[uint64]*buffer
+	writers map[*running]struct{}
+	closed  bool
 }
 
+// A running is a launch, a fill, a copy or one chunk of an upload.
 type running struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -38,14 +43,14 @@ type running struct {
 }
 
 func newSession(device *actors.Device) *session {
-	return &session{device: device.Scope(), buffers: make(map[uint64]*buffer), launches: make(map[*running]struct{})}
+	return &session{device: device.Scope(), buffers: make(map[uint64]*buffer), writers: make(map[*running]struct{})}
 }
 
 // close stops the session's launches, waits for them and frees its buffers.
 func (s *session) close() {
 	s.mu.Lock()
 	s.closed = true
-	for r := range s.launches {
+	for r := range s.writers {
 		r.cancel(errEnded)
 	}
 	s.mu.Unlock()
@@ -53,8 +58,9 @@ func (s *session) close() {
 	_ = s.device.Close(context.Background())   // a scope's never fails
 }
 
-// during runs a launch under a context that also ends with the session.
-func (s *session) during(ctx context.Context, launch func(context.Context) error) error {
+// during does something that writes to buffers, under a context that also ends with
+// the session. Either that never starts or awaitAbandoned sees it.
+func (s *session) during(ctx context.Context, write func(context.Context) error) error {
 	r := &running{done: make(chan struct{})}
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
 	defer r.cancel(nil)
@@ -62,11 +68,14 @@ func (s *session) during(ctx context.Context, launch func(context.Context) error
 	if s.closed {
 		r.cancel(errEnded)
 	}
-	s.launches[r] = struct{}{}
+	s.writers[r] = struct{}{}
 	s.mu.Unlock()
-	err := launch(r.ctx)
+	err := r.ctx.Err()
+	if err == nil {
+		err = write(r.ctx)
+	}
 	s.mu.Lock()
-	delete(s.launches, r)
+	delete(s.writers, r)
 	s.mu.Unlock()
 	close(r.done)
 	if err != nil && errors.Is(context.Cause(r.ctx), errEnded) {
@@ -75,12 +84,12 @@ func (s *session) during(ctx context.Context, launch func(context.Context) error
 	return err
 }
 
-// awaitAbandoned waits for the launches that have been told to stop. Their callers
-// have already moved on, and must not find a work-item still writing to a buffer.
+// awaitAbandoned waits for the writers that have been told to stop. Their callers
+// have already moved on, and must not find a buffer still changing.
 func (s *session) awaitAbandoned(ctx context.Context) error {
 	var stopping []*running
 	s.mu.Lock()
-	for r := range s.launches {
+	for r := range s.writers {
 		if r.ctx.Err() != nil {
 			stopping = append(stopping, r)
 		}
@@ -102,22 +111,24 @@ func (l *Lender) Manage(ctx context.Context, r *wire.ManageRequest) (*wire.Done,
 	if err != nil {
 		return nil, err
 	}
-	for _, number := range r.Free {
-		s.free(number)
-	}
+	s.free(r.Free)
 	if r.Buffer != 0 {
 		err = s.alloc(ctx, r)
 	}
 	return new(wire.Done), err
 }
 
-func (s *session) free(number uint64) {
-	s.mu.Lock()
-	b := s.buffers[number]
-	delete(s.buffers, number)
-	s.mu.Unlock()
-	if b != nil {
-		_ = b.block.Free() // the session may be closing, and have done it
+func (s *session) free(numbers []uint64) {
+	s.freeing.Lock()
+	defer s.freeing.Unlock()
+	for _, number := range numbers {
+		s.mu.Lock()
+		b := s.buffers[number]
+		delete(s.buffers, number)
+		s.mu.Unlock()
+		if b != nil {
+			_ = b.block.Free() // the session may be closing, and have done it
+		}
 	}
 }
 
