@@ -110,6 +110,9 @@ func (m *module) loadSerial(ctx context.Context) (*function, error) {
 // group shapes a work-group of the tuned or else the best size to a range, as
 // wide as it goes along x, where neighbours share cache lines.
 func (m *module) group(size [3]int) [3]int {
+	if m.code.Raw == nil && m.code.Group == one && !m.driver.info.Features.Has(gpu.Accelerator) {
+		return one // each has a long stretch of work, and PoCL keeps a whole group's arrays on one stack
+	}
 	left := m.code.Lanes
 	if left == 0 {
 		left = m.plain.fit.BestGroup

@@ -25,13 +25,13 @@ func checkArithmetic[T kernels.Number](c *trial, x []T) {
 		equal(c, what, got, mapped(indexes(c.n), want))
 	}
 	check("Fill", std.Fill(dst, 9), func(int) T { return 9 })
-	check("Sequence", std.Sequence(dst, 5, 3), func(i int) T { return 5 + T(T(i)*3) })
+	check("Sequence", std.Sequence(dst, 5, 3), func(i int) T { return 5 + T(T(i)*3) }) //nolint:unconvert // it keeps Go from fusing
 	check("Add", std.Add(dst, hx, hy), func(i int) T { return x[i] + y[i] })
 	check("Sub", std.Sub(dst, hx, hy), func(i int) T { return x[i] - y[i] })
 	check("Mul", std.Mul(dst, hx, hy), func(i int) T { return x[i] * y[i] })
 	check("Div", std.Div(dst, hx, hy), func(i int) T { return x[i] / y[i] })
 	check("Scale", std.Scale(dst, hx, 3), func(i int) T { return x[i] * 3 })
-	check("Add in place", std.Add(dst, hy, dst), func(i int) T { return y[i] + T(x[i]*3) })
+	check("Add in place", std.Add(dst, hy, dst), func(i int) T { return y[i] + T(x[i]*3) }) //nolint:unconvert // likewise
 }
 
 func checkRandom(c *trial) {

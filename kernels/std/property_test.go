@@ -11,6 +11,7 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/gpu/cpu"
 	"github.com/granary/granary/gpu/opencl"
+	"github.com/granary/granary/internal/cuda/standin"
 	"github.com/granary/granary/internal/script"
 	"github.com/granary/granary/internal/stdcheck"
 	"github.com/granary/granary/internal/testenv"
@@ -18,7 +19,7 @@ import (
 	"github.com/granary/granary/kernels/kerneltest"
 )
 
-var everyType = flag.Bool("every-type", false, "check every element type on the devices that compile, which takes minutes")
+var everyType = flag.Bool("every-type", false, "check every element type, which takes minutes")
 
 func deviceNamed(t *testing.T, name string) *actors.Device {
 	t.Helper()
@@ -47,36 +48,37 @@ func deviceNamed(t *testing.T, name string) *actors.Device {
 	return d
 }
 
-func compiledTypes() []string {
+func types(few ...string) []string {
 	if *everyType {
 		return nil
 	}
-	return []string{"float32"}
+	return few
 }
 
 func TestAgreesWithPlainGo(t *testing.T) {
 	t.Run("go", func(t *testing.T) {
-		stdcheck.Run(t, stdcheck.Plan{Runner: deviceNamed(t, "go"), Lengths: []int{0, 1, 2, 17, 601}})
+		stdcheck.Run(t, stdcheck.Plan{Runner: deviceNamed(t, "go"), Types: types("int8", "uint64", "float64"), Lengths: []int{0, 1, 2, 17, 601}})
 	})
 	for _, name := range []string{"cpu", "opencl"} {
 		t.Run(name, func(t *testing.T) {
 			d := deviceNamed(t, name)
-			stdcheck.Run(t, stdcheck.Plan{Runner: d, Types: compiledTypes(), Lengths: stdcheck.Lengths})
+			stdcheck.Run(t, stdcheck.Plan{Runner: d, Types: types("float32"), Lengths: stdcheck.Lengths})
 			t.Run("long", func(t *testing.T) { stdcheck.Long(t, d, 150_001) })
 		})
 	}
 }
 
-// A CPU can run the kernels that a GPU gets. PoCL takes minutes to compile the sort's.
+// The CUDA stand-in runs the kernels that a GPU gets. So can PoCL, but it takes
+// minutes to compile the sort's.
 func TestGroupsAgreeWithPlainGo(t *testing.T) {
-	if !*everyType {
-		t.Skip("-every-type asks for this; the interpreter checks the same kernels")
-	}
-	for name, types := range map[string][]string{"cpu": nil, "opencl": {"float32"}} {
-		t.Run(name, func(t *testing.T) {
-			d := asGPU{deviceNamed(t, name)}
-			stdcheck.Run(t, stdcheck.Plan{Runner: d, Types: types, Lengths: stdcheck.Lengths})
-			stdcheck.Long(t, d, 1<<24+12345)
+	standin.Install(t)
+	d := deviceNamed(t, "cuda")
+	t.Run("cuda", func(t *testing.T) {
+		stdcheck.Run(t, stdcheck.Plan{Runner: d, Types: types("uint8"), Lengths: []int{0, 3840}, Brief: !*everyType})
+	})
+	if *everyType {
+		t.Run("opencl", func(t *testing.T) {
+			stdcheck.Run(t, stdcheck.Plan{Runner: asGPU{deviceNamed(t, "opencl")}, Types: []string{"float32"}, Lengths: stdcheck.Lengths})
 		})
 	}
 }

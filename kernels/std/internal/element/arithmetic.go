@@ -31,5 +31,5 @@ func Scale[T kernels.Number](t kernels.Thread, dst, x []T, factor T) { dst[t.X()
 //
 //granary:kernel
 func Sequence[T kernels.Number](t kernels.Thread, dst []T, first, step T) {
-	dst[t.X()] = first + T(T(t.X())*step) // the conversion keeps Go from fusing
+	dst[t.X()] = first + T(T(t.X())*step) //nolint:unconvert // it rounds, which keeps Go from fusing
 }

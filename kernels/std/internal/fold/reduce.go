@@ -38,7 +38,7 @@ type terms[T kernels.Number] struct {
 
 func (s terms[T]) at(i int) T {
 	if s.product {
-		return T(s.x[i] * s.y[i]) // the conversion keeps Go from fusing
+		return T(s.x[i] * s.y[i]) //nolint:unconvert // it rounds, which keeps Go from fusing
 	}
 	return s.x[i]
 }
@@ -191,5 +191,5 @@ func same[T kernels.Number](a, b T) bool {
 	if a == 0 && b == 0 {
 		return math.Float32bits(float32(a)) == math.Float32bits(float32(b))
 	}
-	return a == b || a != a && b != b //nolint:gocritic,staticcheck // NaN differs from itself
+	return a == b || a != a && b != b //nolint:gocritic // NaN differs from itself
 }

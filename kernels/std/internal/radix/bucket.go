@@ -21,9 +21,7 @@ func FinishAlone[K, V kernels.Number](t kernels.Thread, flip uint32, bytes, limi
 	}
 	if paired {
 		values, spareValues = values[first:end], spareValues[first:end]
-		for i, v := range values {
-			spareValues[i] = v
-		}
+		copy(spareValues, values)
 	}
 	forth := stay // whether the next pass goes from keys to spare
 	for b := range bytes {
