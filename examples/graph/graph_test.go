@@ -232,6 +232,8 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		"1 2 -0.5\n":                     `line 1: weight "-0.5" is not from 0`,
 		"1 2 NaN\n":                      `line 1: weight "NaN" is not a number`,
 		"1 2 1\n2 3 1,234\n":             "line 2: weight \"1,234\" could have three decimals",
+		"1,2,#DIV/0!\n":                  `line 1: weight "#DIV/0!" is not a number`,
+		"from,to,weight\n1,2,\n":         "line 2: it has no weight",
 		"weight a b\n1 2 3\n":            "does not say which columns",
 		"%%MatrixMarket matrix\n3 3 1\n": "Matrix Market",
 	} {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -17,6 +18,9 @@ const (
 	// maxHeading bounds the lines of words above the numbers.
 	maxHeading = 100
 )
+
+// spreadsheetError is a cell that would otherwise pass for a comment.
+var spreadsheetError = regexp.MustCompile(`^#(N/A|NAME\?|(DIV/0|VALUE|REF|NUM|NULL)!)`)
 
 // lines yields the cells of each line that has data.
 type lines struct {
@@ -90,9 +94,11 @@ func (l *lines) hasNumber() bool {
 // split cuts a line at semicolons, or at commas unless they are decimal marks, or else
 // at spaces and tabs.
 func (l *lines) split(line string) {
-	line, _, _ = strings.Cut(line, "#")
+	if at := strings.IndexByte(line, '#'); at >= 0 && !spreadsheetError.MatchString(line[at:]) {
+		line = line[:at]
+	}
 	line, l.cells = strings.TrimSpace(line), l.cells[:0]
-	if strings.HasPrefix(line, "%") || line == `"` {
+	if strings.HasPrefix(line, "%") || strings.HasPrefix(line, "```") || line == `"` {
 		return
 	}
 	first, _, hasComma := strings.Cut(line, ",")

@@ -81,8 +81,8 @@ func (g *listing) readEdges(l *lines, weighted bool) error {
 			} else if weighted && (weight < 0 || weight > maxWeight) {
 				l.fail("weight %q is not from 0 to %g, as shortest paths need", cell, maxWeight)
 			}
-		} else {
-			bare++
+		} else if bare++; weighted && columns.weight >= 0 && columns.weight < len(l.header) && len(l.header) == columns.width {
+			l.fail("it has no weight, and the header has a column for one; fill it in")
 		}
 		if weighted {
 			g.weights = append(g.weights, weight)

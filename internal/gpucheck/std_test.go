@@ -11,7 +11,7 @@ import (
 func TestStd(t *testing.T) {
 	d := open(t)
 	if *deviceName == "" {
-		stdcheck.Long(t, d, 9001)
+		stdcheck.Long(t, d, 125_001)
 		return
 	}
 	t.Run("types", func(t *testing.T) {
