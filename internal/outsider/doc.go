@@ -1,3 +1,3 @@
-// Package outsider tests Granary as another module sees it: a program with kernels
-// and a ring of its own uses nodes of the stock binary, which have none of its code.
+// Package outsider tests Granary as those outside the checkout get it: the archive
+// of "make dist" with its files for deployment, and the module from a git URL.
 package outsider
