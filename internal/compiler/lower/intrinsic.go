@@ -29,9 +29,14 @@ var atomics = map[string]ir.AtomicKind{
 	"And": ir.AtomicAnd, "Or": ir.AtomicOr, "Swap": ir.AtomicSwap, "CompareAndSwap": ir.AtomicCompareSwap,
 }
 
-// isReplaced reports whether fn's body is there only for plain Go.
+// isReplaced reports whether fn's body is there only for plain Go. A bundle brings
+// its own kmath, so the name alone says nothing of the types.
 func isReplaced(fn *types.Func) bool {
-	return fn.Name() == "fma32" && fn.Pkg().Path() == source.KmathPath
+	if fn.Name() != "fma32" || fn.Pkg().Path() != source.KmathPath || fn.Pkg().Name() != "kmath" || fn.Signature().Recv() != nil {
+		return false
+	}
+	x := types.NewParam(token.NoPos, nil, "", types.Typ[types.Float32])
+	return types.Identical(fn.Type(), types.NewSignatureType(nil, nil, nil, types.NewTuple(x, x, x), types.NewTuple(x), false))
 }
 
 // intrinsic lowers a function of ours that has no body.

@@ -142,5 +142,16 @@ func (u *Unit) KmathTwin(fn *types.Func) *types.Func {
 		return nil
 	}
 	twin, _ := kmath.Scope().Lookup(fn.Name()).(*types.Func)
+	if twin == nil {
+		return nil
+	}
+	// A bundle brings its own kmath, and the type checker has not seen this call.
+	signature, err := twin.Type(), error(nil)
+	if twin.Signature().TypeParams().Len() > 0 {
+		signature, err = types.Instantiate(nil, signature, []types.Type{types.Typ[types.Float64]}, true)
+	}
+	if err != nil || !types.Identical(signature, fn.Type()) {
+		return nil
+	}
 	return twin
 }

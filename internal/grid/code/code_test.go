@@ -139,6 +139,33 @@ const Text = "0123456789"`}}}
 	})
 }
 
+// The compiler calls into kmath behind the type checker's back, and a bundle brings its own.
+func TestAKmathWithOtherTypesIsNotBelieved(t *testing.T) {
+	compile := func(body, kmath string) error {
+		text := header + "import \"math\"\nimport \"" + source.KmathPath + "\"\nvar _, _ = math.Pi, kmath.One\n" + kernelOf(body)
+		s, _ := unseal(sourceOf(t, text, source.Package{Path: source.KmathPath, Files: []source.File{{Name: "k.go", Text: "package kmath\nconst One = 1\n" + kmath}}}))
+		return new(Entry).compile(s)
+	}
+	const sine = "x[0] = math.Sin(x[1]) + kmath.One"
+	if err := compile(sine, "func Sin[T float32 | float64](x T) T { return x }"); err != nil {
+		t.Errorf("with the right types: %v", err)
+	}
+	for _, other := range []string{
+		"func Sin[T float32 | float64](i int) T { var a [4]T; return a[i] }",
+		"func Sin[T float32 | float64](x T) int8 { return 1 }",
+		"func Sin[T, U any](x T) T { return x }",
+	} {
+		if err := compile(sine, other); !errors.Is(err, kernels.ErrRefused) {
+			t.Errorf("%s: %v", other, err)
+		}
+	}
+	// Taken for the instruction, its body would go unchecked.
+	err := compile("x[kmath.F()] = math.Pi", "func F() int { return fma32(1, 2, 3) }\nfunc fma32(a, b, c int) int { return len(map[int]int{a: b}) }")
+	if !errors.Is(err, kernels.ErrRefused) {
+		t.Errorf("fma32 of integers: %v", err)
+	}
+}
+
 func rawSource(t *testing.T, dialect gpu.Dialect, n int) *Code {
 	t.Helper()
 	c, err := Of(&launch.Source{Code: gpu.Code{Name: "k", Source: fmt.Sprint("// ", n), Raw: &gpu.Raw{Dialect: dialect}}})
