@@ -43,6 +43,7 @@ const (
 
 	// The child writes started before it works, and ended before its output.
 	started, ended = "granary: trial started\n", "granary: trial ended\n"
+	exitOfPanic    = 2 // Go's own
 	exitOverMemory = 71
 	exitOverTime   = 72
 	maxTrialOutput = MaxSource + 64<<10
@@ -115,7 +116,7 @@ func (l limits) try(ctx context.Context, job string, input []byte) (output []byt
 	out, log := &head{room: maxTrialOutput}, &head{room: 4 << 10}
 	cmd.Args[0], cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = trialName, bytes.NewReader(input), out, log, time.Second
 	cmd.Env = append(cmd.Environ(), fmt.Sprintf("%s=%s %d %d", trialVariable, job, l.time, l.memory), "GOMAXPROCS=2", "GORACE=atexit_sleep_ms=0")
-	err = cmd.Run()
+	err = runChild(cmd)
 	_, rest, began := bytes.Cut(out.bytes, []byte(started))
 	_, output, finished := bytes.Cut(rest, []byte(ended))
 	reason, _, _ := strings.Cut(string(log.bytes), "\n")
@@ -133,7 +134,9 @@ func (l limits) try(ctx context.Context, job string, input []byte) (output []byt
 		return nil, fmt.Errorf("%w: %w: compiling it takes more than the limit of %v; %s", kernels.ErrRefused, messages.ErrTooLarge, l.time, advice)
 	case exit == exitOverMemory || bytes.Contains(log.bytes, []byte("out of memory")) || bytes.Contains(log.bytes, []byte("cannot allocate")):
 		return nil, fmt.Errorf("%w: %w: compiling it takes more than the limit of %d MiB; %s", kernels.ErrRefused, messages.ErrTooLarge, l.memory>>20, advice)
-	case exit < 0: // a signal, which is not the source's doing
+	case exit != exitOfPanic || bytes.Contains(log.bytes, []byte("new OS thread")) || bytes.Contains(log.bytes, []byte("pthread_create")):
+		// A signal, a shortage or some package's own exit is not the source's doing,
+		// and must not be remembered against it.
 		return nil, unable(err)
 	}
 	return nil, fmt.Errorf("%w: the compiler crashed on it, which is a bug in Granary: %s", kernels.ErrRefused, reason)

@@ -3,9 +3,21 @@ package code
 import (
 	"fmt"
 	"os"
+	"os/exec"
+	"runtime"
 	"syscall"
 	"time"
 )
+
+// runChild has the kernel kill the child if the node dies, since limits.watch has not
+// started in one that is stuck in an earlier init. The signal is sent when the
+// starting thread ends, so that thread is kept until the child is gone.
+func runChild(cmd *exec.Cmd) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return cmd.Run()
+}
 
 func processorTime(start time.Time) time.Duration {
 	var usage syscall.Rusage

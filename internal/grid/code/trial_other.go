@@ -2,7 +2,13 @@
 
 package code
 
-import "time"
+import (
+	"os/exec"
+	"time"
+)
+
+// runChild leaves an orphan to limits.watch.
+func runChild(cmd *exec.Cmd) error { return cmd.Run() }
 
 // processorTime makes do with the clock.
 func processorTime(start time.Time) time.Duration { return time.Since(start) }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"google.golang.org/grpc/metadata"
+
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/grains/host"
@@ -15,9 +17,16 @@ import (
 	"github.com/granary/granary/messages"
 )
 
+const forwardedHeader = "granary-forwarded"
+
 func (g *gateway) Call(ctx context.Context, r *wire.CallRequest) (*wire.CallResponse, error) {
 	if !g.host.Implements(r.Kind) { // only a node that has the Go types can translate
-		response, err := forward(ctx, g.origin, r)
+		// A node that has restarted without a kind is listed with it until its old lease
+		// ends, and would pass the call to itself for ever.
+		if metadata.ValueFromIncomingContext(ctx, forwardedHeader) != nil {
+			return nil, statusOf(fault.Refused(fmt.Errorf("%w: the node that was listed with %.80q no longer implements it", messages.ErrUnknownKind, r.Kind)))
+		}
+		response, err := forward(metadata.AppendToOutgoingContext(ctx, forwardedHeader, "1"), g.origin, r)
 		return response, statusOf(err)
 	}
 	c := host.ForeignCall{Key: r.Key, Once: r.IdempotencyKey, Tell: r.Tell, Request: []byte(r.GetJson())}

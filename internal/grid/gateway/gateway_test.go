@@ -123,6 +123,8 @@ func TestGrainsThroughGrpcurl(t *testing.T) {
 	} {
 		expect(t, grpcurl(t, "-plaintext", "-d", body, stock, "granary.v1.Granary/Call"), wants...)
 	}
+	// What one node has passed on, the next does not, or two could do so for ever.
+	expect(t, grpcurl(t, "-plaintext", "-H", "granary-forwarded: 1", "-d", request("b", amount(1)), stock, "granary.v1.Granary/Call"), "Code: NotFound", "NOT_DELIVERED")
 	once := request("s", amount(10)+`,"idempotency_key":"first"`)
 	stream := request("s", amount(1)+`,"tell":true`) + once + once + request("s", amount(-100)) + request("s", amount(1000))
 	reply := `{"json":` + quote(`{"Balance":11}`) + `}`
