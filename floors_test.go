@@ -22,7 +22,7 @@ var floors = [][]string{
 	{"grains internal/grid internal/telemetry internal/grains", "internal/kerneltool", "internal/testdevice"},
 	{"."},
 	{"cli internal/doctor", "granarytest", "devicetest"},
-	{"cmd", "examples bench", "internal/gpucheck", "internal/chaos", "internal/outsider", "internal/dist", "internal/api"},
+	{"cmd", "examples bench", "internal/gpucheck", "internal/chaos", "internal/outsider", "internal/dist", "internal/manual", "internal/api"},
 }
 
 func roomOf(importPath string) (floor int, room string) {

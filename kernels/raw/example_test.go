@@ -2,6 +2,7 @@ package raw_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 
@@ -31,4 +32,18 @@ func Example() {
 		Args: []raw.Arg{raw.Value[float32](2), raw.In(memory.Host(x)), raw.InOut(memory.Host(y))},
 	})
 	fmt.Println(y, err)
+}
+
+// A raw kernel runs only on a device that takes its dialect.
+func ExampleKernel_Compile() {
+	ctx := context.Background()
+	device, err := actors.Open(ctx, "go", actors.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer device.Close(ctx)
+
+	_, err = scale.Compile(ctx, device)
+	fmt.Println(errors.Is(err, errors.ErrUnsupported))
+	// Output: true
 }
