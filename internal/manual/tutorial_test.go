@@ -21,7 +21,7 @@ const tutorial = "docs/tutorial.md"
 var nodeName = regexp.MustCompile(`node-\d`)
 
 // The listings are built, and each command of a console block must print what the page
-// shows. The sh blocks, which fetch and build, are those that package outsider runs.
+// shows. The sh blocks fetch and build, and are not run: package outsider runs their like.
 func TestTheTutorialDoesWhatItSays(t *testing.T) {
 	t.Parallel()
 	m, blocks := newModule(t, "example.com/tour"), readPage(t, tutorial).blocks
