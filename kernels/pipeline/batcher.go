@@ -158,7 +158,10 @@ func (b *Batcher[Request, Reply]) answer(batch []*pending[Request, Reply]) {
 		requests[i] = p.request
 		defer context.AfterFunc(p.ctx, leave)()
 	}
-	err := b.guarded(ctx, requests, replies)
+	err := ctx.Err()
+	if err == nil {
+		err = guard("the batch", func() error { return b.run(ctx, requests, replies) })
+	}
 	if err != nil && b.life.Err() != nil {
 		err = ErrClosed
 	}
@@ -170,17 +173,4 @@ func (b *Batcher[Request, Reply]) answer(batch []*pending[Request, Reply]) {
 		}
 		close(p.answered)
 	}
-}
-
-// guarded gives a panic to the callers, since none of them could recover from it.
-func (b *Batcher[Request, Reply]) guarded(ctx context.Context, requests []Request, replies []Reply) (err error) {
-	defer func() {
-		if reason := recover(); reason != nil {
-			err = panicked("the batch", reason)
-		}
-	}()
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return b.run(ctx, requests, replies)
 }

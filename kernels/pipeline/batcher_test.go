@@ -3,6 +3,7 @@ package pipeline_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -47,6 +48,8 @@ func TestABatchFailsStopsAndCloses(t *testing.T) {
 			switch requests[0] {
 			case "panic":
 				panic("torn")
+			case "exit":
+				runtime.Goexit()
 			case "hang":
 				<-ctx.Done()
 			}
@@ -63,6 +66,10 @@ func TestABatchFailsStopsAndCloses(t *testing.T) {
 		if err := do("panic"); err == nil || err.Error() != "the batch panicked: torn" {
 			t.Errorf("a panic gave %v", err)
 		}
+		if err := do("exit"); err == nil || err.Error() != "the batch called runtime.Goexit; it must return" {
+			t.Errorf("Goexit gave %v", err)
+		}
+		wantError(t, do("fail"), broken, "")
 		time.AfterFunc(time.Second, func() { _ = b.Close(t.Context()) })
 		wantError(t, do("hang"), pipeline.ErrClosed, "")
 		wantError(t, do("fail"), pipeline.ErrClosed, "")

@@ -54,11 +54,6 @@ type chunkPlan[In, Out any] struct {
 }
 
 func (s Stream[In, Out]) plan(n int) (p *chunkPlan[In, Out], err error) {
-	defer func() {
-		if reason := recover(); reason != nil {
-			err = panicked("Stages", reason)
-		}
-	}()
 	b := New("stream")
 	p = &chunkPlan[In, Out]{in: NewParam[In](b, "in", n)}
 	out, count := s.Stages(b, p.in.Array)

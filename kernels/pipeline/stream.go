@@ -109,22 +109,23 @@ func pass[In, Out any](ctx context.Context, c *chunk[In, Out], to chan<- *chunk[
 
 func (s Stream[In, Out]) upload(ctx context.Context, device Device, source iter.Seq[[]In], to chan<- *chunk[In, Out]) {
 	defer close(to)
-	defer func() {
-		if reason := recover(); reason != nil {
-			pass(ctx, &chunk[In, Out]{err: panicked("the source", reason)}, to)
-		}
-	}()
 	limit := cmp.Or(s.Chunk, max(1, defaultChunkBytes/max(1, pool.SizeOf[In]())))
-	for whole := range source {
-		for part := range slices.Chunk(whole, limit) {
-			c := new(chunk[In, Out])
-			if c.in, c.err = memory.From(ctx, device, part); !pass(ctx, c, to) {
-				return
+	err := guard("the source", func() error {
+		for whole := range source {
+			for part := range slices.Chunk(whole, limit) {
+				c := new(chunk[In, Out])
+				if c.in, c.err = memory.From(ctx, device, part); !pass(ctx, c, to) {
+					return nil
+				}
+			}
+			if ctx.Err() != nil {
+				break
 			}
 		}
-		if ctx.Err() != nil {
-			return
-		}
+		return nil
+	})
+	if err != nil {
+		pass(ctx, &chunk[In, Out]{err: err}, to)
 	}
 }
 
@@ -133,7 +134,10 @@ func (s Stream[In, Out]) compute(ctx context.Context, device Device, from <-chan
 	var p *chunkPlan[In, Out]
 	for c := range from {
 		if c.err == nil && (p == nil || p.in.Len() != c.in.Len()) {
-			p, c.err = s.plan(c.in.Len())
+			c.err = guard("Stages", func() (err error) {
+				p, err = s.plan(c.in.Len())
+				return err
+			})
 		}
 		if c.err == nil {
 			c.err = p.run(ctx, device, c)
@@ -143,7 +147,3 @@ func (s Stream[In, Out]) compute(ctx context.Context, device Device, from <-chan
 		}
 	}
 }
-
-// panicked describes a panic in the user's code on a goroutine of ours, where the user
-// could not recover from it.
-func panicked(what string, reason any) error { return fmt.Errorf("%s panicked: %v", what, reason) }

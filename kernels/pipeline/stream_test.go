@@ -2,6 +2,8 @@ package pipeline_test
 
 import (
 	"context"
+	"errors"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -112,5 +114,17 @@ func TestAStreamEndsAtItsFirstError(t *testing.T) {
 	wantError(t, outcomes(dividing, nil)[0], kernels.ErrMessage, "a source")
 	if err := outcomes(dividing, func(func([]int32) bool) { panic("torn") })[0]; !strings.Contains(err.Error(), "panicked: torn") {
 		t.Errorf("got %v", err)
+	}
+	exiting := pipeline.Stream[int32, int32]{Stages: func(_ *pipeline.Builder, in pipeline.Array[int32]) (pipeline.Array[int32], memory.Slice[int]) {
+		runtime.Goexit()
+		return in, nil
+	}}
+	for want, errs := range map[string][]error{
+		"chunk 1: the source called runtime.Goexit": outcomes(dividing, func(yield func([]int32) bool) { yield([]int32{1}); runtime.Goexit() }),
+		"chunk 0: Stages called runtime.Goexit":     outcomes(exiting, slices.Chunk([]int32{1, 2, 3}, 1)),
+	} {
+		if err := errors.Join(errs...); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("got %v, want %q", errs, want)
+		}
 	}
 }
