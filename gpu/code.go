@@ -3,6 +3,8 @@ package gpu
 import (
 	"fmt"
 	"time"
+
+	"github.com/granary/granary/internal/workitem"
 )
 
 // A Dialect is a language of kernel source.
@@ -27,7 +29,7 @@ type Code struct {
 	// Linked is the Go function, for a device without the feature Compiles.
 	// It is opaque: such a back end hands the Code to a driver of cpu.Go.
 	// The fields after it are for a device with that feature.
-	Linked any
+	Linked workitem.Binder
 
 	// Source is the kernel in the device's dialect of C.
 	Source string
@@ -41,6 +43,8 @@ type Code struct {
 	ArgBytes int
 	// ScratchBytes is the working memory that each host thread needs.
 	ScratchBytes int
+	// PrivateBytes is the size of one work-item's local arrays.
+	PrivateBytes int
 	// Lanes is the number of work-items that a host thread runs in lock step.
 	// On other devices it is the work-group size of a kernel that does not use
 	// groups, and 0 leaves that to the driver.

@@ -13,11 +13,10 @@ import (
 // processors, and has its own package math.
 func openGo(_ context.Context, d *driver) error {
 	d.load = func(_ context.Context, code gpu.Code) (routine, error) {
-		binder, ok := code.Linked.(workitem.Binder)
-		if !ok || binder == nil {
+		if code.Linked == nil {
 			return nil, fmt.Errorf("device go runs only kernels that are linked into the program, and %s is not; use device cpu", code.Name)
 		}
-		return &linked{binder, code.Group, code.UsesGroups}, nil
+		return &linked{code.Linked, code.Group, code.UsesGroups}, nil
 	}
 	return nil
 }

@@ -102,6 +102,9 @@ func (p *properties) describe() (*device, error) {
 	}
 	if p.kind&clDeviceTypeCPU != 0 {
 		d.limits.Groups, d.limits.SharedHost = [3]int{math.MaxInt32, math.MaxInt32, math.MaxInt32}, true
+		// A whole group runs on one thread, and its arrays lie on that thread's stack. The
+		// other half is for the values that the driver saves there at each barrier.
+		d.limits.GroupPrivate = threadStack() / 2
 	} else if p.kind&(clDeviceTypeGPU|clDeviceTypeAccelerator) != 0 {
 		d.info.Features |= gpu.Accelerator
 		d.limits.Watchdog = watchdog

@@ -27,6 +27,12 @@ var granaryCountDown = granaryPackage.Kernel("countDown", "kernel group=64x1x1",
 
 var granaryHalve = granaryPackage.Kernel("halve", "kernel group=64x1x1", "v")
 
+var granaryHoard = granaryPackage.Kernel("hoard", "kernel group=64x1x1", "out")
+
+var granaryHoardInFours = granaryPackage.Kernel("hoardInFours", "kernel group=4x1x1", "out")
+
+var granaryHoardInCrowds = granaryPackage.Kernel("hoardInCrowds", "kernel group=1024x1x1", "out")
+
 // blendMsg is a launch of the kernel blend.
 type blendMsg struct {
 	// Over is the range of work-items.
@@ -121,6 +127,57 @@ func (m halveMsg) BindLaunch(l *kernels.Launch) {
 	bind.Slice(l, "V", m.V)
 }
 
+// hoardMsg is a launch of the kernel hoard.
+type hoardMsg struct {
+	// Over is the range of work-items.
+	Over kernels.Extent
+	Out  memory.Slice[int]
+}
+
+// BindLaunch makes hoardMsg a kernels.Message.
+func (m hoardMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, []int) = hoard // if this does not compile, run go generate
+	bind.Start(l, granaryHoard, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.SliceAt[int](args, 0)
+		return func(t kernels.Thread) { hoard(t, p0) }
+	})
+	bind.Slice(l, "Out", m.Out)
+}
+
+// hoardInFoursMsg is a launch of the kernel hoardInFours.
+type hoardInFoursMsg struct {
+	// Over is the range of work-items.
+	Over kernels.Extent
+	Out  memory.Slice[int]
+}
+
+// BindLaunch makes hoardInFoursMsg a kernels.Message.
+func (m hoardInFoursMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, []int) = hoardInFours // if this does not compile, run go generate
+	bind.Start(l, granaryHoardInFours, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.SliceAt[int](args, 0)
+		return func(t kernels.Thread) { hoardInFours(t, p0) }
+	})
+	bind.Slice(l, "Out", m.Out)
+}
+
+// hoardInCrowdsMsg is a launch of the kernel hoardInCrowds.
+type hoardInCrowdsMsg struct {
+	// Over is the range of work-items.
+	Over kernels.Extent
+	Out  memory.Slice[int]
+}
+
+// BindLaunch makes hoardInCrowdsMsg a kernels.Message.
+func (m hoardInCrowdsMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, []int) = hoardInCrowds // if this does not compile, run go generate
+	bind.Start(l, granaryHoardInCrowds, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.SliceAt[int](args, 0)
+		return func(t kernels.Thread) { hoardInCrowds(t, p0) }
+	})
+	bind.Slice(l, "Out", m.Out)
+}
+
 func init() {
 	bind.Link(
 		blendMsg{},
@@ -128,5 +185,8 @@ func init() {
 		visitInGroupsMsg{},
 		countDownMsg{},
 		halveMsg{},
+		hoardMsg{},
+		hoardInFoursMsg{},
+		hoardInCrowdsMsg{},
 	)
 }

@@ -31,3 +31,27 @@ func countDown(t kernels.Thread, step uint64, left []uint64) {
 
 //granary:kernel
 func halve(t kernels.Thread, v []float64) { v[t.X()] /= 2 }
+
+// scatter fills 120 KiB of local arrays, and returns 4*seed + 6.
+func scatter(seed int) (sum int) {
+	var a, b, c, d [3840]int
+	for i := range a {
+		j := (i + seed) % len(a)
+		a[j], b[j], c[j], d[j] = seed+i, seed+i+1, seed+i+2, seed+i+3
+	}
+	j := seed % len(a)
+	return a[j] + b[j] + c[j] + d[j]
+}
+
+//granary:kernel
+func hoard(t kernels.Thread, out []int) {
+	if t.Y() == 0 {
+		out[t.X()] = scatter(t.X())
+	}
+}
+
+//granary:kernel group=4
+func hoardInFours(t kernels.Thread, out []int) { out[t.X()] = scatter(t.GroupX()*4 + t.Local()) }
+
+//granary:kernel group=1024
+func hoardInCrowds(t kernels.Thread, out []int) { out[t.X()] = scatter(t.Local()) }

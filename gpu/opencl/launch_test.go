@@ -132,3 +132,22 @@ func TestADamagedCacheIsRebuilt(t *testing.T) {
 		t.Error("no entry was written again")
 	}
 }
+
+func TestLocalArraysStayWithinAThreadsStack(t *testing.T) {
+	d, out := open(t, "opencl"), make([]int, 1024)
+	line := hoardMsg{Over: kernels.Range(len(out)), Out: memory.Host(out)}
+	plane := hoardMsg{Over: kernels.Range(len(out), 3), Out: line.Out}
+	for _, m := range []kernels.Message{line, plane, program.Tuned{Message: line, Lanes: 512}, hoardInFoursMsg(line)} {
+		clear(out)
+		must(t, d.Run(t.Context(), m))
+		for i, got := range out {
+			if got != 4*i+6 {
+				t.Fatalf("%T: element %d is %d, want %d", m, i, got, 4*i+6)
+			}
+		}
+	}
+	const refusal = "a group of 1024 work-items with 122880 bytes of local arrays each does not fit"
+	if err := d.Run(t.Context(), hoardInCrowdsMsg(line)); !d.Info().Features.Has(gpu.Accelerator) && (err == nil || !strings.Contains(err.Error(), refusal)) {
+		t.Errorf("got %v, want %q", err, refusal)
+	}
+}

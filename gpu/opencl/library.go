@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"runtime"
+	"syscall"
 
 	"github.com/ebitengine/purego"
 )
@@ -50,4 +51,17 @@ func mayHaveGPU() bool {
 		}
 	}
 	return runtime.GOOS != "linux"
+}
+
+// threadStack is the least stack that the C library gives a driver's thread. glibc
+// takes the process's limit or, if there is none, 2 MiB.
+func threadStack() int {
+	if runtime.GOOS == "darwin" {
+		return 512 << 10
+	}
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_STACK, &limit); err != nil || int64(limit.Cur) <= 0 {
+		return 2 << 20
+	}
+	return int(limit.Cur)
 }

@@ -61,6 +61,8 @@ type Limits struct {
 	// Watchdog, unless 0, is how long a kernel may run before a display's driver
 	// kills it.
 	Watchdog time.Duration
+	// GroupPrivate, unless 0, bounds the bytes of local arrays in all of a group's work-items.
+	GroupPrivate int
 }
 
 // Source is one function to compile.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 	"slices"
 	"sync/atomic"
 
@@ -46,7 +47,10 @@ func (d *driver) Load(ctx context.Context, code gpu.Code) (gpu.Module, error) {
 	if m.plain, err = d.function(ctx, m.source); err != nil {
 		return nil, err
 	}
-	group := code.Lanes
+	if err := m.fitStack(); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	group := m.code.Lanes
 	if code.UsesGroups {
 		group = volume(code.Group)
 	}
@@ -61,6 +65,26 @@ func (d *driver) Load(ctx context.Context, code gpu.Code) (gpu.Module, error) {
 	m.pace.start(least, code.Work == 0)
 	m.serialPace.start(1, code.Work == 0)
 	return m, nil
+}
+
+// fitStack keeps a group's local arrays within Limits.GroupPrivate. The driver
+// would accept a group that is too large, and overflow its thread's stack.
+func (m *module) fitStack() error {
+	limit, each := m.driver.limits.GroupPrivate, m.code.PrivateBytes
+	if limit == 0 || each == 0 {
+		return nil
+	}
+	room, least := limit/each, 1
+	if m.code.UsesGroups {
+		least = volume(m.code.Group)
+	}
+	if least > room {
+		return fmt.Errorf("a group of %d work-items with %d bytes of local arrays each does not fit %s, which has %d bytes of a thread's stack for them; "+
+			"use a smaller group, smaller arrays or a scratch slice, or raise ulimit -s", least, each, m.driver.info.ID, limit)
+	}
+	room = 1 << (bits.Len(uint(room)) - 1)
+	m.code.Lanes, m.plain.fit.BestGroup = min(m.code.Lanes, room), min(m.plain.fit.BestGroup, room)
+	return nil
 }
 
 // waveItems is the most work-items that a GPU's compute unit holds at once.
@@ -111,7 +135,7 @@ func (m *module) loadSerial(ctx context.Context) (*function, error) {
 // wide as it goes along x, where neighbours share cache lines.
 func (m *module) group(size [3]int) [3]int {
 	if m.code.Raw == nil && m.code.Group == one && !m.driver.info.Features.Has(gpu.Accelerator) {
-		return one // each has a long stretch of work, and PoCL keeps a whole group's arrays on one stack
+		return one // each has a long stretch of work
 	}
 	left := m.code.Lanes
 	if left == 0 {

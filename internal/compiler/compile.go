@@ -49,7 +49,7 @@ func finish(lowered *lower.Kernel, entry source.Entry) (*Kernel, error) {
 	k := &Kernel{
 		Directive: entry.Directive, Name: entry.Name, ArgBytes: int(lowered.ArgBytes),
 		UsesGroups: usesGroups(p), Instructions: ir.Count(p.Body), Loops: has(p, ir.Loop),
-		program: p, pos: entry.Pos,
+		PrivateBytes: privateBytes(p), program: p, pos: entry.Pos,
 	}
 	k.Float64, k.Atomics64 = needs(p)
 	for _, param := range lowered.Params {
@@ -99,6 +99,16 @@ func optimise(p *ir.Program, entry source.Entry) (*ir.Program, error) {
 		}
 	}
 	return p, errs.Err()
+}
+
+func privateBytes(p *ir.Program) (total int) {
+	seen := map[*ir.Region]bool{nil: true}
+	for in := range ir.All(p.Body) {
+		if r := in.Region; !seen[r] && r.Space == ir.Private {
+			seen[r], total = true, total+int(r.Size)
+		}
+	}
+	return total
 }
 
 func has(p *ir.Program, ops ...ir.Op) bool {

@@ -22,6 +22,8 @@ type Kernel struct {
 	Params []Param
 	// ArgBytes is the size of the argument block, a multiple of 8.
 	ArgBytes int
+	// PrivateBytes is the size of one work-item's local arrays.
+	PrivateBytes int
 	// UsesGroups is set when the kernel can tell how work-items are grouped.
 	// A unit of the launch is then a group of shape Group, not a work-item.
 	UsesGroups bool

@@ -58,7 +58,7 @@ func Prepare(kernel any, device gpu.Info, lanes int) (*Program, gpu.Code, error)
 		return nil, gpu.Code{}, err
 	}
 	p := &Program{name: k.Name, compiled: k}
-	code := gpu.Code{Name: k.Name, Group: k.Group, UsesGroups: k.UsesGroups, Fast: k.Fast, ArgBytes: k.ArgBytes}
+	code := gpu.Code{Name: k.Name, Group: k.Group, UsesGroups: k.UsesGroups, Fast: k.Fast, ArgBytes: k.ArgBytes, PrivateBytes: k.PrivateBytes}
 	for i, param := range k.Params {
 		p.params = append(p.params, param.Name)
 		code.Params = append(code.Params, gpu.Param{
