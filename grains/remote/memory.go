@@ -100,12 +100,10 @@ func (a allocation) Write(offset int, src []byte) error {
 		return a.d.explain(err)
 	}
 	err = stream.Send(&wire.Transfer{Session: a.d.session, Stretch: a.stretch(offset, len(src))})
-	for err == nil && len(src) > 0 {
-		chunk, _ := wire.NewChunk(min(len(src), wire.ChunkBytes), func(bytes []byte) error {
-			src = src[copy(bytes, src):]
-			return nil
-		})
-		err = stream.SendMsg(chunk)
+	var loan wire.Loan
+	defer loan.End()
+	for at := 0; err == nil && at < len(src); at += wire.ChunkBytes {
+		err = stream.SendMsg(loan.Chunk(src[at:min(at+wire.ChunkBytes, len(src))]))
 	}
 	if err == nil || errors.Is(err, io.EOF) { // the node has ended it, and this says why
 		_, err = stream.CloseAndRecv()

@@ -14,14 +14,21 @@ const (
 	MaxInline = 1 << 20
 )
 
-// chunks does not clear what it hands out, as gRPC's own pool would. Each user
-// fills all that it takes.
-var chunks = &chunkPool{sync.Pool{New: func() any { return new(make([]byte, ChunkBytes)) }}}
+var chunks = newChunkPool(ChunkBytes)
 
-type chunkPool struct{ spare sync.Pool }
+// A chunkPool does not clear what it hands out, as gRPC's own pool would. Each user
+// fills all that it takes.
+type chunkPool struct {
+	size  int
+	spare sync.Pool
+}
+
+func newChunkPool(size int) *chunkPool {
+	return &chunkPool{size, sync.Pool{New: func() any { return new(make([]byte, size)) }}}
+}
 
 func (p *chunkPool) Get(n int) *[]byte {
-	if n < ChunkBytes/16 {
+	if n < p.size/16 {
 		return new(make([]byte, n))
 	}
 	bytes := p.spare.Get().(*[]byte)
@@ -30,7 +37,7 @@ func (p *chunkPool) Get(n int) *[]byte {
 }
 
 func (p *chunkPool) Put(bytes *[]byte) {
-	if cap(*bytes) == ChunkBytes {
+	if cap(*bytes) == p.size {
 		p.spare.Put(bytes)
 	}
 }
@@ -38,9 +45,8 @@ func (p *chunkPool) Put(bytes *[]byte) {
 // A Chunk is a message of plain bytes, which spares bulk data protobuf's copies.
 type Chunk struct{ mem.BufferSlice }
 
-// NewChunk returns a chunk of n bytes that fill has written in full. The bytes
-// are never the caller's own, since gRPC may go on reading them after a transfer
-// has been given up. Sending the chunk frees it.
+// NewChunk returns a chunk of n bytes that fill has written in full. Sending the
+// chunk frees it.
 func NewChunk(n int, fill func([]byte) error) (*Chunk, error) {
 	bytes := chunks.Get(n)
 	if err := fill(*bytes); err != nil {
