@@ -185,3 +185,20 @@ func TestAMissingDriverIsExplained(t *testing.T) {
 		t.Errorf("got %v, and %v are missing", err, missing)
 	}
 }
+
+func TestPoCLWithNoLinkerIsPassedOver(t *testing.T) {
+	if !*child {
+		need(t)
+		rerun(t, t.Name(), 1, "PATH="+t.TempDir(), "CC=")
+		return
+	}
+	d, err := actors.Open(t.Context(), "auto", actors.Options{Logger: slog.New(slog.DiscardHandler)})
+	must(t, err)
+	seen := make([]int32, 1)
+	if must(t, d.Run(t.Context(), visitMsg{Over: kernels.Range(1), Seen: memory.Host(seen)}), d.Close(t.Context())); seen[0] != 1 {
+		t.Errorf("got %d, want 1", seen[0])
+	}
+	if _, missing := actors.Discover(t.Context()); d.Info().Backend == "go" && !strings.Contains(fmt.Sprint(missing), "needs the linker ld on PATH") {
+		t.Errorf("the reasons are %v", missing)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os/exec"
 	"slices"
 	"strings"
 	"time"
@@ -73,6 +74,15 @@ func readProperties(platform, id uintptr) properties {
 
 func (p *properties) has(extension string) bool { return slices.Contains(p.extensions, extension) }
 
+func (p *properties) isPoCL() bool { return strings.Contains(p.driver, "Portable Computing Language") }
+
+// hasLinker is asked beforehand because PoCL, which runs ld for each kernel, aborts
+// the process if it cannot.
+func hasLinker() bool {
+	_, err := exec.LookPath("ld")
+	return err == nil
+}
+
 // describe's error completes a sentence that starts with the device's name.
 func (p *properties) describe() (*device, error) {
 	var major, minor int
@@ -90,6 +100,8 @@ func (p *properties) describe() (*device, error) {
 		return nil, errors.New("has no 64-bit integers")
 	case min(p.units, p.maxGroup, p.group[0], p.group[1], p.group[2]) < 1:
 		return nil, errors.New("cannot run a range of three dimensions")
+	case p.isPoCL() && p.kind&clDeviceTypeCPU != 0 && !hasLinker():
+		return nil, errors.New("needs the linker ld on PATH (on Debian, binutils)")
 	}
 	d := &device{
 		info: gpu.Info{
@@ -115,7 +127,7 @@ func (p *properties) describe() (*device, error) {
 	if p.has("cl_khr_int64_base_atomics") {
 		d.info.Features |= gpu.Atomics64
 	}
-	if strings.Contains(p.driver, "Portable Computing Language") {
+	if p.isPoCL() {
 		d.flags += " -DGRANARY_ONE_BARRIER"
 	}
 	const rounded = " -cl-fp32-correctly-rounded-divide-sqrt"
