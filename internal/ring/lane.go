@@ -100,6 +100,7 @@ func (e *Engine) takeReplies(l *lane, head uint32) {
 				continue
 			}
 			i := int(at & mask)
+			l.tickets[i].call = nil // or the caller's batch stays in memory until the queue comes round
 			reply := unsafe.Pointer(&l.replies[i*stride])
 			if (*layout.Reply)(reply).Status != layout.StatusOK {
 				fault := e.explain(c.ring, l.inputs[i*e.shape.RecordBytes:], l.replies[i*stride:])

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/internal/compiler"
@@ -179,5 +181,14 @@ func TestABroadcastReachesTheChosenShards(t *testing.T) {
 		if want := map[bool]int64{true: 1111, false: 1011}[shardOf(uint64(key)) == 2]; got != want {
 			t.Fatalf("account %d has %d, want %d", key, got, want)
 		}
+	}
+}
+
+func TestAnAnsweredCallIsNotKept(t *testing.T) {
+	b := openBranch(t, 2)
+	replies := weak.Make(&b.pay(5, allAccounts()...)[0])
+	for ; replies.Value() != nil; time.Sleep(time.Millisecond) {
+		must(t, b.ctx.Err())
+		runtime.GC()
 	}
 }
