@@ -81,7 +81,8 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-var validName = regexp.MustCompile(`^[\pL\pM\pN\pP\pS ]{1,128}$`)
+// validName has no count in it, which would cost megabytes for a class so large.
+var validName = regexp.MustCompile(`^[\pL\pM\pN\pP\pS ]+$`)
 
 // Check returns the error that [Start] would give for the settings themselves. It
 // reads Certs, and opens no port, device or store.
@@ -102,7 +103,7 @@ func (c Config) resolve() (m mesh.Config, err error) {
 	}
 	m.Logger = cmp.Or(c.Logger, slog.Default()).With("node", m.Name)
 	switch {
-	case !validName.MatchString(m.Name) || !utf8.ValidString(m.Name):
+	case !validName.MatchString(m.Name) || !utf8.ValidString(m.Name) || utf8.RuneCountInString(m.Name) > 128:
 		return m, fmt.Errorf("node name %.80q is not 1 to 128 printable characters", m.Name)
 	case m.Term < mesh.MinTerm:
 		return m, fmt.Errorf("a lease of %v is too short: want at least %v", m.Term, mesh.MinTerm)

@@ -11,10 +11,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"time"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/cluster/placement"
 )
 
 const (
@@ -23,8 +23,6 @@ const (
 	defaultIdle                = 10 * time.Minute
 	defaultWindow, minWindow   = 10 * time.Minute, 100 * time.Millisecond
 )
-
-var validName = regexp.MustCompile(`^[\pL\pN_./-]{1,128}$`)
 
 // A Kind is a family of grains that share their methods and differ by key.
 type Kind struct {
@@ -71,7 +69,7 @@ func (k *Kind) check() error {
 }
 
 func checkName(name string) error {
-	if !validName.MatchString(name) {
+	if !placement.IsName(name) {
 		return errors.New(`a name has 1 to 128 letters, digits and characters of "_./-"`)
 	}
 	return nil
