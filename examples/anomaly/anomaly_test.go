@@ -146,11 +146,11 @@ func TestFindsTheSamplesSpikes(t *testing.T) {
 
 func TestReadsStandardInput(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
-	if _, _, err := anomaly(t, "value,timestamp\n5,\"Jan 1, 2025\"\n5,b\n6,c\n", "--nodes", "2", "--out", dir, "-"); err != nil {
+	if _, _, err := anomaly(t, "value,timestamp\n5,\"Jan 1, 2025\"\n5,Jan 2\n6,Jan 3\n", "--nodes", "2", "--out", dir, "-"); err != nil {
 		t.Fatal(err)
 	}
 	got, err := os.ReadFile(filepath.Join(dir, "stdin.csv"))
-	if want := "timestamp,value,anomaly_score\n\"Jan 1, 2025\",5,0\nb,5,0.5\nc,6,1\n"; string(got) != want {
+	if want := "timestamp,value,anomaly_score\n\"Jan 1, 2025\",5,0\nJan 2,5,0.5\nJan 3,6,1\n"; string(got) != want {
 		t.Fatalf("got %q, %v; want %q", got, err, want)
 	}
 }
@@ -171,6 +171,8 @@ func TestBadInputWritesNothing(t *testing.T) {
 		{"", "missing.csv", []string{"--out", out, good, "missing.csv"}},
 		{"timestamp,value\na,1\nb,high\n", "line 3", []string{"--out", out, good, "-"}},
 		{"timestamp,value\na,1e200\n", "too large", []string{"--out", out, "-"}},
+		{"timestamp,value\n9:00,1\n9:05,2\nTotal,3\n", `line 4: timestamp "Total" is not a time`, []string{"--out", out, "-"}},
+		{"timestamp,value\n9:00,1\n9:05,2\n,3\n", "line 4", []string{"--out", out, "-"}},
 		{"time,load\na,1\n", "timestamp", []string{"--out", out, "-"}},
 	} {
 		_, _, err := anomaly(t, c.stdin, c.args...)

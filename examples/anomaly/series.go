@@ -73,10 +73,16 @@ func readSeries(file string, stdin io.Reader) (*series, error) {
 		if math.Abs(x) > maxValue {
 			r.Reject(value, "is too large to square: scale the series down")
 		}
+		// Timestamps are only copied, so nothing else would notice a sheet's row of totals.
+		if len(s.timestamps) > 0 && hasDigit(s.timestamps[0]) && !hasDigit(r.Text(timestamp)) {
+			r.Reject(timestamp, "is not a time, as the first row's is: mend it, or remove the row if it is a total")
+		}
 		s.timestamps, s.values = append(s.timestamps, r.Text(timestamp)), append(s.values, x)
 	}
 	return s, r.Err()
 }
+
+func hasDigit(text string) bool { return strings.ContainsAny(text, "0123456789") }
 
 // sampleSeries makes up a day of three hosts' loads, each with one spike.
 func sampleSeries() (all []*series) {
