@@ -2,7 +2,7 @@
 # CPU device and the race detector. lint needs golangci-lint, and cuda-toolkits
 # needs micromamba.
 
-.PHONY: demo test chaos build bench generate lint cuda-toolkits gpu-bundle dist api
+.PHONY: demo test chaos soak build bench generate lint cuda-toolkits gpu-bundle dist api
 
 # Price the sample book of options on three nodes.
 demo:
@@ -17,6 +17,12 @@ test:
 # their own. It needs root, iproute2, nftables and PostgreSQL. SHORT=1 takes about a minute.
 chaos:
 	go test -tags chaos -count 1 -v -timeout 15m $(if $(SHORT),-short) $(CHAOS_FLAGS) ./internal/chaos
+
+# Three nodes under mixed load for ten minutes: what they hold must level off. Their
+# logs and profiles are left under bin/_artifacts.
+soak:
+	mkdir -p bin
+	go test -tags soak -count 1 -v -timeout 0 -artifacts -outputdir bin ./internal/soak $(SOAK_FLAGS)
 
 build:
 	go build -o bin/granary ./cmd/node
@@ -36,6 +42,7 @@ lint:
 	golangci-lint run ./...
 	go vet ./...
 	golangci-lint run --build-tags chaos ./internal/chaos/...
+	golangci-lint run --build-tags soak ./internal/soak/...
 	golangci-lint run --build-tags nvml ./gpu/nvml/...
 
 # NVRTC and NVIDIA's headers, in bin/cuda, for the tests of the CUDA back end.

@@ -21,8 +21,8 @@ var floors = [][]string{
 	{"actors internal/actor", "cluster internal/cluster"},
 	{"grains internal/grid internal/telemetry internal/grains", "internal/kerneltool", "internal/testdevice"},
 	{"."},
-	{"cli internal/doctor", "granarytest", "devicetest"},
-	{"cmd", "examples bench", "internal/gpucheck", "internal/chaos", "internal/outsider", "internal/dist", "internal/manual", "internal/api"},
+	{"cli internal/doctor", "granarytest", "devicetest", "internal/gpucheck/linalg"},
+	{"cmd", "examples bench", "internal/gpucheck", "internal/chaos internal/soak", "internal/outsider", "internal/dist", "internal/manual", "internal/api"},
 }
 
 func roomOf(importPath string) (floor int, room string) {
