@@ -75,10 +75,11 @@ func Connect(ctx context.Context, addresses []string, id *trust.Identity) (*Rout
 			continue
 		}
 		r := newRouter(members.Cluster, nil, DefaultPatience, id)
-		r.entry, r.contacts = address, []string{address}
+		r.entry, r.seeds, r.contacts = address, slices.Clone(addresses), []string{address}
 		for _, m := range members.Members {
 			r.learn(m.GetNode().GetAddress())
 		}
+		r.running.Go(r.keepInTouch)
 		return r, nil
 	}
 	return nil, errors.Join(errs...)
@@ -154,7 +155,8 @@ func ask[T any](ctx context.Context, r *Router, address string, question func(co
 }
 
 // askAny tries a client's contacts until one answers, starting anywhere so that
-// a node that answers but cannot help is not asked every time. The silent come last.
+// a node that answers but cannot help is not asked every time. The silent come last,
+// and then the addresses that it was given, which may be names that outlast every node.
 func askAny[T any](ctx context.Context, r *Router, question func(context.Context, *transport.Peer) (T, error)) (answer T, err error) {
 	var heard, silent []string
 	r.mu.RLock()
@@ -163,6 +165,11 @@ func askAny[T any](ctx context.Context, r *Router, question func(context.Context
 			silent = append(silent, address)
 		} else {
 			heard = append(heard, address)
+		}
+	}
+	for _, address := range r.seeds {
+		if !slices.Contains(r.contacts, address) {
+			silent = append(silent, address)
 		}
 	}
 	r.mu.RUnlock()

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -75,7 +76,11 @@ func start(t *testing.T, dir string, host name, term time.Duration) (*Node, *med
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if err := errors.Join(n.Close(context.WithoutCancel(t.Context())), s.Close()); err != nil {
+		var err error
+		if n.life.Err() == nil { // or else the test has closed it
+			err = n.Close(context.WithoutCancel(t.Context()))
+		}
+		if err := errors.Join(err, s.Close()); err != nil {
 			t.Error(err)
 		}
 	})
@@ -210,4 +215,30 @@ func TestAClientDoesNotWaitForASilentEntry(t *testing.T) {
 		members, _ := client.Members(ctx)
 		return len(members) == 1
 	})
+}
+
+func TestAnIdleClientOutlivesEveryNodeThatItKnew(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	a, _ := start(t, dir, "a", time.Hour)
+	client, err := Connect(t.Context(), []string{a.Address()}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	b, _ := start(t, dir, "b", time.Hour)
+	eventually(t, "the client hears of the new node", func() bool {
+		client.mu.RLock()
+		defer client.mu.RUnlock()
+		return slices.Contains(client.contacts, b.Address())
+	})
+	if err := a.Close(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	s := transport.NewSlot()
+	defer s.Free()
+	s.Kind, s.Key = "k", "key"
+	if err := client.Call(t.Context(), 0, s); err != nil || string(s.Result) != "b" {
+		t.Errorf("got %q, %v", s.Result, err)
+	}
 }

@@ -35,8 +35,9 @@ type Router struct {
 	Jobs JobMeters
 
 	cluster  string
-	local    *Node  // nil in a client
-	entry    string // the address that a client was given
+	local    *Node    // nil in a client
+	seeds    []string // the addresses that a client was given
+	entry    string   // the one that answered
 	patience time.Duration
 	identity *trust.Identity
 	tickets  chan struct{} // one for each look-up in progress

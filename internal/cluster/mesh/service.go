@@ -28,7 +28,11 @@ func (s service) Serve(r *transport.Request, to transport.Replier) *fault.Error 
 // never takes a caller's word that it owns one.
 func (s service) Locate(ctx context.Context, r *messages.LocateRequest) *messages.LocateResponse {
 	if r.Kind == "" {
-		return new(messages.LocateResponse) // a ping
+		pong := new(messages.LocateResponse) // for a ping, which never waits for the store
+		if view := s.view.Load(); view != nil {
+			pong.Peers = contacts(*view, addressOf)
+		}
+		return pong
 	}
 	id, lease := store.ShardID{Kind: r.Kind, Name: string(r.Shard)}, s.lease.Load()
 	if !placement.Named(r.Shards, id.Name) {
@@ -46,7 +50,7 @@ func (s service) Locate(ctx context.Context, r *messages.LocateRequest) *message
 		request.Shards = r.Shards
 		return placement.Step(v, request)
 	})
-	response := &messages.LocateResponse{Peers: contacts(view, func(m *messages.Node) (string, bool) { return m.Address, true })}
+	response := &messages.LocateResponse{Peers: contacts(view, addressOf)}
 	switch {
 	case errors.Is(err, messages.ErrUnknownKind), errors.Is(err, messages.ErrUnmetNeed), errors.Is(err, messages.ErrBadMessage):
 		response.Failure = fault.Refused(err).Wire()
@@ -62,6 +66,8 @@ func (s service) Locate(ctx context.Context, r *messages.LocateRequest) *message
 	}
 	return response
 }
+
+func addressOf(m *messages.Node) (string, bool) { return m.Address, true }
 
 // place takes the write lock only if a read shows that something must change.
 func (n *Node) place(ctx context.Context, id store.ShardID, decide store.Decision) (store.View, error) {
