@@ -216,6 +216,9 @@ func (c *cell) begin() (*run, error) {
 	}
 	encoded, err := readProgram(c.life, c.host.store, d)
 	if err != nil {
+		if now, _ := c.refresh(c.life); now != nil && now.Program != d.Program {
+			err = errNewDefinition // whose opening has deleted that program
+		}
 		return nil, err
 	}
 	device := c.host.devices[c.id.device]

@@ -58,6 +58,15 @@ func (r *run) startCheckpoint() error {
 
 // checkpointNow returns once checkpoints cover everything.
 func (r *run) checkpointNow() error {
+	unsaved := false
+	r.cell.Lock()
+	for s := range r.here {
+		unsaved = unsaved || s.faultsChanged
+	}
+	r.cell.Unlock()
+	if unsaved { // taking a fault starts no checkpoint, but the heir must not give it again
+		r.soil()
+	}
 	for r.writing || !r.dirtySince.IsZero() {
 		if !r.writing {
 			if err := r.startCheckpoint(); err != nil {

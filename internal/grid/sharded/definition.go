@@ -85,7 +85,7 @@ type Plan struct {
 	Program string
 	Chunks  int
 	Forms   []Form
-	// Sends is set if a handler sends to other actors.
+	// Sends is set if a handler sends to other actors, or an earlier one did.
 	Sends  bool
 	Needs  gpu.Feature
 	Labels map[string]string

@@ -3,6 +3,7 @@ package sharded
 import (
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"reflect"
 	"testing"
 	"time"
@@ -41,5 +42,13 @@ func TestARecordOfFormat1IsRead(t *testing.T) {
 	record.Value[0]++
 	if _, err := unseal(record); !errors.Is(err, messages.ErrBadState) {
 		t.Errorf("another format gave %v", err)
+	}
+}
+
+// These belong to the engine, and are stored too.
+func TestTheNumbersOfFormat1Stand(t *testing.T) {
+	got := fmt.Sprint(ring.Tick, layout.Header, layout.Live, layout.Fixed, int(layout.OpTell), shardOfNumber(7, MaxShards), shardOfString(Form{MaxKeyLen: 31}.shape(), "a key of three words", MaxShards))
+	if want := "100ms 8 1 4 0 300 61"; got != want {
+		t.Errorf("got %s, want %s; that needs a new format", got, want)
 	}
 }

@@ -5,6 +5,9 @@ import (
 	"crypto/rand"
 	"slices"
 	"time"
+
+	"github.com/granary/granary/internal/ring"
+	"github.com/granary/granary/internal/ring/layout"
 )
 
 // load reads a shard from the store and gives it to the loop. It keeps trying while
@@ -60,12 +63,26 @@ func (r *run) read(s *shard) (*state, error) {
 	for i := range r.shapes {
 		loaded.actors = append(loaded.actors, saved.actors(i, &r.shapes[i]))
 		loaded.Keys[i] = len(loaded.actors[i]) / r.shapes[i].SlotBytes
+		loaded.retimed = retime(loaded.actors[i], &r.shapes[i], r.idle[i]) || loaded.retimed
 	}
 	for _, seg := range saved.segments {
 		loaded.fold(seg)
 	}
 	loaded.forgetProducers(time.Now())
 	return loaded, nil
+}
+
+// retime marks as changed the actors that were stored under another IdleExpiry, and
+// reports whether there are any. The engine gives them new deadlines. If no checkpoint
+// had those, the next load would drop actors that live, or bring back ones that expired.
+func retime(actors ring.Actors, shape *layout.Ring, idle time.Duration) (found bool) {
+	latest := uint32(idle/ring.Tick) + 2 // a deadline is rounded up, from a tick that has partly passed
+	for actor := range slices.Chunk(actors, shape.SlotBytes) {
+		if s := layout.At[layout.Slot](actor, 0); s.Mark&layout.Fixed == 0 && ((s.Deadline == 0) != (idle == 0) || s.Deadline > latest) {
+			s.Mark, found = s.Mark|layout.Dirty, true
+		}
+	}
+	return found
 }
 
 // fold takes in all of a segment but its actors. It copies, so that the chunks can go.

@@ -30,6 +30,18 @@ func (s *state) queueTo(shard int) *queue {
 	return q
 }
 
+// owes reports whether the outbox has anything.
+func (s *state) owes() bool {
+	s.run.outbox.Lock()
+	defer s.run.outbox.Unlock()
+	for _, q := range s.queues {
+		if len(q.log) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // wireKey returns a handler's key as it travels, and its shard.
 func wireKey(shape *layout.Ring, key *ring.Key, shards int) (wire []byte, shard int) {
 	words := key[shape.FirstWord():]

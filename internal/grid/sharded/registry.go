@@ -146,6 +146,7 @@ func (g *registry) open(ctx context.Context, r openRequest) (reply openReply, er
 		if err := g.canPlace(ctx, d, plan); err != nil {
 			return reply, err
 		}
+		plan.Sends = plan.Sends || d.Sends && r.Holder == "" // the outboxes may still have the old handler's
 		d.Plan, d.Pardon = plan, d.Version+1
 		if err := put(ctx, g.Shard, sealChunks(r.Program, func(i int) store.RecordID { return programID(d.Name, d.Program, i) })...); err != nil {
 			return reply, passing(err)

@@ -88,6 +88,9 @@ func (s *shard) export(ctx context.Context, r exportRequest) (reply exportReply,
 	s.cell.Unlock()
 	if e == nil || e.name != r.Reading || r.Offset > len(e.actors) {
 		saved, err := readShard(ctx, s.cell.host.store, d, s.number)
+		if errors.Is(err, messages.ErrBadState) { // a checkpoint may have replaced the chain between two pages
+			saved, err = readShard(ctx, s.cell.host.store, d, s.number)
+		}
 		if err != nil {
 			return reply, passing(err)
 		}
@@ -142,6 +145,9 @@ func (s *shard) stage(ctx context.Context, r stageRequest) (none struct{}, err e
 				run.hurry.Store(true)
 				return fault.Busy(errors.New("the shard is writing a checkpoint"))
 			}
+			if state.owes() { // a failover has brought back sends, whose layout may be about to change
+				return fault.Busy(errors.New("the shard is emptying its outbox"))
+			}
 			state.describe(&seg, true)
 			s.cell.Lock()
 			defer s.cell.Unlock()
@@ -159,7 +165,8 @@ func (s *shard) stage(ctx context.Context, r stageRequest) (none struct{}, err e
 		last.chain, last.Saved = chain{Next: r.Chunk + uint64(len(all)), Whole: r.Bytes + len(w)}, seg.taken
 		all = append(all, seal(headID(s.number, d.Hold), toJSON(last)))
 	}
-	return none, passing(put(ctx, s.Shard, all...))
+	// The run ends before the new generation is read, so a try that is late cannot overwrite its head.
+	return none, passing(put(state.run.life, s.Shard, all...))
 }
 
 func eachShard(ctx context.Context, d *Definition, f func(ctx context.Context, shard int) error) error {
@@ -280,10 +287,18 @@ func (h *Handle) Snapshot(ctx context.Context, of int, w io.Writer) error {
 	return h.with(func() error {
 		byShard := make([]ring.Actors, h.definition.Shards)
 		err := h.held(ctx, func(ctx context.Context, d *Definition) error {
-			return eachShard(ctx, d, func(ctx context.Context, shard int) (err error) {
+			err := eachShard(ctx, d, func(ctx context.Context, shard int) (err error) {
 				byShard[shard], err = exportShard(ctx, h.router, d, shard, of)
 				return err
 			})
+			if err != nil {
+				return err
+			}
+			// A shard may not have heard that the hold ran out, and yet have had sends from those that did.
+			if stands, err := renewCall.registry(ctx, h.router, ticket{d.named(), d.Holder}); err != nil || !stands {
+				return cmp.Or(err, errHoldLost)
+			}
+			return nil
 		})
 		if err != nil {
 			return err

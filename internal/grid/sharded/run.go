@@ -31,6 +31,7 @@ type run struct {
 	signature  uint64
 	engine     *ring.Engine
 	shapes     []layout.Ring
+	idle       []time.Duration // each ring's IdleExpiry
 	every      time.Duration
 	outbox     *sender
 	life       context.Context
@@ -69,8 +70,9 @@ type state struct {
 	run *run
 	// load tells this time that the shard was loaded from others.
 	load string
-	// actors are for the engine, on arrival.
-	actors []ring.Actors
+	// actors are for the engine, on arrival. retimed is set if it will change their deadlines.
+	actors  []ring.Actors
+	retimed bool
 
 	// These are the loop's own.
 	marks map[string]*mark
@@ -109,11 +111,11 @@ func newRun(c *cell, d *Definition, engine *ring.Engine, specs []ring.Spec, ever
 		states: make([]atomic.Pointer[state], d.Shards), loading: map[*shard]bool{}, listeners: map[string]func(){},
 	}
 	for _, s := range specs {
-		r.shapes = append(r.shapes, s.Shape())
+		r.shapes, r.idle = append(r.shapes, s.Shape()), append(r.idle, s.IdleExpiry)
 	}
 	r.life, r.end = context.WithCancelCause(c.life)
 	r.outbox = newSender(r.life, c.node.Router, d, r.shapes)
-	r.outbox.hurried = 1
+	r.outbox.hurried, r.outbox.log = 1, c.log
 	engine.SetBorder(r)
 	return r
 }
@@ -219,6 +221,11 @@ func (r *run) reconcile() error {
 	r.listen(d)
 	c.Lock()
 	r.seen = d.Version
+	for s := range r.here {
+		if d.Holder == "" {
+			s.exported = nil // its reader has gone
+		}
+	}
 	c.signal()
 	c.Unlock()
 	return r.release(leaving)
@@ -255,6 +262,10 @@ func (r *run) adopt(first *state) error {
 			return err
 		}
 		return declined{err, shards, failedFor}
+	}
+	if slices.ContainsFunc(arrived, func(s *state) bool { return s.retimed }) {
+		r.soil()
+		r.hurry.Store(true)
 	}
 	r.cell.Lock()
 	for _, s := range arrived {

@@ -164,6 +164,9 @@ func readShard(ctx context.Context, from store.Store, d *Definition, shard int) 
 		for i := 0; whole && i < len(seg.actors); i++ {
 			whole = seg.actors[i].AreOf(d.Forms[i].shape(), shard, d.Shards)
 		}
+		for _, o := range seg.outbox {
+			whole = whole && !slices.ContainsFunc(o.parcels, func(p *parcel) bool { return p.op != layout.OpTell || p.ring >= len(d.Forms) || p.n == 0 })
+		}
 	}
 	if err == nil && !whole {
 		err = fmt.Errorf("%w: a part of the checkpoint of shard %d is missing or malformed; restore the store from a backup", messages.ErrBadState, shard)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -28,6 +29,7 @@ type sender struct {
 	life        context.Context
 	end         context.CancelCauseFunc
 	tasks       sync.WaitGroup // added to only under the lock, while alive
+	log         *slog.Logger   // an outbox's, which has no caller to tell
 
 	// The lock guards the rest, the queues, and the calls that wait for them.
 	monitor
@@ -188,10 +190,15 @@ func (s *sender) detach(q *queue) {
 }
 
 // setBack has a queue ask its shard where it stands, after a pause. why is nil if
-// nothing is wrong.
+// nothing is wrong. An outbox never gives up, since nobody would open it again: the node
+// that refuses it may be of another build, and about to be replaced.
 func (s *sender) setBack(q *queue, why error) {
-	if final(why) {
+	switch {
+	case !final(why):
+	case q.producer[0] != shardProducer:
 		s.end(why)
+	case errors.Is(why, messages.ErrBadMessage) && !errors.Is(q.trouble, messages.ErrBadMessage):
+		s.log.Warn("a shard refuses the sends of this device's actors, which are kept for it", "shard", q.shard, "error", why)
 	}
 	s.detach(q)
 	q.known, q.trouble, q.pause = false, why, min(max(2*q.pause, firstPause), lastPause)
@@ -202,6 +209,9 @@ func (s *sender) setBack(q *queue, why error) {
 // shard was thought to have had expected messages with it.
 func (s *sender) receive(q *queue, round int, expected uint64, fed bool, c receipt) {
 	switch {
+	case c.verdict == refused && q.producer[0] == shardProducer:
+		s.setBack(q, fmt.Errorf("%w: %s", messages.ErrBadMessage, c.reason))
+		return
 	case c.verdict == refused:
 		s.end(fmt.Errorf("%w: %s", ring.ErrClosed, c.reason))
 		return

@@ -1,6 +1,7 @@
 package sharded
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -199,8 +200,14 @@ func holding(ctx context.Context, r *mesh.Router, n ringName, f func(context.Con
 	var keeper sync.WaitGroup
 	defer keeper.Wait()
 	defer end()
-	keeper.Go(func() { _ = keep(held, r, t, errHoldLost) }) // each call under the hold checks it
-	if err := quiet(ctx, r, d, true); err != nil {
+	// Without the hold a busy ring would never be quiet. Each call of f's checks it by itself.
+	waiting, lose := context.WithCancelCause(ctx)
+	defer lose(nil)
+	keeper.Go(func() { lose(keep(held, r, t, errHoldLost)) })
+	if err := quiet(waiting, r, d, true); err != nil {
+		if ctx.Err() == nil {
+			err = cmp.Or(context.Cause(waiting), err)
+		}
 		return err
 	}
 	return f(ctx, d)
