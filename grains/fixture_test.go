@@ -1,13 +1,10 @@
 package grains_test
 
 import (
-	"compress/gzip"
-	"io"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/granary/granary/grains"
+	"github.com/granary/granary/internal/testenv"
 	"github.com/granary/granary/messages"
 )
 
@@ -16,18 +13,8 @@ import (
 // and "stuck" (which failed), good for a century, and an overdue reminder to add 8.
 func TestAStoreOfFormat1Opens(t *testing.T) {
 	t.Parallel()
-	packed, err := os.Open("testdata/format1.db.gz")
-	ok(t, err)
-	defer packed.Close()
-	unpacked, err := gzip.NewReader(packed)
-	ok(t, err)
-	file, err := io.ReadAll(unpacked)
-	ok(t, err)
-	dir := t.TempDir()
-	ok(t, os.WriteFile(filepath.Join(dir, "state.db"), file, 0o600))
-
 	k := declareTills(t, nil, eachCall)
-	k.dir = dir
+	k.dir = testenv.DataDir(t, "testdata/format1.db.gz")
 	k.start()
 	eventually(t, "the reminder has fired", func() bool { return k.records(3) == 0 })
 	if total, err := k.add.CallOnce(t.Context(), k.Nodes[0], "ada", "paid", 42); total != 42 || err != nil {

@@ -119,3 +119,31 @@ func TestANamedProducerResumesWithoutCountingTwice(t *testing.T) {
 		t.Errorf("the position is %d", third.Position())
 	}
 }
+
+// A move loads what the store has, which must be what the device had.
+func TestAMoveKeepsWhatNoMessageChanged(t *testing.T) {
+	g := start(t, "cpu")
+	move := func() {
+		g.join("cpu")
+		g.Stop(g.Nodes[0])
+		g.client = g.Client()
+	}
+	forever := rings.Options{Shards: 1}
+	brief := rings.Options{Shards: 1, Ring: ringkernel.Options{IdleExpiry: 200 * time.Millisecond}}
+	r := open[uint64](g, FoldRing, forever)
+	g.must(errors.Join(r.Tell(g.ctx, 1, 1), r.Tell(g.ctx, 2, poison), r.Checkpoint(g.ctx)))
+	_, err := r.NextFault(g.ctx)
+	g.must(err)
+	move()
+	r = open[uint64](g, FoldRing, forever)
+	if f, err := r.NextFault(soon(g.ctx, t)); err == nil {
+		t.Errorf("a fault came twice: %v", f)
+	}
+
+	r = open[uint64](g, FoldRing, brief)
+	g.eventually("the actor has expired by the new rule", func() bool { return g.stats(r).Keys == 0 })
+	move()
+	if keys := g.stats(open[uint64](g, FoldRing, forever)).Keys; keys != 0 {
+		t.Errorf("%d actors that had expired came back", keys)
+	}
+}

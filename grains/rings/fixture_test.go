@@ -32,12 +32,14 @@ type grid struct {
 }
 
 // start runs a node for each device.
-func start(t *testing.T, devices ...string) *grid {
+func start(t *testing.T, devices ...string) *grid { return startIn(t, t.TempDir(), devices...) }
+
+func startIn(t *testing.T, dir string, devices ...string) *grid {
 	t.Parallel()
 	testenv.Program(t, "cc")
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	t.Cleanup(cancel)
-	g := &grid{dir: t.TempDir(), Cluster: granarytest.Start(t, 0), t: t, ctx: ctx}
+	g := &grid{dir: dir, Cluster: granarytest.Start(t, 0), t: t, ctx: ctx}
 	for _, device := range devices {
 		g.join(device)
 	}

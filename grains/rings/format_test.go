@@ -1,0 +1,64 @@
+package rings_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/grains/rings"
+	"github.com/granary/granary/internal/grid/sharded"
+	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/memory"
+	"github.com/granary/granary/ringkernel"
+)
+
+func openStored(g *grid) (*folds, *rings.Ring[uint64, struct{}, int, struct{}], *rings.Ring[string, int64, int64, struct{}]) {
+	r := rings.New[uint64](FoldRing, rings.Options{Shards: 4, Needs: gpu.Exact, Producer: "feed"})
+	tills := rings.New[uint64](TillRing, rings.Options{Ring: ringkernel.Options{Buffers: []ringkernel.Binding{prices.Bind(memory.Host([]int64{1, 2, 3, 4, 5}))}}})
+	shops := rings.New[string](ShopRing, rings.Options{})
+	g.must(rings.OpenTogether(g.ctx, g.client, "r", r, tills, shops))
+	g.t.Cleanup(func() { abandon(r) })
+	return r, tills, shops
+}
+
+// The fixture is never made again: every release must open it. Its ring "r" is Fold, Till
+// and Shop, in source that differs from this package's, so that a node must compile what is
+// stored. Producer "feed" made and deleted actor 1000, and sent a model's first 2,000
+// messages; then 20 more, poison to actor 1001, and ten sales of each item. It advanced to
+// 77 and sent another 30. The shards have later segments, and sales in their outboxes.
+func TestARingOfFormat1OpensAndGoesOn(t *testing.T) {
+	g := startIn(t, testenv.DataDir(t, "testdata/format1.db.gz"), "cpu")
+	g.eventually("the stored handlers have emptied the outboxes", func() bool {
+		shards := g.list()[0].Shards
+		for _, s := range shards {
+			if s.Error != "" {
+				t.Log(s.Error)
+			}
+		}
+		return !slices.ContainsFunc(shards, func(s sharded.ShardReport) bool { return s.Error != "" || s.Outbox > 0 })
+	})
+
+	r, tills, shops := openStored(g)
+	if keys := g.stats(r).Keys; r.Position() != 77 || keys != 200 {
+		t.Fatalf("the position is %d, and there are %d actors", r.Position(), keys)
+	}
+	if f, err := r.NextFault(g.ctx); err != nil || f.Key != "1001" || !strings.Contains(f.Reason, "poison of format 1") {
+		t.Errorf("the fault is %v, %v", f, err)
+	}
+	if _, err := r.Read(g.ctx, 1000); !errors.Is(err, ringkernel.ErrNoActor) {
+		t.Errorf("the deleted actor gave %v", err)
+	}
+	m := newModel(200)
+	m.next(2020)
+	m.tell(g, r, 30+100) // the marks drop the first 30
+	m.check(g, r)
+	for item := range 5 {
+		g.must(errors.Join(tills.Tell(g.ctx, 1, item), tills.Drain(g.ctx)))
+		if total, err := shops.Read(g.ctx, fmt.Sprint("shop", item)); err != nil || total != 11*int64(item+1) {
+			t.Errorf("shop %d has %d, %v", item, total, err)
+		}
+	}
+}
