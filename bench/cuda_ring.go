@@ -16,12 +16,18 @@ import (
 )
 
 func init() {
-	register(row{name: "cuda/ring-latency", unit: unit{"ns/message", true}, baseline: "launch and synchronise", target: 2, onGPU: true, prepare: onCard(cudaRingLatency)})
+	register(row{name: "cuda/ring-latency", unit: unit{"ns/message", true}, baseline: "launch and synchronise", target: 2, onGPU: true, prepare: onCard(cudaRingLatency(1))})
+	register(row{name: "cuda/ring-latency-any", unit: unit{"ns/message", true}, baseline: "launch and synchronise", onGPU: true, prepare: onCard(cudaRingLatency(4096))})
 	register(row{name: "cuda/ring-million", unit: messagesPerSecond, baseline: "the cpu ring, NAB's detector", target: 3, samples: 5, onGPU: true, prepare: onCard(cudaRingMillion)})
 }
 
-// cudaRingLatency sends one message at a time from the host to the card and back.
-func cudaRingLatency(ctx context.Context, c *card) (*contest, error) {
+// cudaRingLatency sends one message at a time from the host to the card and back,
+// to some keys in turn. With many, each finds its worker listening to a bell.
+func cudaRingLatency(keys uint64) func(context.Context, *card) (*contest, error) {
+	return func(ctx context.Context, c *card) (*contest, error) { return cardTrips(ctx, c, keys) }
+}
+
+func cardTrips(ctx context.Context, c *card, keys uint64) (*contest, error) {
 	const reading = 41
 	f, err := c.compile(ctx, "tally", cudaBaselines)
 	if err != nil {
@@ -43,18 +49,19 @@ func cudaRingLatency(ctx context.Context, c *card) (*contest, error) {
 	if err != nil {
 		return nil, err
 	}
-	checked := func(ask func(context.Context) (uint64, error)) func(context.Context) error {
-		want := uint64(0)
+	checked := func(keys uint64, ask func(context.Context, uint64) (uint64, error)) func(context.Context) error {
+		sent := uint64(0)
 		return func(ctx context.Context) error {
-			got, err := ask(ctx)
-			if want += reading + 1; err == nil && got != want {
+			got, err := ask(ctx, sent%keys)
+			want := (sent/keys + 1) * (reading + 1)
+			if sent++; err == nil && got != want {
 				return fmt.Errorf("the reply is %d, want %d", got, want)
 			}
 			return err
 		}
 	}
-	ours := checked(func(ctx context.Context) (uint64, error) { return ring.Ask(ctx, 1, reading) })
-	theirs := checked(func(context.Context) (uint64, error) {
+	ours := checked(keys, func(ctx context.Context, key uint64) (uint64, error) { return ring.Ask(ctx, key, reading) })
+	theirs := checked(1, func(context.Context, uint64) (uint64, error) {
 		err := c.finish(c.Launch(c.stream, f, &launch))
 		return *(*uint64)(unsafe.Pointer(&reply[0])), err
 	})

@@ -23,6 +23,7 @@ var memoryCases = []testCase{
 	{"host access and advice", eachKind(checkAccess)},
 	{"copy between devices", checkPeerCopy},
 	{"large host slices", checkLargeHostSlice},
+	{"large buffers", checkLargeBuffer},
 	{"limit", checkLimit},
 	{"misuse", checkMisuse},
 	{"free under a kernel", checkFreeUnderKernel},
@@ -46,6 +47,24 @@ func eachKind(check func(*trial, *actors.Device, gpu.Kind)) func(*trial) {
 
 func addTo(n int32, v memory.Slice[int32]) kernels.Message {
 	return addMsg{Over: kernels.Range(v.Len()), N: n, V: v}
+}
+
+// Over such a range each thread of a GPU takes several work-items, some side by side.
+func checkLargeBuffer(t *trial) {
+	d := t.open(actors.Options{})
+	n := 70_001
+	if d.Info().Features.Has(gpu.Accelerator) {
+		n = max(n, d.Info().Units*35_001)
+	}
+	b := allocate[int32](t, d, n)
+	t.ok(b.Write(t.ctx, ramp(0, n)), d.Run(t.ctx, addTo(5, b)))
+	expect(t, "the sums", b, ramp(5, n))
+	short := view(t, b, 0, n*2/3)
+	err := d.Run(t.ctx, addMsg{Over: kernels.Range(n), N: 1, V: short})
+	if f, ok := errors.AsType[*kernels.Fault](err); !ok || f.Index < short.Len() || f.Index != f.Item[0] || f.Length != short.Len() {
+		t.Errorf("%d work-items on %d elements: %v", n, short.Len(), err)
+	}
+	expect(t, "what lies beyond the view", view(t, b, short.Len(), n), ramp(5, n)[short.Len():])
 }
 
 // endless is a launch that would take days.

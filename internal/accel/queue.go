@@ -19,7 +19,7 @@ const (
 	leastScratch = 4 << 10
 
 	controlBytes = int(unsafe.Sizeof(abi.Control{}))
-	claimBytes   = 4
+	claimBytes   = 8
 )
 
 // A queue is a stream with all that one operation on it needs. It has one user

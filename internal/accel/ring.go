@@ -13,7 +13,7 @@ import (
 const (
 	ringEntry = "granary_ring"
 	// A GPU's ring takes two waves on each compute unit, which leaves most of
-	// each to other kernels.
+	// each to other kernels. The kernel has room for no larger group.
 	ringGroup, ringGroupsPerUnit, maxRingWorkers = 32, 2, 8192
 	// maxCoreWorkers is about as many cores as one host keeps fed with messages.
 	maxCoreWorkers = 16

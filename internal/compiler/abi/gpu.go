@@ -9,8 +9,9 @@ package abi
 // Each slice parameter follows as the buffer that holds it, which may be null if
 // the slice is empty, and its Slice.Data in the block is its offset there in bytes.
 //
-// claim is a word of device memory that is zero at the start. The first
-// work-item to fault or stop sets it and fills in Control, and the others then
+// claim is two words of device memory that are zero at the start. The second is
+// held by whoever is looking at Control.Stop. The first
+// work-item to fault or stop sets the first and fills in Control, and the others then
 // leave their loops; so after any Status but Done the host zeroes it again.
 //
 // A kernel that does not use groups takes any work-group size, and a grid that
@@ -19,6 +20,9 @@ package abi
 // size that the kernel is to see, and a grid of exactly [First, End): the smaller
 // groups at the range's edges are launches of their own, with smaller work-groups.
 const GPUEntry = "granary_kernel"
+
+// Abreast is how many of its work-items a thread that strides may run side by side.
+const Abreast = 4
 
 // InlineArgBytes keeps the parameters within the 1 KiB that OpenCL promises.
 const InlineArgBytes = 512

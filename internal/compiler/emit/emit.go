@@ -30,6 +30,8 @@ type printer struct {
 	lanes *lanes
 	// hoists puts every declaration at the top, for a body that is left and entered again.
 	hoists bool
+	// x, unless empty, is C for the work-item's index along x.
+	x string
 }
 
 func newPrinter(d *dialect, p *ir.Program, mode opt.Mode, tables map[*ir.Region]bool) *printer {

@@ -36,6 +36,9 @@ func (p *printer) value(in *ir.Instr) string {
 
 func (p *printer) global(dimension uint64) string {
 	name := string("xyz"[dimension])
+	if dimension == 0 && p.x != "" {
+		return p.x
+	}
 	if p.lanes != nil && p.variance.Varies(&ir.Instr{Op: ir.Global, Bits: dimension}) {
 		return fmt.Sprintf("(%s + l%s)", name, name)
 	}

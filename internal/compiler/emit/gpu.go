@@ -58,6 +58,9 @@ func gpu(d *dialect, l Launch) string {
 	parameters := p.parameters(l)
 	p.place(program)
 	p.depth = 1
+	if d == cuda && !l.Groups {
+		p.abreast(program.Body)
+	}
 	head := "EACH_ITEM"
 	if p.hoists = convoy && d == opencl; p.hoists {
 		head += " PHASES"
@@ -70,7 +73,7 @@ func gpu(d *dialect, l Launch) string {
 	var out strings.Builder
 	g := program.Group
 	fmt.Fprintf(&out, "#define GROUPS %d\n#define CONVOY %d\n#define FENCED %d\n", bit(l.Groups), bit(convoy), bit(publishes(program)))
-	fmt.Fprintf(&out, "#define GROUP_x %d\n#define GROUP_y %d\n#define GROUP_z %d\n#define POLL_STEPS %d\n", g[0], g[1], g[2], abi.PollSteps)
+	fmt.Fprintf(&out, "#define GROUP_x %d\n#define GROUP_y %d\n#define GROUP_z %d\n#define POLL_STEPS %d\n#define ABREAST %d\n", g[0], g[1], g[2], abi.PollSteps, abi.Abreast)
 	fmt.Fprintf(&out, "\n%s\n%s\n%s%s", d.prelude, gpuKernel, p.spaces.String(), gpuAtomics(program))
 	printTables(&out, d, tables)
 	fmt.Fprintf(&out, "\nKERNEL %s(%s) {\n\tBEGIN;\n\t%s\n%s}\n", abi.GPUEntry, parameters, strings.Join(p.top, "\n\t"), p.out)

@@ -60,9 +60,10 @@ const (
 	SweepGap = 10
 	// Bells is the number of sections of workers that the host can wake, and a GPU's warp.
 	Bells = 32
-	// A worker that has a bell looks at its doors for EagerRounds after its last
-	// message, and then once in DeafRounds unless the bell rings.
-	EagerRounds, DeafRounds = 16, 4096
+	// EagerRounds is how long after its last message a worker with a bell looks at its doors.
+	EagerRounds = 16
+	// DeafRounds is how often it looks after that, unless the bell rings.
+	DeafRounds = 16384
 )
 
 // A Task is what a launch of the resident kernel does for each of its lanes.
@@ -219,8 +220,10 @@ type Common struct {
 	SpillCursor uint32
 	_           [15]uint32
 	Keys        [MaxRings]uint32
-	_           [24]uint32
-	Bells       [Bells]uint32
+	// The relays write the rest: Control's words, and how many stays each has ended.
+	Now          uint32
+	_            [23]uint32
+	Bells, Stays [Bells]uint32
 }
 
 // Lane is what only a lane's worker touches.
@@ -243,7 +246,8 @@ type Lane struct {
 	Batch           Chain
 	// Seen is the lane's Door, as of its last look.
 	Seen Door
-	_    [2]uint32
+	// Stays counts the launches with relays, in each worker's first lane.
+	Stays, _ uint32
 }
 
 // Node carries a post, in the Record that follows it. Nodes are numbered from 1:

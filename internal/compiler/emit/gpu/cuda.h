@@ -19,7 +19,7 @@ typedef double f64;
 #define SHARED __shared__
 /* Without it, each thread puts a copy of its arguments together byte by byte. */
 #define IN_PLACE __grid_constant__
-#define EACH_SPACE(define, ...) define(GLOBAL, __VA_ARGS__)
+#define EACH_SPACE(define, type, word) define(GLOBAL, type, word)
 #if GROUPS
 #define KERNEL extern "C" __global__ void __launch_bounds__(GROUP_x * GROUP_y * GROUP_z)
 #else
@@ -31,6 +31,8 @@ typedef double f64;
 #define GROUP_ID(name, number) (i64)blockIdx.name
 #define SEQUENCES
 #define GRID_WIDTH (i64)((u64)gridDim.x * blockDim.x)
+/* NVRTC would move each load down to its first use. */
+#define LOADED() asm volatile("" ::: "memory")
 #define BARRIER() __syncthreads()
 #define MEMORY_FENCE() __threadfence()
 #define HOST_FENCE() __threadfence_system()

@@ -14,15 +14,19 @@ enum { DONE, FAULTED, STOPPED, EXHAUSTED };
 #if GROUPS
 #define EACH_ITEM const i64 INDEX(x, 0), INDEX(y, 1), INDEX(z, 2);
 #elif defined(GRANARY_SERIAL)
+#define EACH_ABREAST for (i64 x, y, z; 0;)
 #define EACH_ITEM \
 	for (i64 z = G.first.z; z < G.end.z; z++) \
 		for (i64 y = G.first.y; y < G.end.y; y++) \
 			for (i64 x = G.first.x; steps = 0, x < G.end.x; x++)
 #elif defined(GRID_WIDTH)
+#define EACH_ABREAST \
+	_Pragma("unroll 1") for (i64 INDEX(x, 0), INDEX(y, 1), INDEX(z, 2); x + (ABREAST - 1) * GRID_WIDTH < G.end.x && y < G.end.y && z < G.end.z; \
+		x += ABREAST * GRID_WIDTH, passed += ABREAST * GRID_WIDTH)
 #define EACH_ITEM \
 	const i64 INDEX(y, 1), INDEX(z, 2); \
 	if (y < G.end.y && z < G.end.z) \
-		_Pragma("unroll 1") for (i64 INDEX(x, 0); steps = 0, x < G.end.x; x += GRID_WIDTH)
+		_Pragma("unroll 1") for (i64 INDEX(x, 0) + passed; steps = 0, x < G.end.x; x += GRID_WIDTH)
 #else
 #define EACH_ITEM \
 	const i64 INDEX(x, 0), INDEX(y, 1), INDEX(z, 2); \
@@ -39,15 +43,27 @@ INLINE void report(GLOBAL control *C, GLOBAL i32 *claim, i32 status, i64 site, i
 	C->status = status;
 }
 
-INLINE bool must_stop(GLOBAL control *C, GLOBAL i32 *claim, bool spent, i64 x, i64 y, i64 z) {
-	if (fetch_add((volatile GLOBAL u32 *)claim, (u32)0) != 0) return true;
-	if (!spent && !C->stop) return false;
+/* Reads of one word of the host's go one after another, about 2 us each, so a
+   work-item that finds another looking leaves it to that one. It does not always,
+   as nothing promises that the other runs. */
+INLINE bool told_to_stop(GLOBAL control *C, volatile GLOBAL u32 *looking, i64 polls) {
+	if (polls % 1024 == 0) return C->stop;
+	if (PEEK(looking, u32) != 0 || compare_swap(looking, (u32)0, (u32)1) != 0) return false;
+	if (C->stop) return true;
+	compare_swap(looking, (u32)1, (u32)0);
+	return false;
+}
+
+INLINE bool must_stop(GLOBAL control *C, GLOBAL i32 *claim, i64 polls, i64 budget, i64 x, i64 y, i64 z) {
+	const bool spent = polls >= budget;
+	if (PEEK((volatile GLOBAL u32 *)claim, u32) != 0) return true;
+	if (!spent && !told_to_stop(C, (volatile GLOBAL u32 *)claim + 1, polls)) return false;
 	report(C, claim, spent ? EXHAUSTED : STOPPED, 0, 0, 0, x, y, z);
 	return true;
 }
 
 #define DUE(counter) (++counter % POLL_STEPS == 0)
-#define MUST_STOP(counter) must_stop(C, claim, (i64)(counter / POLL_STEPS) >= G.polls, x, y, z)
+#define MUST_STOP(counter) must_stop(C, claim, (i64)(counter / POLL_STEPS), G.polls, x, y, z)
 
 #define REPORT_FAULT(site, a, b, x, y, z) report(C, claim, FAULTED, (site) | G.step << 32, a, b, x, y, z)
 
@@ -84,7 +100,7 @@ INLINE bool must_stop(GLOBAL control *C, GLOBAL i32 *claim, bool spent, i64 x, i
 	for (i64 word = LOCAL_INDEX; word < (bytes + 7) / 8; word += GROUP_LEN) memory[word] = 0; \
 	BARRIER()
 #else
-#define BEGIN u64 steps = 0; SKIP
+#define BEGIN u64 steps = 0; i64 passed = 0; SKIP
 #define FAULT(site, a, b, x, y, z) { REPORT_FAULT(site, a, b, x, y, z); return; }
 #define POLL() if (DUE(steps) && MUST_STOP(steps)) return
 #endif

@@ -23,7 +23,7 @@ typedef float f32;
 #define CONSTANT __constant
 #define SHARED __local
 #define IN_PLACE
-#define EACH_SPACE(define, ...) define(GLOBAL, __VA_ARGS__) define(LOCAL, __VA_ARGS__) define(PRIVATE, __VA_ARGS__)
+#define EACH_SPACE(define, type, word) define(GLOBAL, type, word) define(LOCAL, type, word) define(PRIVATE, type, word)
 #define KERNEL __kernel void
 
 #define LOCAL_ID(name, number) (i64)get_local_id(number)

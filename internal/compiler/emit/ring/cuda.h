@@ -9,7 +9,7 @@ INLINE u32 LOAD_HOST(const u32 *p) {
 INLINE void STORE_HOST(u32 *p, u32 v) {
 	asm volatile("st.release.sys.u32 [%0], %1;" :: "l"(p), "r"(v) : "memory");
 }
-#define PAUSE() __nanosleep(100)
+#define PAUSE() __nanosleep(20)
 #else
 INLINE u32 LOAD_HOST(const u32 *p) {
 	const u32 v = *(volatile const u32 *)p;
@@ -43,6 +43,8 @@ FENCED_WORD(SWAP_DEVICE, (u32 *p, u32 v), atomicExch(p, v))
 FENCED_WORD(COMPARE_SWAP_DEVICE, (u32 *p, u32 expected, u32 v), atomicCAS(p, expected, v))
 #define STORE_DEVICE SWAP_DEVICE
 
+/* A block has at most BELLS threads. */
+#define NEAR __shared__
 #define AHEAD 0
 #define PREFETCH(p)
 #define RING_KERNEL(parameters) extern "C" __global__ void granary_ring(parameters)

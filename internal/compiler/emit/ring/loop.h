@@ -116,6 +116,13 @@ INLINE void describe(PRIVATE Turn *T, GLOBAL Reply *reply, u32 status) {
 	PLACE(i64, reply, sizeof(Reply))[1] = T->b;
 }
 
+/* Where the dialect has memory that is NEAR a group, a short input is copied there. */
+#if defined NEAR && RECORD_BYTES <= 128
+#define NEAR_WORDS (RECORD_BYTES / 8)
+#else
+#define NEAR_WORDS 0
+#endif
+
 #define QUEUED(type, start, bytes, position) PLACE(type, T->mapped, T->G->start + ((u64)T->lane * T->G->Queue + ((position) & (T->G->Queue - 1))) * (bytes))
 #define INPUT(position) QUEUED(Record, Inputs, RECORD_BYTES, position)
 #define NEW_EVENT QUEUED(Record, Events, EVENT_BYTES, L->Tally.EventTail++)
@@ -132,7 +139,11 @@ INLINE void take_turn(PRIVATE Turn *T, bool look) {
 	if (!CHAINS || L->Tally.EventTail - L->Seen.EventHead > T->G->Queue / 2) L->Seen.EventHead = LOAD_HOST(&door->EventHead);
 	const u32 event_end = L->Seen.EventHead + T->G->Queue;
 	for (u32 ring = 0; ring < RINGS; ring++) timed |= T->G->Tables[ring].Idle;
-	if (!CHAINS || timed) T->now = LOAD_HOST(&PLACE(Control, T->mapped, 0)->Now);
+	if (T->relayed && T->now) {
+		if (timed && HINT(&T->C->Now) > T->now) T->now = HINT(&T->C->Now);
+	} else if (!CHAINS || timed) {
+		T->now = LOAD_HOST(&PLACE(Control, T->mapped, 0)->Now);
+	}
 	if (UNLIKELY(L->Tally.NextExpiry - 1 < T->now) && L->NextSweep <= T->now) {
 		survey(T, 1);
 		L->NextSweep = T->now + SWEEP_GAP;
@@ -163,6 +174,13 @@ INLINE void take_turn(PRIVATE Turn *T, bool look) {
 		}
 		const u32 link = CHAINS && input ? L->Link : 0;
 		GLOBAL const Record *r = link ? PLACE(Record, T->chains, (u64)(link - 1) * RECORD_BYTES) : input ? INPUT(head) : NODE_RECORD(NODE(L->Ready));
+#if NEAR_WORDS
+		/* Each word that is read as it is needed would be a trip of its own. */
+		u64 words[NEAR_WORDS];
+		for (u32 i = 0; i < NEAR_WORDS; i++) words[i] = input ? PLACE(const u64, r, 0)[i] : 0;
+		for (u32 i = 0; input && i < NEAR_WORDS; i++) T->record[i] = words[i];
+		if (input) r = PLACE(Record, T->record, 0);
+#endif
 		const u32 op = link ? L->Batch.Op : r->Op, ring = RINGS == 1 ? 0 : link ? L->ChainRing : r->Ring;
 		if (CHAINS && op == OP_CHAIN) {
 			L->Link = r->Hash;
@@ -237,15 +255,17 @@ INLINE void report(PRIVATE Turn *T, bool events) {
 	STORE_HOST(&T->R->Moves, tally->Moves);
 }
 
-/* Copies one of the host's bells to device memory until the kernel must return,
-   which rings it too. */
+/* Copies the host's words to device memory until the kernel must return. Reads of
+   one line of the host's go one after another, about 2 us each, so all workers
+   cannot do so themselves, and even a relay reads the first line seldom. */
 INLINE void relay(GLOBAL Control *host, GLOBAL Common *C, u32 bell) {
-	for (u32 stop = 0; !stop;) {
-		const u32 rung = HINT(&host->Bells[bell]);
-		stop = (HINT(&host->Stop) | HINT(&host->Yield)) != 0;
-		HINT(&C->Bells[bell]) = 2 * rung + stop;
+	for (u32 round = 1, stop = 0; !stop; round++) {
+		if (round % 4 == 0) stop = HINT(round % 8 ? &host->Stop : &host->Yield);
+		HINT(&C->Bells[bell]) = HINT(&host->Bells[bell]);
+		if (round % 1024 == 0 && bell == 0) HINT(&C->Now) = HINT(&host->Now);
 		PAUSE();
 	}
+	HINT(&C->Stays[bell]) = C->Stays[bell] + 1;
 }
 
 #define RING_PARAMETERS GLOBAL char *mapped, GLOBAL char *work, GLOBAL char *table, GLOBAL char *old, GLOBAL char *chains, \
@@ -257,6 +277,17 @@ RING_KERNEL(RING_PARAMETERS) {
 	GLOBAL char *const bound[MAX_BUFFERS] = {b0, b1, b2, b3, b4, b5, b6, b7};
 	Turn turn;
 	PRIVATE Turn *T = &turn;
+	GLOBAL Lane *near = 0;
+#ifdef NEAR
+	/* Each look at the host empties the cache, and these are needed right after.
+	   Odd lengths keep neighbours out of one bank. */
+	NEAR u64 geometry[sizeof(Geometry) / 8], lanes[BELLS][sizeof(Lane) / 8 | 1], records[BELLS][NEAR_WORDS | 1];
+	if (WORKER % BELLS == 0) copy_words(geometry, G, sizeof(Geometry) / 8);
+	BARRIER();
+	G = PLACE(Geometry, geometry, 0);
+	T->record = records[WORKER % BELLS];
+	if (G->Lanes == G->Workers) near = PLACE(Lane, lanes[WORKER % BELLS], 0);
+#endif
 	T->mapped = mapped;
 	T->work = work;
 	T->chains = chains;
@@ -265,22 +296,23 @@ RING_KERNEL(RING_PARAMETERS) {
 	T->a = T->b = T->site = T->last = T->now = 0;
 	for (u32 i = 0; i < MAX_BUFFERS; i++) T->bound[i] = bound[i] + G->Buffers[i].Offset;
 	GLOBAL Control *host = PLACE(Control, mapped, 0);
-	const bool bells = CHAINS && task == TASK_STAY && G->Relays;
+	const bool bells = T->relayed = CHAINS && task == TASK_STAY && G->Relays;
 	if (bells && WORKER - G->Relays < BELLS) relay(host, T->C, WORKER - G->Relays);
 	if (WORKER >= G->Workers) return;
-	GLOBAL u32 *const bell = &T->C->Bells[WORKER * BELLS / G->Workers];
+	GLOBAL Lane *const first = PLACE(Lane, work, G->LaneStates + (u64)WORKER * sizeof(Lane));
+	const u32 bell = WORKER * BELLS / G->Workers, stay = bells ? ++first->Stays : 0;
+	if (near) copy_words(near, first, sizeof(Lane) / 8);
 	for (u32 round = 1, quiet = 0, heard = 0;; round++) {
 		/* Thousands of idle workers would fill the bus with their looks at the host.
 		   So one that has been quiet for a while listens to its bell instead. It still
 		   looks now and then, and so depends on no other. */
-		const u32 rung = bells && quiet >= EAGER_ROUNDS ? HINT(bell) : heard;
-		const bool look = !bells || quiet < EAGER_ROUNDS || rung != heard || round % DEAF_ROUNDS == 0;
-		/* These cross the bus together with the look, and so cost no time. */
-		const u32 stop = bells && look ? HINT(&host->Stop) | HINT(&host->Yield) : 0;
+		const u32 rung = bells ? HINT(&T->C->Bells[bell]) : 0, ended = bells ? HINT(&T->C->Stays[bell]) : 0;
+		const bool direct = !bells || (round + WORKER / BELLS * 64) % DEAF_ROUNDS == 0;
+		const bool look = direct || quiet < EAGER_ROUNDS || rung != heard;
 		bool moved = 0;
 		heard = rung;
 		for (T->lane = WORKER; T->lane < G->Lanes; T->lane += G->Workers) {
-			T->L = PLACE(Lane, work, G->LaneStates + (u64)T->lane * sizeof(Lane));
+			T->L = near ? near : PLACE(Lane, work, G->LaneStates + (u64)T->lane * sizeof(Lane));
 			T->R = PLACE(Report, mapped, G->Reports + (u64)T->lane * sizeof(Report));
 			for (u32 ring = 0; ring < RINGS; ring++) {
 				T->slots[ring] = G->Tables[ring].Slots;
@@ -295,8 +327,9 @@ RING_KERNEL(RING_PARAMETERS) {
 			if (moves != T->L->Tally.Moves || crowded != T->L->Tally.Crowded || task == TASK_COUNT) report(T, events != T->L->Tally.EventTail);
 		}
 		if (task != TASK_STAY ? !moved || task == TASK_TURN || round == BATCH_ROUNDS
-			: bells ? stop : (moved || round % 8 == 0) && (LOAD_HOST(&host->Stop) || LOAD_HOST(&host->Yield))) return;
+			: (bells && ended == stay) || (direct && (bells || moved || round % 8 == 0) && (LOAD_HOST(&host->Stop) || LOAD_HOST(&host->Yield)))) break;
 		quiet = moved ? 0 : round == 1 ? EAGER_ROUNDS : quiet + (quiet < EAGER_ROUNDS);
 		if (bells ? quiet == EAGER_ROUNDS : !moved) PAUSE();
 	}
+	if (near) copy_words(first, near, sizeof(Lane) / 8);
 }

@@ -62,7 +62,7 @@ FENCED_WORD(COMPARE_SWAP_DEVICE, (volatile __global u32 *p, u32 expected, u32 v)
 
 /* A handler's regions are expressions, so overloads find their address spaces. */
 #define AT_IN(space, type) INLINE space type *type##_at(space const void *base, i64 offset) { return (space type *)((space char *)base + offset); }
-#define AT_ANY(type) EACH_SPACE(AT_IN, type) AT_IN(CONSTANT, type)
+#define AT_ANY(type) AT_IN(GLOBAL, type) AT_IN(LOCAL, type) AT_IN(PRIVATE, type) AT_IN(CONSTANT, type)
 AT_ANY(i8) AT_ANY(i16) AT_ANY(i32) AT_ANY(i64) AT_ANY(u8) AT_ANY(u16) AT_ANY(u32) AT_ANY(u64) AT_ANY(f32) AT_ANY(ref)
 #ifdef cl_khr_fp64
 AT_ANY(f64)

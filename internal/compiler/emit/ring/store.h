@@ -9,7 +9,8 @@ typedef struct {
 	GLOBAL Common *C;
 	GLOBAL Lane *L;
 	GLOBAL Report *R;
-	u32 lane, now, slots[RINGS];
+	GLOBAL u64 *record;
+	u32 lane, now, relayed, slots[RINGS];
 	/* Of the message in hand: its budget, the blocks of state that are in the
 	   undo record, the list of its posts, and its fault. */
 	i64 steps;

@@ -48,6 +48,7 @@ static inline float flush(float v) { return __builtin_fabsf(v) < __FLT_MIN__ ? _
 /* The inline PTX that has a meaning here. */
 template <class T> void ptx_ld(T &v, const volatile void *p) { standin_runtime->fence(), v = __atomic_load_n((const T *)p, __ATOMIC_ACQUIRE); }
 template <class T> void ptx_st(const volatile void *p, T v) { __atomic_store_n((T *)p, v, __ATOMIC_RELEASE); }
+static inline void ptx_() {}
 static inline void ptx_fence() { standin_runtime->fence(); }
 
 }

@@ -1,0 +1,73 @@
+package emit
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/granary/granary/internal/compiler/abi"
+	"github.com/granary/granary/internal/compiler/ir"
+)
+
+// maxAbreast bounds the instructions of a kernel that is printed abreast too.
+const maxAbreast = 300
+
+// stages splits a body with no branches into what needs no load, the loads that
+// can then all start at once, and the rest. It reports false for any other body,
+// and for one with a check that needs a load.
+func stages(body []*ir.Instr) (ordered [3][]*ir.Instr, ok bool) {
+	stage, stored := map[*ir.Instr]int{}, false
+	for _, in := range body {
+		for _, a := range in.Args {
+			stage[in] = max(stage[in], min(2*stage[a], 2))
+		}
+		switch access := in.Op == ir.Load || in.Op == ir.Store; {
+		case access && in.Region.Space != ir.Private:
+			if stored = stored || in.Op == ir.Store; stored {
+				stage[in] = 2
+			}
+			stage[in] = max(stage[in], 1)
+		case in.Op == ir.Check && stage[in] == 0, in.Op.IsArithmetic():
+		default:
+			return ordered, false
+		}
+		ordered[stage[in]] = append(ordered[stage[in]], in)
+	}
+	return ordered, stored && len(body) <= maxAbreast
+}
+
+// abreast prints a loop in which a thread runs several work-items side by side,
+// if the kernel is short and simple enough. One work-item's few loads in flight
+// cannot keep a card's memory busy. All checks come before any access, so at a
+// failed one the thread only leaves for the ordinary loop, which reports it.
+func (p *gpuPrinter) abreast(body []*ir.Instr) {
+	ordered, ok := stages(body)
+	if !ok {
+		return
+	}
+	var names [abi.Abreast]map[*ir.Instr]string
+	for i := range names {
+		names[i] = map[*ir.Instr]string{}
+	}
+	p.nested("EACH_ABREAST", func() {
+		for _, in := range slices.Concat(ordered[:]...) {
+			if in == ordered[2][0] {
+				p.line("LOADED();")
+			}
+			for i, named := range names {
+				p.x = fmt.Sprintf("(x + %d * GRID_WIDTH)", i)
+				for _, a := range in.Args {
+					if !a.Op.IsLeaf() {
+						p.names[a] = named[a]
+					}
+				}
+				if delete(p.names, in); in.Op == ir.Check {
+					p.line("if (!%s) break;", p.value(in.Args[0]))
+					continue
+				}
+				p.statement(in, nil)
+				named[in] = p.names[in]
+			}
+		}
+	})
+	p.x = ""
+}

@@ -1,0 +1,39 @@
+package compiler_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/granary/granary/internal/compiler"
+)
+
+func emitted(t *testing.T, dialect compiler.Dialect, body string) string {
+	t.Helper()
+	code, err := compileBody(t, "", body+"; _ = kmath.Abs(in[i])").Emit(compiler.Options{Dialect: dialect})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return code.Source
+}
+
+// OpenCL C 1.2 has none. PoCL takes them, and NVIDIA's compiler does not.
+func TestOpenCLHasNoVariadicMacro(t *testing.T) {
+	if source := emitted(t, compiler.OpenCL, "kernels.AtomicAdd(&out[0], in[i])"); strings.Contains(source, "...)") {
+		t.Errorf("there is one in:\n%s", source)
+	}
+}
+
+func TestWhichKernelsRunAbreast(t *testing.T) {
+	for body, want := range map[string]bool{
+		"out[i] += kmath.Exp(in[i])":              true,
+		"out[i] = in[int(in[i])]":                 false,
+		"if in[i] > 0 { out[i] = 1 }":             false,
+		"kernels.AtomicAdd(&out[0], in[i])":       false,
+		"for _, v := range in { out[i] += v }":    false,
+		"out[i] = kernels.GroupSum(t, in[i]) / 2": false,
+	} {
+		if got := strings.Contains(emitted(t, compiler.CUDA, body), "EACH_ABREAST {"); got != want {
+			t.Errorf("%s: got %t", body, got)
+		}
+	}
+}
