@@ -209,12 +209,13 @@ type Stats struct {
 	QueuedBytes int64
 	// Messages is the number that have left a mailbox since Start, and Failures
 	// the number of those that ended in an error.
-	Messages, Failures uint64
+	Messages, Failures int64
 }
 
 // Stats returns the node's counts at this moment.
 func (n *Node) Stats() Stats {
 	s := Stats{Shards: n.mesh.Shards(), Backlog: n.host.Backlog(), QueuedBytes: n.host.Queued()}
-	s.Activations, s.Messages, s.Failures = n.host.Counts()
+	activations, messages, failures := n.host.Counts()
+	s.Activations, s.Messages, s.Failures = activations, int64(messages), int64(failures)
 	return s
 }

@@ -29,7 +29,7 @@ type Code struct {
 	// Linked is the Go function, for a device without the feature Compiles.
 	// It is opaque: such a back end hands the Code to a driver of cpu.Go.
 	// The fields after it are for a device with that feature.
-	Linked workitem.Binder
+	Linked workitem.Sealed
 
 	// Source is the kernel in the device's dialect of C.
 	Source string

@@ -36,7 +36,8 @@ type definition struct {
 }
 
 // Define is called by the code that kernelgen writes.
-func Define[S, M, R any](source *launch.Instance) Definition[S, M, R] {
+func Define[S, M, R any](handler launch.Handler) Definition[S, M, R] {
+	source := launch.InstanceOf(handler)
 	return Definition[S, M, R]{&definition{
 		source: source, name: source.Name, path: source.Package.Path + "." + source.Name,
 		compile: sync.OnceValues(func() (*compiler.Ring, error) { return program.Ring(source) }),

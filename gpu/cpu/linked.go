@@ -13,10 +13,11 @@ import (
 // processors, and has its own package math.
 func openGo(_ context.Context, d *driver) error {
 	d.load = func(_ context.Context, code gpu.Code) (routine, error) {
-		if code.Linked == nil {
+		binder := workitem.Unseal(code.Linked)
+		if binder == nil {
 			return nil, fmt.Errorf("device go runs only kernels that are linked into the program, and %s is not; use device cpu", code.Name)
 		}
-		return &linked{code.Linked, code.Group, code.UsesGroups}, nil
+		return &linked{binder, code.Group, code.UsesGroups}, nil
 	}
 	return nil
 }

@@ -25,9 +25,9 @@ type Array[T any] struct {
 type Part[T any] struct {
 	Device *Device
 	Buffer *memory.Buffer[T]
-	// Index is the part's place among the parts, and Start that of its first
+	// Index is the part's place among the parts, and From that of its first
 	// element in the array.
-	Index, Start int
+	Index, From int
 }
 
 // NewArray returns an array of n zeroed elements, with a part on each device.
@@ -38,10 +38,10 @@ func NewArray[T any](ctx context.Context, devices []*Device, n int) (*Array[T], 
 	a := &Array[T]{n: n}
 	start := func(i int) int { return n/len(devices)*i + min(i, n%len(devices)) }
 	for i, d := range devices {
-		a.parts = append(a.parts, Part[T]{Device: d, Index: i, Start: start(i)})
+		a.parts = append(a.parts, Part[T]{Device: d, Index: i, From: start(i)})
 	}
 	err := a.each(ctx, func(ctx context.Context, p Part[T]) (err error) {
-		a.parts[p.Index].Buffer, err = memory.New[T](ctx, p.Device, start(p.Index+1)-p.Start)
+		a.parts[p.Index].Buffer, err = memory.New[T](ctx, p.Device, start(p.Index+1)-p.From)
 		return err
 	})
 	if err != nil {
@@ -82,7 +82,7 @@ func (a *Array[T]) transfer(ctx context.Context, s []T, move func(*memory.Buffer
 	if len(s) != a.n {
 		return fmt.Errorf("%w: a slice of %d elements does not match an array of %d", memory.ErrRange, len(s), a.n)
 	}
-	return a.each(ctx, func(ctx context.Context, p Part[T]) error { return move(p.Buffer, ctx, s[p.Start:][:p.Buffer.Len()]) })
+	return a.each(ctx, func(ctx context.Context, p Part[T]) error { return move(p.Buffer, ctx, s[p.From:][:p.Buffer.Len()]) })
 }
 
 // Run launches, on each part's device, the message that message returns for that
@@ -104,7 +104,7 @@ func (a *Array[T]) each(ctx context.Context, do func(context.Context, Part[T]) e
 	for _, p := range a.parts {
 		all.Go(func() {
 			if err := do(ctx, p); err != nil {
-				once.Do(func() { first = fmt.Errorf("part %d, from element %d: %w", p.Index, p.Start, err) })
+				once.Do(func() { first = fmt.Errorf("part %d, from element %d: %w", p.Index, p.From, err) })
 				stop()
 			}
 		})

@@ -59,7 +59,7 @@ func TestNeedsHoldAndBadOptionsAreRefused(t *testing.T) {
 		want    error
 	}{
 		{"r", rings.Options{Needs: gpu.Exact}, messages.ErrUnmetNeed},
-		{"r", rings.Options{Labels: map[string]string{"zone": "west"}}, messages.ErrUnmetNeed},
+		{"r", rings.Options{NeedsLabels: map[string]string{"zone": "west"}}, messages.ErrUnmetNeed},
 		{"", rings.Options{}, ringkernel.ErrOptions},
 		{"a b", rings.Options{}, ringkernel.ErrOptions},
 		{"r", rings.Options{Producer: "'"}, ringkernel.ErrOptions},

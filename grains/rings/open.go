@@ -41,9 +41,9 @@ type Options struct {
 	// fixed when the ring is made, by default at 32.
 	Shards int
 	// Needs keeps the ring to devices with these features, besides those that its
-	// handler needs, and Labels to nodes with these labels.
-	Needs  gpu.Feature
-	Labels map[string]string
+	// handler needs, and NeedsLabels to nodes with these labels.
+	Needs       gpu.Feature
+	NeedsLabels map[string]string
 	// CheckpointEvery is how long a change waits for its checkpoint, unless somebody
 	// waits for that. The default is 1 s.
 	CheckpointEvery time.Duration
@@ -146,12 +146,12 @@ func (m *member) addTo(c *sharded.Config) error {
 	case c.Producer != "" && o.Producer != "" && c.Producer != o.Producer:
 		return fmt.Errorf("%w: rings that are opened together have one producer, not %q and %q; name it once", ringkernel.ErrOptions, c.Producer, o.Producer)
 	}
-	for label, value := range o.Labels {
+	for label, value := range o.NeedsLabels {
 		if other, twice := c.Labels[label]; twice && other != value {
 			return fmt.Errorf("%w: no node can have label %q as both %q and %q; need only one", ringkernel.ErrOptions, label, other, value)
 		}
 	}
-	maps.Copy(c.Labels, o.Labels)
+	maps.Copy(c.Labels, o.NeedsLabels)
 	c.Specs, c.Migrations = append(c.Specs, spec), append(c.Migrations, o.Migration.migration)
 	c.Shards, c.Every, c.ReplayBytes = max(c.Shards, o.Shards), max(c.Every, o.CheckpointEvery), max(c.ReplayBytes, o.ReplayBytes)
 	c.Needs, c.Producer = c.Needs|o.Needs, cmp.Or(c.Producer, o.Producer)

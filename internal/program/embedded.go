@@ -10,6 +10,7 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/compiler/source"
 	"github.com/granary/granary/internal/launch"
+	"github.com/granary/granary/internal/workitem"
 	"github.com/granary/granary/kernels"
 )
 
@@ -101,7 +102,7 @@ func linkedCode(in *launch.Instance, b *source.Bundle) (gpu.Code, error) {
 				u.Errorf(params.At(i).Pos(), "%v holds a pointer; pass numbers, bools, and arrays and structs of them", t))
 		}
 	}
-	code := gpu.Code{Name: in.Name, Group: e.Group, Linked: in.Linked}
+	code := gpu.Code{Name: in.Name, Group: e.Group, Linked: workitem.Seal(in.Linked)}
 	for _, obj := range u.Info.Uses {
 		code.UsesGroups = code.UsesGroups || seesGroups(obj)
 	}

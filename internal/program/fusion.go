@@ -84,7 +84,7 @@ func (f *Fusion) prepareLinked() (*Program, gpu.Code, error) {
 	if err != nil {
 		return nil, gpu.Code{}, err
 	}
-	return fromKernel(k), gpu.Code{Name: f.Name, Group: k.Group, Linked: f.linked}, nil
+	return fromKernel(k), gpu.Code{Name: f.Name, Group: k.Group, Linked: workitem.Seal(f.linked)}, nil
 }
 
 func refused(k *compiler.Kernel, err error) (*compiler.Kernel, error) {

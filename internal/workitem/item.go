@@ -90,3 +90,12 @@ func Groups(size, shape [3]int) (n [3]int) {
 func Unflatten(i int, size [3]int) [3]int {
 	return [3]int{i % size[0], i / size[0] % size[1], i / size[0] / size[1]}
 }
+
+// Sealed is a Binder that users can pass on, but reach nothing through.
+type Sealed struct{ binder Binder }
+
+// Seal wraps a binder, which may be nil.
+func Seal(b Binder) Sealed { return Sealed{b} }
+
+// Unseal undoes Seal.
+func Unseal(s Sealed) Binder { return s.binder }

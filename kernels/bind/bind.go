@@ -117,6 +117,6 @@ func ValueAt[T any](a Args, i int) T { return *(*T)(a.list[i].Data) }
 func SliceAt[T any](a Args, i int) []T { return unsafe.Slice((*T)(a.list[i].Data), a.list[i].Len) }
 
 // Ring names a ring's handler, as Kernel does a kernel, for ringkernel.Define.
-func (p *Package) Ring(name, directive string, params ...string) *launch.Instance {
-	return &launch.Instance{Kernel: &p.Kernel(name, directive, params...).kernel}
+func (p *Package) Ring(name, directive string, params ...string) launch.Handler {
+	return launch.HandlerOf(&launch.Instance{Kernel: &p.Kernel(name, directive, params...).kernel})
 }

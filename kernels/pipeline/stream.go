@@ -44,9 +44,9 @@ func (s Stream[In, Out]) Run(ctx context.Context, device Device, source iter.Seq
 	return s.run(ctx, device, source != nil, func(context.Context) iter.Seq[[]In] { return source })
 }
 
-// Receive is Run on the slices from a channel, until that is closed. A sender must
+// RunChan is Run on the slices from a channel, until that is closed. A sender must
 // not change a slice that it has sent.
-func (s Stream[In, Out]) Receive(ctx context.Context, device Device, source <-chan []In) iter.Seq2[[]Out, error] {
+func (s Stream[In, Out]) RunChan(ctx context.Context, device Device, source <-chan []In) iter.Seq2[[]Out, error] {
 	return s.run(ctx, device, source != nil, func(ctx context.Context) iter.Seq[[]In] {
 		return func(yield func([]In) bool) {
 			for {

@@ -88,7 +88,7 @@ func TestAStreamFiltersFromAChannel(t *testing.T) {
 	defer cancel()
 	var got [][]int32
 	var last error
-	for chunk, err := range large.Receive(ctx, d, source) {
+	for chunk, err := range large.RunChan(ctx, d, source) {
 		if got, last = append(got, chunk), err; len(got) == 2 {
 			cancel()
 		}
