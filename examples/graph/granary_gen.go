@@ -239,3 +239,15 @@ func (m RankMsg) BindLaunch(l *kernels.Launch) {
 	bind.Slice(l, "Stranded", m.Stranded)
 	bind.Slice(l, "Ranks", m.Ranks)
 }
+
+func init() {
+	bind.Link(
+		RelaxMsg{},
+		SettleMsg{},
+		ConnectMsg{},
+		MergeMsg{},
+		RootsMsg{},
+		ShareMsg{},
+		RankMsg{},
+	)
+}

@@ -593,3 +593,12 @@ func (m BitsMsg[T]) BindLaunch(l *kernels.Launch) {
 	bind.Value(l, m.Seed)
 	bind.Value(l, m.First)
 }
+
+func init() {
+	bind.Link(
+		TallyMsg{},
+		PositionsMsg{},
+		TallyAloneMsg{},
+		PositionsAloneMsg{},
+	)
+}

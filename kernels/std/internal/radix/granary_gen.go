@@ -478,3 +478,11 @@ func (m ClassifyMsg[K]) BindLaunch(l *kernels.Launch) {
 	bind.Slice(l, "Keys", m.Keys)
 	bind.Slice(l, "Marks", m.Marks)
 }
+
+func init() {
+	bind.Link(
+		PlacesMsg{},
+		PairMsg{},
+		PickMsg{},
+	)
+}
