@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"runtime/pprof"
 	"strings"
 	"syscall"
 	"testing"
@@ -62,10 +63,18 @@ func reportUsage() {
 		_, err = fmt.Sscan(string(statm), &mapped, &resident)
 		check(err)
 		check(json.NewEncoder(os.Stdout).Encode(usage{
-			float64(memory.HeapAlloc), float64(resident * os.Getpagesize()), float64(runtime.NumGoroutine()), float64(len(handles)),
+			float64(memory.HeapAlloc), float64(resident * os.Getpagesize()), float64(goroutines()), float64(len(handles)),
 		}))
 	}
 	os.Exit(1)
+}
+
+// goroutines leaves out the mailboxes' idle workers. They have a limit, and any burst
+// raises their number for good.
+func goroutines() int {
+	var stacks strings.Builder
+	check(pprof.Lookup("goroutine").WriteTo(&stacks, 2))
+	return strings.Count("\n"+stacks.String(), "\ngoroutine ") - strings.Count(stacks.String(), "]:\ngithub.com/granary/granary/internal/actor.(*dispatcher).work(")
 }
 
 func check(err error) {
