@@ -28,9 +28,11 @@ func TestMessagesRunOnceThroughCrashes(t *testing.T) {
 		m.check(g, r)
 	}
 	// Only what came after a checkpoint can have run again.
-	if s := g.stats(r); s.Replayed == 0 || s.Replayed > 2*3600 || s.Keys != 500 {
-		t.Errorf("%d messages ran again, and there are %d actors", s.Replayed, s.Keys)
+	if s := g.stats(r); s.Replayed == 0 || s.Replayed > 2*3600 {
+		t.Errorf("%d messages ran again", s.Replayed)
 	}
+	// Shards may still be moving back to the nodes that rejoined.
+	g.eventually("there are 500 actors", func() bool { return g.stats(r).Keys == 500 })
 }
 
 func TestStateFollowsItsShardBetweenSortsOfDevice(t *testing.T) {

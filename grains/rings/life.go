@@ -78,7 +78,8 @@ type DeviceStats struct {
 	ringkernel.Stats
 }
 
-// Stats asks every shard for the counters.
+// Stats asks every shard for the counters. Each device answers at its own moment,
+// so the actors of a shard that is moving may be counted twice or not at all.
 func (r *Ring[K, S, M, R]) Stats(ctx context.Context) (s Stats, err error) {
 	err = r.with(func(p *place) error {
 		all, err := p.Stats(ctx, p.ring)
