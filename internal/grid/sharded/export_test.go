@@ -3,6 +3,7 @@ package sharded
 import (
 	"context"
 
+	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/ring/layout"
 )
@@ -50,4 +51,15 @@ func (h *Handle) Hold(ctx context.Context, held func()) error {
 		<-ctx.Done()
 		return nil
 	})
+}
+
+// Damage changes the last byte of the ring's stored definition.
+func (h *Handle) Damage(ctx context.Context, s store.Store) error {
+	view, err := s.Read(ctx, registryShard)
+	if err != nil {
+		return err
+	}
+	record := seal(definitionID(h.definition.Name), toJSON(h.definition))
+	record.Value[len(record.Value)-1]++
+	return s.Write(ctx, store.Write{Shard: registryShard, Epoch: view.Shard.Epoch, Put: []store.Record{record}})
 }

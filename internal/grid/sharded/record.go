@@ -33,15 +33,19 @@ func seal(id store.RecordID, body []byte) store.Record {
 	return store.Record{RecordID: id, Value: binary.LittleEndian.AppendUint32(value, crc32.Checksum(value, castagnoli))}
 }
 
-func unseal(r store.Record) ([]byte, error) {
+func intact(r store.Record) bool {
 	end := len(r.Value) - 4
+	return end >= 1 && crc32.Checksum(r.Value[:end], castagnoli) == binary.LittleEndian.Uint32(r.Value[end:])
+}
+
+func unseal(r store.Record) ([]byte, error) {
 	switch {
-	case end < 1 || crc32.Checksum(r.Value[:end], castagnoli) != binary.LittleEndian.Uint32(r.Value[end:]):
+	case !intact(r):
 		return nil, fmt.Errorf("%w: the ring's record %q %q is damaged; restore the store from a backup", messages.ErrBadState, r.Key, r.Name)
 	case r.Value[0] != format:
 		return nil, fmt.Errorf("%w: the ring is stored in format %d and this build reads format %d; run a newer build", messages.ErrBadState, r.Value[0], format)
 	}
-	return r.Value[1:end], nil
+	return r.Value[1 : len(r.Value)-4], nil
 }
 
 // toJSON is for this package's own types, which always have that form.

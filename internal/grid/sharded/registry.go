@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -49,6 +51,8 @@ type registry struct {
 
 	mu      sync.Mutex
 	tickets map[ticket]time.Time // when each runs out
+	// unreadable has the rings that the last listing left out, so that each is logged once.
+	unreadable map[string]bool
 }
 
 // A ringName names a ring and, unless ID is empty, no later one of that name.
@@ -205,6 +209,9 @@ func (g *registry) sweep(ctx context.Context, key, keep string) (err error) {
 func (g *registry) remove(ctx context.Context, n ringName) (*Definition, error) {
 	defer g.lock(n.Name)()
 	d, err := readDefinition(ctx, g.Node.Store(), n.Name)
+	if errors.Is(err, messages.ErrBadState) && n.ID == "" {
+		d, err = g.salvage(ctx, n.Name)
+	}
 	if err != nil || d == nil || n.ID != "" && d.ID != n.ID {
 		return nil, passing(err)
 	}
@@ -215,6 +222,26 @@ func (g *registry) remove(ctx context.Context, n ringName) (*Definition, error) 
 		}
 	}
 	return d, passing(g.purge(g.Context(), d)) // whether or not the caller waits
+}
+
+var storedID = regexp.MustCompile(`"ID":"(\w{1,64})"`)
+
+// salvage returns enough of a damaged definition to delete its ring. The id may be
+// wrong, but a kind has the name too, so no other ring's checkpoints can go with it.
+func (g *registry) salvage(ctx context.Context, name string) (*Definition, error) {
+	record, found, err := g.Node.Store().Get(ctx, registryKind, definitionID(name))
+	if !found {
+		return nil, err
+	}
+	if _, err := unseal(record); err != nil && intact(record) { // a newer build's
+		return nil, err
+	}
+	d := &Definition{Name: name}
+	if id := storedID.FindSubmatch(record.Value); id != nil {
+		d.ID = string(id[1])
+	}
+	g.host.log.Warn("deleting a ring whose definition is damaged; if that has cost it its id, its checkpoints may stay in the store", "ring", name, "id", d.ID)
+	return d, nil
 }
 
 // purge removes the definition last, so that whoever finds it can finish the job.
@@ -231,13 +258,23 @@ func (g *registry) purge(ctx context.Context, d *Definition) error {
 	return discard(ctx, g.Shard, []store.RecordID{definitionID(d.Name)})
 }
 
+// definitions leaves out those that it cannot read, so that they cost the other rings nothing.
 func (g *registry) definitions(ctx context.Context) (all []Definition, err error) {
+	g.mu.Lock()
+	logged, unreadable := g.unreadable, map[string]bool{}
+	g.mu.Unlock()
 	for r := range records(ctx, g.Node.Store(), registryKind, "", &err) {
 		var d Definition
-		if err := unsealJSON(r, &d); err != nil {
-			return nil, err
+		if err := unsealJSON(r, &d); err == nil {
+			all = append(all, d)
+		} else if unreadable[r.Name] = true; !logged[r.Name] {
+			g.host.log.Error("a ring is passed by, since its definition cannot be read; if that is damaged, restore it or delete the ring", "ring", r.Name, "error", err)
 		}
-		all = append(all, d)
+	}
+	if err == nil {
+		g.mu.Lock()
+		g.unreadable = unreadable
+		g.mu.Unlock()
 	}
 	return all, passing(err)
 }

@@ -3,6 +3,7 @@ package sharded_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/granary/granary/internal/grid/sharded"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
+	"github.com/granary/granary/internal/testenv"
 	"github.com/granary/granary/ringkernel"
 )
 
@@ -121,4 +123,30 @@ func TestWhatAVanishedClientHeldIsLetGo(t *testing.T) {
 		all, err = sharded.List(f.ctx, router)
 		f.must(err)
 	}
+}
+
+func TestADamagedDefinitionCostsOnlyItsRing(t *testing.T) {
+	f := start(t)
+	client := f.Client()
+	damaged := f.open(client, sharded.Config{Name: "damaged"})
+	f.open(client, sharded.Config{Name: "sound"})
+	f.open(client, sharded.Config{Name: "temporary", Temporary: true})
+	var log testenv.Transcript
+	heir := f.Add(granary.Config{Devices: onGo.Devices, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	router, err := host.RouterOf(heir)
+	f.must(err)
+	f.must(errors.Join(client.Close(), damaged.Damage(f.ctx, router.Local().Store())))
+	f.Stop(f.Nodes[0])
+
+	// The temporary ring goes only if the registry's new owner has recovered its ticket.
+	var all []sharded.Outline
+	for ; len(all) != 1; time.Sleep(50 * time.Millisecond) {
+		all, err = sharded.Outlines(f.ctx, router)
+		f.must(err)
+	}
+	if all[0].Name != "sound" || log.Count("its definition cannot be read") == 0 {
+		t.Errorf("it lists %+v, or has not logged the damage", all)
+	}
+	f.must(sharded.Delete(f.ctx, router, "damaged"))
+	f.open(heir, sharded.Config{Name: "damaged"})
 }
