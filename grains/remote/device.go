@@ -146,6 +146,17 @@ func (d *Device) fail(err error) {
 	d.pool.Close(d.Err())
 }
 
+// during returns a context for a call to the node. It ends with the device too,
+// since a node that is compiling or frozen would not end the call.
+func (d *Device) during(ctx context.Context) (_ context.Context, done func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	unwatch := context.AfterFunc(d.life, cancel)
+	return ctx, func() {
+		unwatch()
+		cancel()
+	}
+}
+
 // explain returns the reason for the device's end, if that is behind an error.
 func (d *Device) explain(err error) error {
 	if errors.Is(err, messages.ErrNodeLost) {
@@ -188,8 +199,8 @@ func (d *Device) Pool(ctx context.Context) (*memory.Pool, error) {
 }
 
 // Close stops this Device's launches and frees its buffers; the node's device stays
-// open. If ctx ends first, that goes on in the background. Close may be called
-// again, and does not fail because the node is lost.
+// open. Calls in progress return at once. If ctx ends first, the rest goes on in the
+// background. Close may be called again, and does not fail because the node is lost.
 func (d *Device) Close(ctx context.Context) error {
 	d.fail(fmt.Errorf("%w: %w", actors.ErrClosed, gpu.ErrDeviceLost))
 	d.release()

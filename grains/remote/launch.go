@@ -27,7 +27,8 @@ type place struct {
 
 // send makes one launch, given the places of the arguments that are in buffers.
 func (q *sequence) send(c *code.Code, call *launch.Call, places []place) (err error) {
-	ctx := q.ctx
+	ctx, done := q.d.during(q.ctx)
+	defer done()
 	if spans.Within(ctx) {
 		var span spans.Span
 		ctx, span = spans.Start(ctx, spans.Client, "launch "+call.Name)

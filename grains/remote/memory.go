@@ -29,6 +29,8 @@ func (r driver) Obtain(ctx context.Context, request pool.Request) (gpu.Memory, e
 		return nil, fmt.Errorf("%w: %v is in another process, so this one cannot reach %v memory there; leave out memory.In", errors.ErrUnsupported, d, request.Kind)
 	}
 	a := allocation{d, d.heap.last.Add(1), d.life}
+	ctx, done := d.during(ctx)
+	defer done()
 	// The frees ride along, so that their memory is there to be used again.
 	_, err := d.stub.Manage(ctx, &wire.ManageRequest{
 		Session: d.session, Free: d.heap.unconfirmed(), Buffer: a.number, Bytes: uint64(request.Size), Align: uint32(request.Align),
@@ -93,8 +95,8 @@ func (a allocation) Free() error {
 }
 
 func (a allocation) Write(offset int, src []byte) error {
-	ctx, cancel := context.WithCancel(a.ctx)
-	defer cancel()
+	ctx, done := a.d.during(a.ctx)
+	defer done()
 	stream, err := a.d.stub.Write(ctx)
 	if err != nil {
 		return a.d.explain(err)
@@ -112,8 +114,8 @@ func (a allocation) Write(offset int, src []byte) error {
 }
 
 func (a allocation) Read(offset int, dst []byte) error {
-	ctx, cancel := context.WithCancel(a.ctx)
-	defer cancel()
+	ctx, done := a.d.during(a.ctx)
+	defer done()
 	stream, err := a.d.stub.Read(ctx, &wire.Transfer{Session: a.d.session, Stretch: a.stretch(offset, len(dst))})
 	for err == nil && len(dst) > 0 {
 		var chunk wire.Chunk
@@ -129,7 +131,9 @@ func (a allocation) Read(offset int, dst []byte) error {
 }
 
 func (a allocation) Fill(offset, size int, pattern []byte) error {
-	_, err := a.d.stub.Fill(a.ctx, &wire.FillRequest{Session: a.d.session, Stretch: a.stretch(offset, size), Pattern: pattern})
+	ctx, done := a.d.during(a.ctx)
+	defer done()
+	_, err := a.d.stub.Fill(ctx, &wire.FillRequest{Session: a.d.session, Stretch: a.stretch(offset, size), Pattern: pattern})
 	return a.d.explain(err)
 }
 
@@ -139,6 +143,8 @@ func (a allocation) CopyFrom(offset int, src gpu.Memory, srcOffset, size int) er
 	if !ok || from.d != a.d {
 		return errors.ErrUnsupported
 	}
-	_, err := a.d.stub.Copy(a.ctx, &wire.CopyRequest{Session: a.d.session, To: a.stretch(offset, size), From: from.stretch(srcOffset, size)})
+	ctx, done := a.d.during(a.ctx)
+	defer done()
+	_, err := a.d.stub.Copy(ctx, &wire.CopyRequest{Session: a.d.session, To: a.stretch(offset, size), From: from.stretch(srcOffset, size)})
 	return a.d.explain(err)
 }

@@ -11,11 +11,13 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/actors"
 	"github.com/granary/granary/grains/remote"
 	"github.com/granary/granary/granarytest"
 	"github.com/granary/granary/kernels"
@@ -103,5 +105,45 @@ func TestAHandleSaysThatItsNodeDied(t *testing.T) {
 			}
 			ok(t, b.Free())
 		})
+	}
+}
+
+// A watched context says when somebody begins to wait on it.
+type watched struct {
+	context.Context
+	waiting func()
+}
+
+func (w watched) Done() <-chan struct{} {
+	w.waiting()
+	return w.Context.Done()
+}
+
+func TestCloseInterruptsCallsToAFrozenNode(t *testing.T) {
+	t.Parallel()
+	node, address := child(t, nodeVariable, t.TempDir())
+	client := must(granary.Connect(t.Context(), address))
+	t.Cleanup(func() { _ = client.Close() })
+	d, witness := open(t, client, address, "go"), open(t, client, address, "go")
+	b := must(memory.From(t.Context(), d, []int32{41}))
+	defer func() { ok(t, node.Kill()) }()
+	ok(t, node.Signal(syscall.SIGSTOP))
+	must(syscall.Wait4(node.Pid, nil, syscall.WUNTRACED, nil))
+
+	var begun, ended sync.WaitGroup
+	for _, call := range []func(context.Context) error{
+		func(ctx context.Context) error { return d.Run(ctx, ShiftMsg{Over: kernels.Range(1), From: b, To: b}) },
+		func(ctx context.Context) error { return b.Read(ctx, []int32{0}) },
+	} {
+		begun.Add(1)
+		ctx := watched{t.Context(), sync.OnceFunc(begun.Done)}
+		ended.Go(func() { is(t, call(ctx), actors.ErrClosed) })
+	}
+	begun.Wait()
+	impatient, cancel := context.WithCancel(t.Context())
+	cancel()
+	is(t, d.Close(impatient), context.Canceled)
+	if ended.Wait(); witness.Err() != nil {
+		t.Errorf("the calls lasted until the node was given up: %v", witness.Err())
 	}
 }
