@@ -151,6 +151,10 @@ type frame struct{ bytes []byte }
 // entries takes some forty times its bytes.
 type bounded interface{ MaxBytes() int }
 
+// A screened message may rightly be large, so it looks at the lengths of its lists
+// before they are decoded.
+type screened interface{ Screen(encoded []byte) error }
+
 // codec passes frames and Bulk messages through, and leaves other messages to protobuf.
 type codec struct{ encoding.CodecV2 }
 
@@ -178,6 +182,14 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	}
 	if b, ok := v.(bounded); ok && data.Len() > b.MaxBytes() {
 		return fmt.Errorf("the message has %d bytes and the limit is %d", data.Len(), b.MaxBytes())
+	}
+	if s, ok := v.(screened); ok {
+		whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
+		defer whole.Free()
+		if err := s.Screen(whole.ReadOnlyData()); err != nil {
+			return err
+		}
+		data = mem.BufferSlice{whole} // so that protobuf does not join the pieces again
 	}
 	return c.CodecV2.Unmarshal(data, v)
 }

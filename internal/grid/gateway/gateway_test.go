@@ -19,7 +19,9 @@ import (
 	"github.com/granary/granary/grains"
 	"github.com/granary/granary/granarytest"
 	"github.com/granary/granary/internal/cluster/trust"
+	"github.com/granary/granary/internal/grains/host"
 	"github.com/granary/granary/internal/grid/gateway"
+	"github.com/granary/granary/internal/grid/wire"
 	"github.com/granary/granary/internal/testenv"
 	"github.com/granary/granary/messages"
 )
@@ -215,6 +217,32 @@ func TestTheGoClient(t *testing.T) {
 		_, err := call.Do(t.Context(), client)
 		if !errors.Is(err, wants[0]) || !errors.Is(err, wants[1]) || errors.Is(err, messages.ErrGrain) == errors.Is(err, messages.ErrNotDelivered) {
 			t.Errorf("%+v: got %v, want %v", call, err, wants)
+		}
+	}
+}
+
+func TestARunWithVastListsIsNotDecoded(t *testing.T) {
+	c := granarytest.Start(t, 0)
+	node := c.Add(granary.Config{Devices: []string{"go"}})
+	router, err := host.RouterOf(c.Client())
+	if err != nil {
+		t.Fatal(err)
+	}
+	line, err := router.Line(t.Context(), node.Address())
+	if err != nil {
+		t.Fatal(err)
+	}
+	many := map[string][]byte{}
+	for i := range 1<<16 + 1 {
+		many[fmt.Sprint(i)] = nil
+	}
+	for want, r := range map[string]*wire.RunRequest{
+		"the limit is 1024":     {Over: make([]int64, 1<<20)},
+		"limit of 65536 fields": {Binary: many},
+		"there is no kernel":    {Over: []int64{-1, -1, -1}, Binary: map[string][]byte{"x": make([]byte, 4<<20)}}, // it was decoded
+	} {
+		if _, err := wire.NewGranaryClient(line).Run(t.Context(), r); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }
