@@ -18,8 +18,11 @@ import (
 )
 
 const (
-	// maxEntries and maxBytes bound what a catalogue keeps, by number and by source.
-	maxEntries, maxBytes = 512, 16 << 20
+	// maxEntries and maxBytes bound what a catalogue keeps, by number and by weight.
+	maxEntries, maxBytes = 512, 64 << 20
+	// sourceWeight is the bytes counted for one of source, which is also kept decoded and
+	// as types, and nodeWeight for an instruction with its operands, a region or a site.
+	sourceWeight, nodeWeight = 4, 256
 	// maxCompiling bounds the sources that are compiled at once, and maxPending
 	// those and the ones that wait.
 	maxCompiling, maxPending = 2, 64
@@ -54,6 +57,7 @@ type slot struct {
 	entry *Entry
 	err   error
 	place *list.Element
+	bytes int // the entry's weight
 }
 
 // NewCatalogue returns an empty catalogue for a node's devices.
@@ -167,6 +171,7 @@ func (c *Catalogue) build(e *Entry) error {
 }
 
 func (c *Catalogue) keep(s *slot) {
+	s.bytes = s.entry.weigh()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.pending--
@@ -175,11 +180,12 @@ func (c *Catalogue) keep(s *slot) {
 		return
 	}
 	s.place = c.recent.PushFront(s)
-	c.bytes += len(s.entry.Source)
-	for c.recent.Len() > maxEntries || c.bytes > maxBytes {
+	c.bytes += s.bytes
+	// The newest stays whatever it weighs, or its sender could never name it.
+	for c.recent.Len() > maxEntries || c.bytes > maxBytes && c.recent.Len() > 1 {
 		oldest := c.recent.Remove(c.recent.Back()).(*slot)
 		delete(c.slots, oldest.entry.Hash)
-		c.bytes -= len(oldest.entry.Source)
+		c.bytes -= oldest.bytes
 	}
 }
 

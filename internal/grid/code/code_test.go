@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -223,5 +224,59 @@ func TestFewCompileAtOnceAndFewWait(t *testing.T) {
 	<-c.turns
 	if _, err := c.Add(t.Context(), rawSource(t, gpu.PTX, 0).Source); err != nil {
 		t.Errorf("with a turn: %v", err)
+	}
+}
+
+func TestACatalogueWeighsInstructionsAndTables(t *testing.T) {
+	compiled := func(text string) *Entry {
+		e := &Entry{Source: sourceOf(t, header+text)}
+		s, _ := unseal(e.Source)
+		if err := e.compile(s); err != nil {
+			t.Fatal(err)
+		}
+		return e
+	}
+	calls := "func f0(x float64) float64 { return x*x + 1 }\n"
+	for i := range 10 {
+		calls += fmt.Sprintf("func f%d(x float64) float64 { return f%d(f%[2]d(x)) }\n", i+1, i)
+	}
+	if e := compiled(calls + kernelOf("x[0] = f10(x[0])")); e.weigh() < 2048*100 {
+		t.Errorf("%d instructions weigh %d bytes", e.Kernel.Instructions, e.weigh())
+	}
+
+	c, table := newCatalogue(t, false), compiled("var table = [1 << 17]float64{5: 1}\n"+kernelOf("x[0] = table[t.X()]"))
+	for i := range 100 {
+		s, err := c.begin(Hash{byte(i)}, table.Source, func(e *Entry) error {
+			e.Kernel = table.Kernel
+			return nil
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		<-s.done
+	}
+	if n := len(c.slots); n != maxBytes>>20-1 {
+		t.Errorf("it keeps %d kernels with a table of 1 MiB", n)
+	}
+}
+
+func TestALinkedKernelSeesOnlyGosBools(t *testing.T) {
+	s, _ := unseal(sourceOf(t, header+"type S struct { N uint16; B [2]bool; U uint8 }\n//granary:kernel\nfunc K(t kernels.Thread, b bool, s []S, u []uint8) {}"))
+	e := &Entry{linked: &launch.Instance{Handler: "so that the source is compiled"}}
+	if err := e.compile(s); err != nil {
+		t.Fatal(err)
+	}
+	structs := Aligned(12)
+	copy(structs, []byte{9, 9, 0, 9, 9, 9, 9, 9, 2, 1, 9, 9})
+	var sealed launch.Sealed
+	Launch{Entry: e, Over: kernels.Range(1), Args: []pool.Region{
+		pool.HostRegion([]byte{255}), {Host: structs, Bytes: 12, Len: 2}, {Host: []byte{7}, Bytes: 1, Len: 1},
+	}}.BindLaunch((*kernels.Launch)(&sealed))
+	var got []byte
+	for _, arg := range sealed.Call().Args {
+		got = append(got, arg.Host...)
+	}
+	if want := []byte{1, 9, 9, 0, 1, 9, 9, 9, 9, 1, 1, 9, 9, 7}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v: %v", got, want, sealed.Call().Err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/compiler"
+	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/compiler/source"
 	"github.com/granary/granary/internal/grid/wire"
 	"github.com/granary/granary/internal/launch"
@@ -31,6 +32,8 @@ type Entry struct {
 
 	raw    *launch.Source
 	linked *launch.Instance // the same source in this program, or nil
+	// repairs has one for each parameter of a linked kernel.
+	repairs []boolRepair
 }
 
 // linkedAs returns this program's own copy of a bundle, or nil.
@@ -71,9 +74,35 @@ func (e *Entry) compile(s *wire.Source) error {
 	if e.Kernel != nil {
 		for _, p := range e.Kernel.Params {
 			e.Params = append(e.Params, gpu.Param{Offset: p.Offset, Slice: p.Slice, Size: p.Size, Read: p.Read, Written: p.Written})
+			if e.linked != nil {
+				e.repairs = append(e.repairs, boolRepairOf(p.Type))
+			}
 		}
 	}
 	return nil
+}
+
+// weigh estimates the memory that the entry keeps. A few lines can inline to
+// thousands of instructions, or declare a large table.
+func (e *Entry) weigh() int {
+	weight := sourceWeight * len(e.Source)
+	var p *ir.Program
+	switch {
+	case e.Kernel != nil:
+		p = e.Kernel.Program()
+	case e.Ring != nil:
+		p = e.Ring.Program
+	default:
+		return weight
+	}
+	weight += nodeWeight * (ir.Count(p.Body) + len(p.Regions) + len(p.Sites))
+	for _, r := range p.Regions {
+		weight += len(r.Data)
+	}
+	for _, s := range p.Sites {
+		weight += len(s.Text)
+	}
+	return weight
 }
 
 func isRing(b *source.Bundle) bool {
@@ -115,7 +144,8 @@ type Launch struct {
 	Entry *Entry
 	Over  kernels.Extent
 	// Args has one region for each of Entry.Params. A value is copied from Host. A
-	// host slice must be aligned to 8 bytes, as Aligned makes it.
+	// host slice must be aligned to 8 bytes, as Aligned makes it. For a linked
+	// kernel, its bools that are neither 0 nor 1 become 1.
 	Args []pool.Region
 	// Group and SharedBytes are for raw code alone.
 	Group       [3]int
@@ -152,6 +182,9 @@ func (m Launch) BindLaunch(l *kernels.Launch) {
 			c.Args = append(c.Args, arg)
 		} else {
 			c.AddValue(arg.Host)
+		}
+		if e.repairs != nil && e.repairs[i] != nil && arg.Block == nil {
+			e.repairs[i](c.Args[len(c.Args)-1].Host)
 		}
 	}
 }
