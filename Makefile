@@ -11,7 +11,7 @@ demo:
 # Run every test that this machine can, and name those that it cannot.
 PACKAGES = ./...
 test:
-	go run ./internal/testenv/gotest -timeout 15m $(PACKAGES)
+	go run ./internal/testenv/gotest $(PACKAGES)
 
 # Real processes through kills, pauses and partitions, in network namespaces of
 # their own. It needs root, iproute2, nftables and PostgreSQL. SHORT=1 takes about a minute.

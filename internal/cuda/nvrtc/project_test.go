@@ -132,6 +132,9 @@ func compileEntry(t *testing.T, compilers []nvrtc.Compiler, unit *source.Unit, e
 	if err != nil {
 		return err
 	}
+	if e.Kind == source.Kernel && !strings.Contains(e.Pos.Filename, "conformance") {
+		compilers = compilers[:1] // the conformance table already takes every construct through both
+	}
 	for turn, c := range compilers {
 		b := instances[turn%len(instances)]
 		text, err := emit(e, b, turn)

@@ -70,6 +70,9 @@ func build(ctx context.Context, arch, output string) error {
 
 func compile(ctx context.Context, arch, contents string) error {
 	goBuild := func(name, cgo, pkg string, command ...string) error {
+		if cgo == "0" {
+			command = append(command, "-trimpath") // as "make dist" does, so the two share what is compiled
+		}
 		cmd := exec.CommandContext(ctx, "go", append(command, "-ldflags=-s -w", "-o", filepath.Join(contents, name), pkg)...)
 		cmd.Env = append(os.Environ(), "GOOS=linux", "GOARCH="+arch, "CGO_ENABLED="+cgo)
 		if out, err := cmd.CombinedOutput(); err != nil {

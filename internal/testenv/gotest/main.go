@@ -1,6 +1,7 @@
-// Command gotest runs "go test" with its own arguments, and with the race
-// detector where there is a C compiler. It prints what "go test" would, and ends
-// by naming everything that was skipped, which "go test" does not show.
+// Command gotest runs "go test" on the packages that it is given, with the race
+// detector where there is a C compiler and they have something for it to find.
+// It prints what "go test" would, and ends by naming everything that was skipped,
+// which "go test" does not show.
 package main
 
 import (
@@ -11,6 +12,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -21,17 +24,36 @@ func main() {
 	}
 }
 
-func run(args []string) error {
+// sequential matches the packages that compute or run other programs, and share
+// nothing between goroutines. The race detector would only make them slow.
+var sequential = regexp.MustCompile(`/(internal/(api|compiler.*|conformance|cuda/nvrtc|kernelgen|manual|outsider|randkernel)|kernels/(kmath|std.*))$`)
+
+func run(patterns []string) error {
 	r := newReport(os.Stdout)
-	switch {
+	listed, err := exec.Command("go", append([]string{"list", "-e"}, patterns...)...).Output()
+	if err != nil {
+		return fmt.Errorf("listing %q: %w", patterns, err)
+	}
+	var raced, plain []string
+	switch all := strings.Fields(string(listed)); {
 	case canRace():
-		args = append([]string{"-race"}, args...)
+		plain = slices.DeleteFunc(slices.Clone(all), func(p string) bool { return !sequential.MatchString(p) })
+		raced = slices.DeleteFunc(all, sequential.MatchString)
 	case os.Getenv("CI") == "true":
 		return errors.New("the race detector needs cgo and a C compiler; CI may not skip it")
 	default:
 		r.skip("the race detector needs cgo and a C compiler", "every test ran without it")
+		plain = all
 	}
-	cmd := exec.Command("go", append([]string{"test", "-json"}, args...)...)
+	defer r.summarize()
+	return errors.Join(r.test(raced, "-race"), r.test(plain))
+}
+
+func (r *report) test(packages []string, flags ...string) error {
+	if len(packages) == 0 {
+		return nil
+	}
+	cmd := exec.Command("go", slices.Concat([]string{"test", "-json", "-timeout=15m"}, flags, packages)...)
 	cmd.Stderr = os.Stderr
 	events, err := cmd.StdoutPipe()
 	if err != nil {
@@ -40,9 +62,7 @@ func run(args []string) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	err = r.follow(events)
-	r.summarize()
-	return errors.Join(err, cmd.Wait())
+	return errors.Join(r.follow(events), cmd.Wait())
 }
 
 func canRace() bool {
