@@ -11,18 +11,18 @@ demo:
 # Run every test that this machine can, and name those that it cannot.
 PACKAGES = ./...
 test:
-	go run ./internal/testenv/gotest $(PACKAGES)
+	go run ./internal/testing/gotest $(PACKAGES)
 
 # Real processes through kills, pauses and partitions, in network namespaces of
 # their own. It needs root, iproute2, nftables and PostgreSQL. SHORT=1 takes about a minute.
 chaos:
-	go test -tags chaos -count 1 -v -timeout 15m $(if $(SHORT),-short) $(CHAOS_FLAGS) ./internal/chaos
+	go test -tags chaos -count 1 -v -timeout 15m $(if $(SHORT),-short) $(CHAOS_FLAGS) ./internal/testing/system/chaos
 
 # Three nodes under mixed load for ten minutes: what they hold must level off. Their
 # logs and profiles are left under bin/_artifacts.
 soak:
 	mkdir -p bin
-	go test -tags soak -count 1 -v -timeout 0 -artifacts -outputdir bin ./internal/soak $(SOAK_FLAGS)
+	go test -tags soak -count 1 -v -timeout 0 -artifacts -outputdir bin ./internal/testing/system/soak $(SOAK_FLAGS)
 
 build:
 	go build -o bin/granary ./cmd/node
@@ -51,13 +51,13 @@ cuda-toolkits:
 # ARCH is that machine's processor: amd64 or arm64.
 ARCH = amd64
 gpu-bundle:
-	go run ./internal/gpucheck/bundle -arch $(ARCH) -o dist/granary-gpu-bundle.tar.gz
+	go run ./internal/testing/gpucheck/bundle -arch $(ARCH) -o dist/granary-gpu-bundle.tar.gz
 
 # Release archives and their SHA256SUMS, in dist. VERSION defaults to what git
 # describes, and PLATFORMS="linux/amd64" builds fewer.
 dist:
-	go run ./internal/dist -version "$(VERSION)" -platforms "$(PLATFORMS)"
+	go run ./internal/tools/dist -version "$(VERSION)" -platforms "$(PLATFORMS)"
 
 # Add what is new to the listings in api. It refuses to drop a line, unless BREAK=1.
 api:
-	go run ./internal/api -write $(if $(BREAK),-break)
+	go run ./internal/tools/api -write $(if $(BREAK),-break)

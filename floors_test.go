@@ -1,7 +1,9 @@
 package granary_test
 
 import (
+	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -12,25 +14,40 @@ const module = "github.com/granary/granary"
 // is a room: packages that may import one another. A name covers the packages
 // beneath it, unless they are named too.
 var floors = [][]string{
-	{"messages", "internal/compiler/abi", "internal/compiler/library", "internal/ring/layout", "internal/diskcache",
-		"internal/lograte", "internal/meter internal/spans", "internal/repeat", "internal/signals", "internal/version", "internal/settings"},
-	{"gpu internal/accel internal/blas internal/cuda internal/workitem internal/testenv", "internal/compiler"},
-	{"memory internal/pool internal/launch", "internal/tuning", "internal/typedjson"},
-	{"kernels internal/compiler/interp internal/program internal/script internal/profile internal/selftest internal/kernelfile internal/kernelgen"},
-	{"ringkernel internal/ring internal/vitals", "internal/conformance", "internal/stdcheck", "internal/randkernel"},
-	{"actors internal/actor", "cluster internal/cluster"},
-	{"grains internal/grid internal/telemetry internal/grains", "internal/kerneltool", "internal/testdevice"},
+	{"internal/base"},
+	{"messages", "internal/compiler/abi", "internal/compiler/library", "internal/ring/layout"},
+	{"gpu internal/driver internal/launch/workitem", "internal/compiler"},
+	{"memory internal/launch"},
+	{"kernels internal/launch/program internal/launch/script internal/compiler/interp internal/compiler/kernelfile internal/compiler/kernelgen"},
+	{"ringkernel internal/ring internal/device"},
+	{"actors", "cluster internal/cluster"},
+	{"grains internal/grains internal/sharded internal/remote internal/node"},
 	{"."},
-	{"cli internal/doctor", "granarytest", "devicetest", "internal/gpucheck/linalg"},
-	{"cmd", "examples bench", "internal/gpucheck", "internal/chaos internal/soak", "internal/outsider", "internal/dist", "internal/manual", "internal/api"},
+	{"cli"},
+	{"cmd", "examples"},
+}
+
+// testSupport may import anything. Only tests and other test support may import it.
+var testSupport = []string{"internal/testing", "internal/tools", "bench", "devicetest", "granarytest", "cluster/store/storetest", "kernels/kerneltest"}
+
+// covers reports whether name, a folder of this module, is or contains a package.
+func covers(name, importPath string) bool {
+	if name == "." {
+		return importPath == module
+	}
+	return strings.HasPrefix(importPath+"/", module+"/"+name+"/")
+}
+
+func isTestSupport(importPath string) bool {
+	return slices.ContainsFunc(testSupport, func(name string) bool { return covers(name, importPath) })
 }
 
 func roomOf(importPath string) (floor int, room string) {
-	path, longest := "."+strings.TrimPrefix(importPath, module), 0
+	longest := 0
 	for f, rooms := range floors {
 		for _, r := range rooms {
 			for name := range strings.FieldsSeq(r) {
-				if (path == name || strings.HasPrefix(path+"/", "./"+name+"/")) && len(name) > longest {
+				if covers(name, importPath) && len(name) > longest {
 					floor, room, longest = f, r, len(name)
 				}
 			}
@@ -39,22 +56,55 @@ func roomOf(importPath string) (floor int, room string) {
 	return floor, room
 }
 
-func TestPackagesImportOnlyFromFloorsBelow(t *testing.T) {
-	list, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...").Output()
+// goList runs "go list" and returns the words of each line.
+func goList(t *testing.T, args ...string) (lines [][]string) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
+	cmd.Stderr = os.Stderr
+	out, err := cmd.Output()
 	if err != nil {
 		t.Fatal(err)
 	}
-	for line := range strings.Lines(string(list)) {
-		paths := strings.Fields(line)
+	for line := range strings.Lines(string(out)) {
+		lines = append(lines, strings.Fields(line))
+	}
+	return lines
+}
+
+func TestPackagesImportOnlyFromFloorsBelow(t *testing.T) {
+	for _, paths := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
+		if isTestSupport(paths[0]) {
+			continue
+		}
 		floor, room := roomOf(paths[0])
 		if room == "" {
 			t.Errorf("%s is on no floor; add it here and to docs/architecture.md", paths[0])
 			continue
 		}
 		for _, imported := range paths[1:] {
-			if f, r := roomOf(imported); strings.HasPrefix(imported, module) && r != room && f >= floor {
+			switch f, r := roomOf(imported); {
+			case isTestSupport(imported) || imported == "testing":
+				t.Errorf("%s is part of the product, and imports %s, which is for tests", paths[0], imported)
+			case r != "" && r != room && f >= floor:
 				t.Errorf("%s, on floor %d, imports %s, on floor %d", paths[0], floor, imported, f)
 			}
+		}
+	}
+}
+
+func TestTheArchitecturePageNamesEachInternalFolder(t *testing.T) {
+	const most = 16 // which fit on one screen
+	page, err := os.ReadFile("docs/architecture.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	folders, err := os.ReadDir("internal")
+	if err != nil || len(folders) > most {
+		t.Fatalf("internal has %d folders (%v); put a new package in one of at most %d", len(folders), err, most)
+	}
+	for _, folder := range folders {
+		if name := "`internal/" + folder.Name() + "`"; !strings.Contains(string(page), name) {
+			t.Errorf("docs/architecture.md does not say what %s is for", name)
 		}
 	}
 }

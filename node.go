@@ -22,10 +22,10 @@ import (
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/grains/host"
-	"github.com/granary/granary/internal/grid/code"
-	"github.com/granary/granary/internal/grid/sharded"
-	"github.com/granary/granary/internal/grid/status"
-	"github.com/granary/granary/internal/telemetry"
+	"github.com/granary/granary/internal/node/status"
+	"github.com/granary/granary/internal/node/telemetry"
+	"github.com/granary/granary/internal/remote/code"
+	"github.com/granary/granary/internal/sharded"
 )
 
 const (

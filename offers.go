@@ -3,10 +3,10 @@ package granary
 import (
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/cluster/transport"
-	"github.com/granary/granary/internal/grid/code"
-	"github.com/granary/granary/internal/grid/gateway"
-	"github.com/granary/granary/internal/grid/lending"
-	"github.com/granary/granary/internal/grid/status"
+	"github.com/granary/granary/internal/node/gateway"
+	"github.com/granary/granary/internal/node/status"
+	"github.com/granary/granary/internal/remote/code"
+	"github.com/granary/granary/internal/remote/lending"
 )
 
 // offers returns what the node serves besides grains. Their handlers have all

@@ -13,9 +13,9 @@ import (
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/granarytest"
+	"github.com/granary/granary/internal/base/lograte"
 	"github.com/granary/granary/internal/cluster/trust"
-	"github.com/granary/granary/internal/lograte"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 )
 
 // newCerts returns a node's directory and a client's, under a new authority.

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/accel"
+	"github.com/granary/granary/internal/base/meter"
+	"github.com/granary/granary/internal/driver/accel"
 	"github.com/granary/granary/internal/launch"
-	"github.com/granary/granary/internal/meter"
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/launch/script"
 	"github.com/granary/granary/kernels"
 )
 

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/actor"
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/vitals"
+	"github.com/granary/granary/internal/base/actor"
+	"github.com/granary/granary/internal/device/vitals"
+	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/memory"
 )
 

@@ -7,10 +7,10 @@ import (
 	"sync"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/device/selftest"
+	"github.com/granary/granary/internal/device/vitals"
+	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/ring"
-	"github.com/granary/granary/internal/selftest"
-	"github.com/granary/granary/internal/vitals"
 )
 
 // defaultMemoryLimit is for a device that does not know its size.

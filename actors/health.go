@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/selftest"
+	"github.com/granary/granary/internal/device/selftest"
 )
 
 // ErrUnreliable means that a device has failed too often lately. It still runs

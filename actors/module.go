@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/meter"
-	"github.com/granary/granary/internal/program"
-	"github.com/granary/granary/internal/vitals"
+	"github.com/granary/granary/internal/base/meter"
+	"github.com/granary/granary/internal/device/vitals"
+	"github.com/granary/granary/internal/launch/program"
 )
 
 // maxModules bounds the kernels that stay loaded on a device, apart from those

@@ -7,8 +7,8 @@ import (
 
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/compiler/source"
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/program"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/launch/program"
 	"github.com/granary/granary/kernels"
 )
 

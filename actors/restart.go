@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/actor"
-	"github.com/granary/granary/internal/selftest"
+	"github.com/granary/granary/internal/base/actor"
+	"github.com/granary/granary/internal/device/selftest"
 )
 
 // A device is lost when it fails more than maxRestarts times, in restartWindow or

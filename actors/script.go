@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/accel"
+	"github.com/granary/granary/internal/driver/accel"
 	"github.com/granary/granary/internal/launch"
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/launch/script"
 	"github.com/granary/granary/kernels"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/script"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/kerneltest"
 	"github.com/granary/granary/memory"

@@ -11,8 +11,8 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/launch"
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/program"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/launch/program"
 )
 
 // A standby is a device that takes over host data from one that "auto" chose. It

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/actor"
+	"github.com/granary/granary/internal/base/actor"
 )
 
 // maxCompiles run at once, out of at most maxLoads that are asked for.

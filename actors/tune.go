@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/profile"
-	"github.com/granary/granary/internal/program"
+	"github.com/granary/granary/internal/device/profile"
+	"github.com/granary/granary/internal/launch/program"
 	"github.com/granary/granary/kernels"
 )
 

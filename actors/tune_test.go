@@ -6,8 +6,8 @@ import (
 
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/compiler/source"
-	"github.com/granary/granary/internal/program"
-	"github.com/granary/granary/internal/tuning"
+	"github.com/granary/granary/internal/launch/program"
+	"github.com/granary/granary/internal/launch/tuning"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
 )

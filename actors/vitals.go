@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/meter"
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/spans"
-	"github.com/granary/granary/internal/vitals"
+	"github.com/granary/granary/internal/base/meter"
+	"github.com/granary/granary/internal/base/spans"
+	"github.com/granary/granary/internal/device/vitals"
+	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/memory"
 )
 

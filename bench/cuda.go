@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/granary/granary/internal/cuda/driver"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/driver/cuda/driver"
+	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
 )

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/granary/granary/actors"
-	"github.com/granary/granary/internal/cuda/driver"
-	"github.com/granary/granary/internal/cuda/nvrtc"
+	"github.com/granary/granary/internal/driver/cuda/driver"
+	"github.com/granary/granary/internal/driver/cuda/nvrtc"
 )
 
 // A card is one NVIDIA card twice over: as Granary's device, and through the bare

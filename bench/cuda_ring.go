@@ -10,8 +10,8 @@ import (
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/examples/anomaly/detector"
-	"github.com/granary/granary/internal/cuda/driver"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/driver/cuda/driver"
+	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/ringkernel"
 )
 

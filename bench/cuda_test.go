@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"github.com/granary/granary/actors"
-	"github.com/granary/granary/internal/cuda/driver"
-	"github.com/granary/granary/internal/cuda/nvrtc"
-	"github.com/granary/granary/internal/cuda/standin"
+	"github.com/granary/granary/internal/driver/cuda/driver"
+	"github.com/granary/granary/internal/driver/cuda/nvrtc"
+	"github.com/granary/granary/internal/testing/standin"
 )
 
 // The figures are thrown away: the stand-in shows only that each side is right.

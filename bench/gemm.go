@@ -15,10 +15,10 @@ import (
 	"gonum.org/v1/gonum/blas/gonum"
 
 	"github.com/granary/granary/actors"
-	"github.com/granary/granary/internal/blas"
-	"github.com/granary/granary/internal/cuda/driver"
-	"github.com/granary/granary/internal/gpucheck/linalg"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/driver/blas"
+	"github.com/granary/granary/internal/driver/cuda/driver"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/testing/gpucheck/linalg"
 	"github.com/granary/granary/kernels/std"
 	"github.com/granary/granary/memory"
 )

@@ -12,7 +12,7 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/gpu/opencl"
-	"github.com/granary/granary/internal/signals"
+	"github.com/granary/granary/internal/driver/signals"
 )
 
 // A poclQueue launches one kernel on PoCL with none of Granary between: an

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/granary/granary/actors"
-	"github.com/granary/granary/internal/cuda/driver"
+	"github.com/granary/granary/internal/driver/cuda/driver"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/pipeline"
 	"github.com/granary/granary/memory"

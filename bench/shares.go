@@ -12,7 +12,7 @@ import (
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/internal/launch"
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/script"
 	"github.com/granary/granary/kernels"
 )
 

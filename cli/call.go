@@ -18,7 +18,7 @@ import (
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/internal/cluster/transport"
-	"github.com/granary/granary/internal/grid/gateway"
+	"github.com/granary/granary/internal/node/gateway"
 	"github.com/granary/granary/messages"
 )
 

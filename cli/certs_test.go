@@ -19,8 +19,8 @@ import (
 	"github.com/granary/granary"
 	"github.com/granary/granary/grains"
 	"github.com/granary/granary/granarytest"
+	"github.com/granary/granary/internal/base/lograte"
 	"github.com/granary/granary/internal/cluster/trust"
-	"github.com/granary/granary/internal/lograte"
 )
 
 func makeCerts(t *testing.T, args ...string) (holders []trust.Holder) {

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/granary/granary/internal/settings"
+	"github.com/granary/granary/cli/internal/settings"
 )
 
 // devVariable tells a node that its file leashFile is a pipe from dev.

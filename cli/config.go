@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/granary/granary/internal/settings"
+	"github.com/granary/granary/cli/internal/settings"
 )
 
 func configFlag(cmd *cobra.Command) {

@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/granary/granary/actors"
+	"github.com/granary/granary/cli/internal/settings"
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/grid/status"
-	"github.com/granary/granary/internal/settings"
+	"github.com/granary/granary/internal/node/status"
 )
 
 type deviceRow struct {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/granary/granary/internal/doctor"
-	"github.com/granary/granary/internal/settings"
+	"github.com/granary/granary/cli/internal/doctor"
+	"github.com/granary/granary/cli/internal/settings"
 )
 
 func doctorCommand() *cobra.Command {

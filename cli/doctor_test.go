@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/granary/granary/internal/doctor"
+	"github.com/granary/granary/cli/internal/doctor"
 )
 
 func TestDoctorsStatusSaysWhetherTheNodeIsFit(t *testing.T) {

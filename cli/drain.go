@@ -10,7 +10,7 @@ import (
 
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/trust"
-	"github.com/granary/granary/internal/grid/wire"
+	"github.com/granary/granary/internal/cluster/wire"
 )
 
 func drainCommand() *cobra.Command {

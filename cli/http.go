@@ -12,9 +12,9 @@ import (
 	"sync"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/internal/base/lograte"
 	"github.com/granary/granary/internal/cluster/bind"
 	"github.com/granary/granary/internal/cluster/trust"
-	"github.com/granary/granary/internal/lograte"
 )
 
 const maxHTTPHeader = 16 << 10

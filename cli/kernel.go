@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/cli/internal/kerneltool"
 	"github.com/granary/granary/internal/compiler"
-	"github.com/granary/granary/internal/kerneltool"
-	"github.com/granary/granary/internal/profile"
+	"github.com/granary/granary/internal/device/profile"
 )
 
 func kernelCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 )
 
 const kernelSource = `package anything

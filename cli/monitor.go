@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/granary/granary"
-	"github.com/granary/granary/internal/telemetry"
+	"github.com/granary/granary/internal/node/telemetry"
 )
 
 // monitoring is the flags of start that say how the node can be watched.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/granary/granary/internal/kerneltool"
-	"github.com/granary/granary/internal/profile"
+	"github.com/granary/granary/cli/internal/kerneltool"
+	"github.com/granary/granary/internal/device/profile"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/lines"
 	"github.com/granary/granary/ringkernel"

@@ -8,9 +8,9 @@ import (
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/internal/grains/host"
-	"github.com/granary/granary/internal/grid/sharded"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/lines"
+	"github.com/granary/granary/internal/sharded"
 )
 
 // deleteWait bounds the deletion of a run's ring, which an interrupt does not cut short.

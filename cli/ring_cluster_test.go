@@ -8,7 +8,7 @@ import (
 	"github.com/granary/granary"
 	"github.com/granary/granary/granarytest"
 	"github.com/granary/granary/internal/grains/host"
-	"github.com/granary/granary/internal/grid/sharded"
+	"github.com/granary/granary/internal/sharded"
 )
 
 func TestRingRunOnAClusterPassesByANodeThatCannotCompile(t *testing.T) {

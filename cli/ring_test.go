@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 )
 
 const ringSource = `package anything

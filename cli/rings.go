@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/granary/granary/internal/grains/host"
-	"github.com/granary/granary/internal/grid/sharded"
-	"github.com/granary/granary/internal/grid/status"
+	"github.com/granary/granary/internal/node/status"
+	"github.com/granary/granary/internal/sharded"
 )
 
 type ringRow struct {

@@ -15,11 +15,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/cli/internal/settings"
 	"github.com/granary/granary/grains"
 	"github.com/granary/granary/internal/cluster/bind"
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/grains/host"
-	"github.com/granary/granary/internal/settings"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/granary/granary/internal/grid/status"
+	"github.com/granary/granary/internal/node/status"
 )
 
 func statusCommand() *cobra.Command {

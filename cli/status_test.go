@@ -15,9 +15,9 @@ import (
 	"github.com/granary/granary"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/trust"
-	"github.com/granary/granary/internal/grid/status"
-	"github.com/granary/granary/internal/grid/wire"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/cluster/wire"
+	"github.com/granary/granary/internal/node/status"
+	"github.com/granary/granary/internal/testing/testenv"
 )
 
 func startNode(t *testing.T, config granary.Config) *granary.Node {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/grains/rings"
-	"github.com/granary/granary/internal/grid/status"
+	"github.com/granary/granary/internal/node/status"
 )
 
 func terminate(t *testing.T, nodes ...*nodeProcess) {

@@ -16,10 +16,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/cli/internal/settings"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/trust"
-	"github.com/granary/granary/internal/grid/status"
-	"github.com/granary/granary/internal/settings"
+	"github.com/granary/granary/internal/node/status"
 )
 
 const (

@@ -18,8 +18,8 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
-	"github.com/granary/granary/internal/lograte"
-	"github.com/granary/granary/internal/version"
+	"github.com/granary/granary/internal/base/lograte"
+	"github.com/granary/granary/internal/base/version"
 )
 
 // flushWait bounds the sending of the last spans, so that a collector which is

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/granary/granary/internal/settings"
+	"github.com/granary/granary/cli/internal/settings"
 )
 
 // group makes cmd a command that only holds others.

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/granary/granary/internal/settings"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/cli/internal/settings"
+	"github.com/granary/granary/internal/testing/testenv"
 )
 
 func TestEveryCommandHasAnExampleAndEveryFlagIsDocumented(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/devicetest"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 )
 
 const flawVariable = "DEVICETEST_FLAW"

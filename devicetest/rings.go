@@ -10,7 +10,7 @@ import (
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/memory"
 	"github.com/granary/granary/ringkernel"
 )

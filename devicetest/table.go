@@ -9,7 +9,7 @@ import (
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/conformance"
+	"github.com/granary/granary/internal/testing/conformance"
 	"github.com/granary/granary/kernels/kmath"
 	"github.com/granary/granary/memory"
 )

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/granary/granary/internal/workitem"
+	"github.com/granary/granary/internal/launch/workitem"
 )
 
 // A Dialect is a language of kernel source.

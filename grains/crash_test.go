@@ -12,7 +12,7 @@ import (
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/grains"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/messages"
 )
 

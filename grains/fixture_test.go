@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/granary/granary/grains"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/messages"
 )
 

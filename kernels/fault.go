@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/granary/granary/internal/workitem"
+	"github.com/granary/granary/internal/launch/workitem"
 )
 
 // These errors are the caller's own: the device is unharmed, and the same

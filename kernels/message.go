@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/granary/granary/internal/launch"
-	"github.com/granary/granary/internal/workitem"
+	"github.com/granary/granary/internal/launch/workitem"
 )
 
 // A Message asks for one launch of a kernel, or for several that belong together.

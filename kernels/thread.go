@@ -3,7 +3,7 @@ package kernels
 import (
 	"fmt"
 
-	"github.com/granary/granary/internal/workitem"
+	"github.com/granary/granary/internal/launch/workitem"
 )
 
 // A Thread is one work-item: one run of a kernel's body, for one index of the

@@ -13,7 +13,7 @@ import (
 	"runtime"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 )
 
 var (

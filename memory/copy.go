@@ -6,7 +6,7 @@ import (
 	"reflect"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 )
 
 // Copy copies src to dst, which has the same length. Either may be a host slice,

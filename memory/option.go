@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 )
 
 // MaxAlignment bounds the argument of Aligned.

@@ -8,7 +8,7 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 )
 
 // A Device is what buffers are allocated on, such as an *actors.Device.

@@ -7,7 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 )
 
 // A Slice is an argument for a kernel's parameter of type []T: a *Buffer[T], a

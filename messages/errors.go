@@ -9,7 +9,7 @@ package messages
 
 import "errors"
 
-//go:generate go run ./internal/protogen
+//go:generate go run ../internal/tools/protogen
 
 // The classes.
 var (

@@ -14,9 +14,9 @@ import (
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/gpu/cpu"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/ring"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/ringkernel"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/launch"
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/program"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/launch/program"
 	"github.com/granary/granary/internal/ring/layout"
 	"github.com/granary/granary/internal/ring/linked"
 	"github.com/granary/granary/memory"

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
 )

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 )
 
 var shard = ShardID{"k", "0"}

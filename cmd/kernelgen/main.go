@@ -16,7 +16,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/granary/granary/internal/kernelgen"
+	"github.com/granary/granary/internal/compiler/kernelgen"
 )
 
 func main() {

@@ -18,7 +18,7 @@ import (
 
 	"github.com/granary/granary/examples/internal/grid"
 	"github.com/granary/granary/gpu/opencl"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/granary/granary/examples/internal/grid"
 	"github.com/granary/granary/gpu/opencl"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 )
 
 func command(t *testing.T, stdin, device string, args ...string) (stdout, stderr string) {

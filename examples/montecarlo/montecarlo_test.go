@@ -16,7 +16,7 @@ import (
 	"github.com/granary/granary/examples/internal/grid"
 	"github.com/granary/granary/examples/montecarlo/ep"
 	"github.com/granary/granary/gpu/opencl"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 )
 
 var classes = flag.String("classes", "SWA", "the classes to check against their published answers")

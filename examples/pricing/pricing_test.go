@@ -15,7 +15,7 @@ import (
 
 	"github.com/granary/granary/examples/internal/grid"
 	"github.com/granary/granary/gpu/opencl"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 )
 
 const header = "type,strike,spot,dividend_yield,rate,years,vol\n"

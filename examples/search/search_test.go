@@ -17,7 +17,7 @@ import (
 
 	"github.com/granary/granary/examples/internal/grid"
 	"github.com/granary/granary/gpu/opencl"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 )
 
 // A session is a command whose base is a file, and whose queries are standard input.

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/blas"
+	"github.com/granary/granary/internal/driver/blas"
 )
 
 // MaxThreads bounds gpu.Options.Threads.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/compiler/abi"
-	"github.com/granary/granary/internal/workitem"
+	"github.com/granary/granary/internal/launch/workitem"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 	"github.com/ebitengine/purego"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/base/diskcache"
 	"github.com/granary/granary/internal/compiler/abi"
-	"github.com/granary/granary/internal/diskcache"
 )
 
 // probe needs what kernels need: the C headers, the assembler and the linker.

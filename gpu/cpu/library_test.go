@@ -17,9 +17,9 @@ import (
 	"time"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/diskcache"
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/base/diskcache"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/testing/testenv"
 )
 
 // handWritten follows package abi without the compiler: v[i] = v[i]*a - 1, and

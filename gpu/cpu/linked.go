@@ -6,7 +6,7 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/compiler/abi"
-	"github.com/granary/granary/internal/workitem"
+	"github.com/granary/granary/internal/launch/workitem"
 )
 
 // openGo leaves out gpu.Exact: Go fuses multiplication and addition on some

@@ -5,7 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/repeat"
+	"github.com/granary/granary/internal/driver/repeat"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/compiler/abi"
-	"github.com/granary/granary/internal/workitem"
+	"github.com/granary/granary/internal/launch/workitem"
 )
 
 // A routine is a loaded kernel: what differs between the two back ends.

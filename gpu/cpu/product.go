@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/blas"
 	"github.com/granary/granary/internal/compiler/abi"
-	"github.com/granary/granary/internal/workitem"
+	"github.com/granary/granary/internal/driver/blas"
+	"github.com/granary/granary/internal/launch/workitem"
 )
 
 // A product is OpenBLAS's matrix multiply, as a kernel of one work-item. The

@@ -16,8 +16,8 @@ import (
 	"strings"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/accel"
-	"github.com/granary/granary/internal/cuda/driver"
+	"github.com/granary/granary/internal/driver/accel"
+	"github.com/granary/granary/internal/driver/cuda/driver"
 )
 
 const name = "cuda"

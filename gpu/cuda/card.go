@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/accel"
-	"github.com/granary/granary/internal/cuda/driver"
-	"github.com/granary/granary/internal/cuda/nvrtc"
+	"github.com/granary/granary/internal/driver/accel"
+	"github.com/granary/granary/internal/driver/cuda/driver"
+	"github.com/granary/granary/internal/driver/cuda/nvrtc"
 )
 
 const (

@@ -13,10 +13,10 @@ import (
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/gpu/cuda"
-	"github.com/granary/granary/internal/cuda/driver"
-	"github.com/granary/granary/internal/cuda/nvrtc"
-	"github.com/granary/granary/internal/cuda/standin"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/driver/cuda/driver"
+	"github.com/granary/granary/internal/driver/cuda/nvrtc"
+	"github.com/granary/granary/internal/testing/standin"
+	"github.com/granary/granary/internal/testing/testenv"
 )
 
 func TestDiscoveryGivesCapabilities(t *testing.T) {

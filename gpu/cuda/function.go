@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/accel"
-	"github.com/granary/granary/internal/blas"
-	"github.com/granary/granary/internal/cuda/driver"
-	"github.com/granary/granary/internal/cuda/nvrtc"
+	"github.com/granary/granary/internal/driver/accel"
+	"github.com/granary/granary/internal/driver/blas"
+	"github.com/granary/granary/internal/driver/cuda/driver"
+	"github.com/granary/granary/internal/driver/cuda/nvrtc"
 )
 
 // blockLimit caps the block size that occupancy suggests. Of two sizes that fill

@@ -1,8 +1,8 @@
 package cuda
 
 import (
-	"github.com/granary/granary/internal/accel"
-	"github.com/granary/granary/internal/cuda/driver"
+	"github.com/granary/granary/internal/driver/accel"
+	"github.com/granary/granary/internal/driver/cuda/driver"
 )
 
 type graph struct {

@@ -3,9 +3,9 @@ package cuda
 import (
 	"unsafe"
 
-	"github.com/granary/granary/internal/accel"
-	"github.com/granary/granary/internal/blas"
-	"github.com/granary/granary/internal/cuda/driver"
+	"github.com/granary/granary/internal/driver/accel"
+	"github.com/granary/granary/internal/driver/blas"
+	"github.com/granary/granary/internal/driver/cuda/driver"
 )
 
 // A product is cuBLAS's matrix multiply, as a raw kernel of one work-item.

@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/granary/granary/actors"
-	"github.com/granary/granary/internal/blas"
-	"github.com/granary/granary/internal/cuda/standin"
-	"github.com/granary/granary/internal/gpucheck/linalg"
+	"github.com/granary/granary/internal/driver/blas"
+	"github.com/granary/granary/internal/testing/gpucheck/linalg"
+	"github.com/granary/granary/internal/testing/standin"
 	"github.com/granary/granary/kernels/std"
 	"github.com/granary/granary/memory"
 )

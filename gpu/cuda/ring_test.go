@@ -9,7 +9,7 @@ import (
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/cuda/standin"
+	"github.com/granary/granary/internal/testing/standin"
 	"github.com/granary/granary/memory"
 	"github.com/granary/granary/ringkernel"
 )

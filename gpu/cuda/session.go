@@ -9,8 +9,8 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/gpu/nvml"
-	"github.com/granary/granary/internal/accel"
-	"github.com/granary/granary/internal/cuda/driver"
+	"github.com/granary/granary/internal/driver/accel"
+	"github.com/granary/granary/internal/driver/cuda/driver"
 )
 
 // A session is one reference to a card's primary context: an accel.Context.

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/accel"
-	"github.com/granary/granary/internal/cuda/driver"
+	"github.com/granary/granary/internal/driver/accel"
+	"github.com/granary/granary/internal/driver/cuda/driver"
 )
 
 // spinTime is how long Wait polls before it sleeps. The driver's own wait spins

@@ -17,8 +17,8 @@ import (
 	"unsafe"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/accel"
-	"github.com/granary/granary/internal/signals"
+	"github.com/granary/granary/internal/driver/accel"
+	"github.com/granary/granary/internal/driver/signals"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"unsafe"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/accel"
-	"github.com/granary/granary/internal/signals"
+	"github.com/granary/granary/internal/driver/accel"
+	"github.com/granary/granary/internal/driver/signals"
 )
 
 // svmAlign is the widest type's alignment, which every driver can give.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/accel"
+	"github.com/granary/granary/internal/driver/accel"
 )
 
 // watchdog is assumed of every GPU, since OpenCL has no way to ask.

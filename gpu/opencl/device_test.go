@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 )
 
 func TestFeaturesAreThoseThatTheDriverClaims(t *testing.T) {

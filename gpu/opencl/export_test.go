@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/accel"
+	"github.com/granary/granary/internal/driver/accel"
 )
 
 // Disguised is the first OpenCL device with other features and limits, so that

@@ -13,7 +13,7 @@ import (
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/program"
+	"github.com/granary/granary/internal/launch/program"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
 )

@@ -10,8 +10,8 @@ import (
 	"unsafe"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/accel"
-	"github.com/granary/granary/internal/signals"
+	"github.com/granary/granary/internal/driver/accel"
+	"github.com/granary/granary/internal/driver/signals"
 )
 
 // bestGroup is a few of every vendor's waves, and fits every register file.

@@ -6,8 +6,8 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/granary/granary/internal/accel"
-	"github.com/granary/granary/internal/signals"
+	"github.com/granary/granary/internal/driver/accel"
+	"github.com/granary/granary/internal/driver/signals"
 )
 
 // A stream is an in-order command queue.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/granary/granary/internal/grid/schedule"
-	"github.com/granary/granary/internal/spans"
+	"github.com/granary/granary/internal/base/spans"
+	"github.com/granary/granary/internal/remote/schedule"
 	"github.com/granary/granary/kernels"
 )
 

@@ -11,10 +11,10 @@ import (
 
 	"github.com/granary/granary/cluster"
 	"github.com/granary/granary/grains"
+	"github.com/granary/granary/internal/base/spans"
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/grains/host"
-	"github.com/granary/granary/internal/grid/schedule"
-	"github.com/granary/granary/internal/spans"
+	"github.com/granary/granary/internal/remote/schedule"
 	"github.com/granary/granary/messages"
 )
 

@@ -25,8 +25,8 @@ import (
 	"fmt"
 
 	"github.com/granary/granary/grains"
-	"github.com/granary/granary/internal/grid/schedule"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/remote/schedule"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
 	"github.com/granary/granary/messages"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/cluster/placement"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
 	"github.com/granary/granary/messages"

@@ -10,7 +10,7 @@ import (
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/grains/jobs"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/kernels/pipeline"
 	"github.com/granary/granary/memory"
 	"github.com/granary/granary/messages"

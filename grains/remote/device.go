@@ -20,9 +20,9 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/grains"
 	"github.com/granary/granary/internal/cluster/transport"
+	"github.com/granary/granary/internal/cluster/wire"
 	"github.com/granary/granary/internal/grains/host"
-	"github.com/granary/granary/internal/grid/wire"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/memory"
 	"github.com/granary/granary/messages"
 )

@@ -3,11 +3,11 @@ package remote
 import (
 	"fmt"
 
-	"github.com/granary/granary/internal/grid/code"
-	"github.com/granary/granary/internal/grid/wire"
+	"github.com/granary/granary/internal/base/spans"
+	"github.com/granary/granary/internal/cluster/wire"
 	"github.com/granary/granary/internal/launch"
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/spans"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/remote/code"
 	"github.com/granary/granary/messages"
 )
 

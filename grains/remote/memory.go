@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/grid/wire"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/cluster/wire"
+	"github.com/granary/granary/internal/launch/pool"
 )
 
 // A driver is what a Device's pool allocates from. A pool calls only these methods.

@@ -6,10 +6,10 @@ import (
 	"fmt"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/grid/code"
 	"github.com/granary/granary/internal/launch"
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/launch/script"
+	"github.com/granary/granary/internal/remote/code"
 	"github.com/granary/granary/kernels"
 )
 

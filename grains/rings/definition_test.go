@@ -11,7 +11,7 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/grains/rings"
 	"github.com/granary/granary/internal/grains/host"
-	"github.com/granary/granary/internal/grid/sharded"
+	"github.com/granary/granary/internal/sharded"
 	"github.com/granary/granary/messages"
 	"github.com/granary/granary/ringkernel"
 )

@@ -15,7 +15,7 @@ import (
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/grains/rings"
 	"github.com/granary/granary/granarytest"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/ringkernel"
 )
 

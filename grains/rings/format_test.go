@@ -9,8 +9,8 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/grains/rings"
-	"github.com/granary/granary/internal/grid/sharded"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/sharded"
+	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/memory"
 	"github.com/granary/granary/ringkernel"
 )

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/granary/granary/internal/grid/sharded"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
+	"github.com/granary/granary/internal/sharded"
 	"github.com/granary/granary/ringkernel"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/grains"
 	"github.com/granary/granary/internal/grains/host"
-	"github.com/granary/granary/internal/grid/sharded"
 	"github.com/granary/granary/internal/ring"
+	"github.com/granary/granary/internal/sharded"
 	"github.com/granary/granary/ringkernel"
 )
 

@@ -4,10 +4,10 @@ import (
 	"context"
 	"reflect"
 
-	"github.com/granary/granary/internal/grid/sharded"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
+	"github.com/granary/granary/internal/sharded"
 	"github.com/granary/granary/ringkernel"
 )
 

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/granary/granary/internal/grid/sharded"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
+	"github.com/granary/granary/internal/sharded"
 	"github.com/granary/granary/ringkernel"
 )
 

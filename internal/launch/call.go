@@ -7,7 +7,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 )
 
 // A Call is one launch, as a message describes it.

@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"sync"
 
-	"github.com/granary/granary/internal/workitem"
+	"github.com/granary/granary/internal/launch/workitem"
 )
 
 // MaxTypeArgs bounds the type parameters of a kernel.

@@ -11,7 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/ring/layout"
 )
 

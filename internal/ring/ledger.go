@@ -3,7 +3,7 @@ package ring
 import (
 	"sync"
 
-	"github.com/granary/granary/internal/meter"
+	"github.com/granary/granary/internal/base/meter"
 )
 
 // A Ledger sums a device's rings by the names of their handlers, over all its

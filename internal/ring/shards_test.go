@@ -13,10 +13,10 @@ import (
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/compiler/source"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 )
 
 const (

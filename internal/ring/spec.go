@@ -16,7 +16,7 @@ import (
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/compiler/source"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/ring/layout"
 	"github.com/granary/granary/internal/ring/linked"
 )

@@ -11,8 +11,8 @@ import (
 	"github.com/granary/granary/internal/compiler/abi"
 	"github.com/granary/granary/internal/compiler/library"
 	"github.com/granary/granary/internal/launch"
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/workitem"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/launch/workitem"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
 )

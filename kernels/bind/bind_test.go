@@ -9,7 +9,7 @@ import (
 	"testing/fstest"
 
 	"github.com/granary/granary/actors"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/bind"
 	"github.com/granary/granary/memory"

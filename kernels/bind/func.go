@@ -2,7 +2,7 @@ package bind
 
 import (
 	"github.com/granary/granary/internal/launch"
-	"github.com/granary/granary/internal/workitem"
+	"github.com/granary/granary/internal/launch/workitem"
 	"github.com/granary/granary/kernels"
 )
 

@@ -11,8 +11,8 @@ import (
 	"errors"
 
 	"github.com/granary/granary/internal/compiler/interp"
-	"github.com/granary/granary/internal/program"
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/program"
+	"github.com/granary/granary/internal/launch/script"
 	"github.com/granary/granary/kernels"
 	_ "github.com/granary/granary/kernels/kmath" // compiled kernels call it in place of package math
 )

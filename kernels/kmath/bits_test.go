@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/granary/granary/internal/compiler/library"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/kernels/kmath"
 )
 

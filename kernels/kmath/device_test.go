@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/granary/granary/actors"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/kmath"
 	"github.com/granary/granary/memory"

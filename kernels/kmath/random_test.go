@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/kernels/kmath"
 )
 

@@ -5,8 +5,8 @@ import (
 	"math"
 	"reflect"
 
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/launch/script"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
 )

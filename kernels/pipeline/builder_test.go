@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/granary/granary/actors"
-	"github.com/granary/granary/internal/testdevice"
+	"github.com/granary/granary/internal/testing/testdevice"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/pipeline"
 	"github.com/granary/granary/kernels/std"

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/launch/script"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
 )

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/granary/granary/internal/program"
+	"github.com/granary/granary/internal/launch/program"
 )
 
 // Explain describes the plan for a person: the steps in order, with those that may

@@ -8,8 +8,8 @@ import (
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/compiler/lower"
 	"github.com/granary/granary/internal/launch"
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/program"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/launch/program"
 )
 
 // mapping returns the kernel of a Map stage that has elements, or nil.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/testdevice"
+	"github.com/granary/granary/internal/testing/testdevice"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/pipeline"
 	"github.com/granary/granary/kernels/pipeline/internal/foreign"

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/granary/granary/internal/launch"
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/program"
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/launch/program"
+	"github.com/granary/granary/internal/launch/script"
 	"github.com/granary/granary/kernels"
 	_ "github.com/granary/granary/kernels/kmath" // compiled kernels call it in place of package math
 )

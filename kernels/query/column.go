@@ -3,7 +3,7 @@ package query
 import (
 	"fmt"
 
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/script"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/pipeline"
 	"github.com/granary/granary/memory"

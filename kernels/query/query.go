@@ -11,7 +11,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/script"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
 )

@@ -1,7 +1,7 @@
 package query
 
 import (
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/script"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/pipeline"
 	"github.com/granary/granary/kernels/std"

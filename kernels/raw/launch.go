@@ -8,7 +8,7 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/launch"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
 )

@@ -1,7 +1,7 @@
 package std
 
 import (
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/script"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/std/internal/element"
 	"github.com/granary/granary/kernels/std/internal/tile"

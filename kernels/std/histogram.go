@@ -4,7 +4,7 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/script"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/std/internal/element"
 	"github.com/granary/granary/memory"

@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/script"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/std/internal/matrix"
 	"github.com/granary/granary/memory"

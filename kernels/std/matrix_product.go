@@ -7,10 +7,10 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/blas"
+	"github.com/granary/granary/internal/driver/blas"
 	"github.com/granary/granary/internal/launch"
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/launch/script"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/kmath"
 	"github.com/granary/granary/kernels/std/internal/gemm"

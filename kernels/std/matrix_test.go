@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"github.com/granary/granary/actors"
-	"github.com/granary/granary/internal/blas"
-	"github.com/granary/granary/internal/gpucheck/linalg"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/driver/blas"
+	"github.com/granary/granary/internal/testing/gpucheck/linalg"
+	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/kerneltest"
 	"github.com/granary/granary/kernels/std"

@@ -3,8 +3,8 @@ package std
 import (
 	"math"
 
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/launch/script"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/std/internal/fold"
 	"github.com/granary/granary/kernels/std/internal/tile"

@@ -1,8 +1,8 @@
 package std
 
 import (
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/launch/script"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/std/internal/element"
 	"github.com/granary/granary/kernels/std/internal/radix"

@@ -3,8 +3,8 @@ package std
 import (
 	"unsafe"
 
-	"github.com/granary/granary/internal/pool"
-	"github.com/granary/granary/internal/script"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/launch/script"
 )
 
 // Kernels are generic over numbers only. An element of any type moves as so many

@@ -8,7 +8,7 @@ import (
 
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/cluster/store/storetest"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -20,7 +20,7 @@ import (
 
 	"github.com/hashicorp/memberlist"
 
-	"github.com/granary/granary/internal/lograte"
+	"github.com/granary/granary/internal/base/lograte"
 )
 
 // leaveWait gives a farewell one round of gossip. The store already knows.

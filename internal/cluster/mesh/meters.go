@@ -5,10 +5,10 @@ import (
 	"sync/atomic"
 
 	"github.com/granary/granary/cluster/store"
+	"github.com/granary/granary/internal/base/meter"
+	"github.com/granary/granary/internal/base/spans"
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/transport"
-	"github.com/granary/granary/internal/meter"
-	"github.com/granary/granary/internal/spans"
 )
 
 // JobMeters count the jobs that are run through one router.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/cluster/storeurl"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/messages"
 )
 

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/granary/granary/internal/base/spans"
 	"github.com/granary/granary/internal/cluster/fault"
-	"github.com/granary/granary/internal/spans"
 	"github.com/granary/granary/messages"
 )
 

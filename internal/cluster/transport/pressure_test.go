@@ -15,7 +15,7 @@ import (
 
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/trust"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/messages"
 )
 

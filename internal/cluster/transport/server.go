@@ -17,10 +17,10 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/granary/granary/internal/base/lograte"
+	"github.com/granary/granary/internal/base/meter"
 	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/trust"
-	"github.com/granary/granary/internal/lograte"
-	"github.com/granary/granary/internal/meter"
 	"github.com/granary/granary/messages"
 )
 

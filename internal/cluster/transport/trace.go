@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
-	"github.com/granary/granary/internal/spans"
+	"github.com/granary/granary/internal/base/spans"
 )
 
 // inTrace has a request to an Offer carry the span of ctx.

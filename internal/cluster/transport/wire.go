@@ -8,8 +8,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/granary/granary/internal/base/spans"
 	"github.com/granary/granary/internal/cluster/fault"
-	"github.com/granary/granary/internal/spans"
 	"github.com/granary/granary/messages"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/compiler/abi"
 	"github.com/granary/granary/internal/compiler/ir"
-	"github.com/granary/granary/internal/workitem"
+	"github.com/granary/granary/internal/launch/workitem"
 )
 
 // MaxItems bounds the work-items of a launch, so that an access names its own in 32 bits.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/compiler/source"
-	"github.com/granary/granary/internal/pool"
+	"github.com/granary/granary/internal/launch/pool"
 	_ "github.com/granary/granary/kernels" // registers the collectives
 )
 

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/granary/granary/internal/typedjson"
-	"github.com/granary/granary/internal/workitem"
+	"github.com/granary/granary/internal/compiler/typedjson"
+	"github.com/granary/granary/internal/launch/workitem"
 )
 
 // A Race is two accesses to one element that nothing orders, of which at least

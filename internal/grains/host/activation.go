@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/granary/granary/internal/actor"
+	"github.com/granary/granary/internal/base/actor"
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/messages"

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/granary/granary/internal/actor"
+	"github.com/granary/granary/internal/base/actor"
 )
 
 func TestCloseOutwaitsManyIdleGrains(t *testing.T) {

@@ -15,11 +15,11 @@ import (
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/cluster/store"
-	"github.com/granary/granary/internal/actor"
+	"github.com/granary/granary/internal/base/actor"
+	"github.com/granary/granary/internal/base/meter"
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/cluster/transport"
-	"github.com/granary/granary/internal/meter"
 	"github.com/granary/granary/messages"
 )
 

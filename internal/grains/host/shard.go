@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/actors"
-	"github.com/granary/granary/internal/actor"
+	"github.com/granary/granary/internal/base/actor"
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/cluster/placement"

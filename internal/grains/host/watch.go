@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/granary/granary/internal/base/meter"
+	"github.com/granary/granary/internal/base/spans"
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/transport"
-	"github.com/granary/granary/internal/meter"
-	"github.com/granary/granary/internal/spans"
 )
 
 // A watch is kept on the few turns that are timed or traced.

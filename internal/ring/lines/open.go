@@ -9,7 +9,7 @@ import (
 
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/compiler/ir"
-	"github.com/granary/granary/internal/kernelfile"
+	"github.com/granary/granary/internal/compiler/kernelfile"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
 )

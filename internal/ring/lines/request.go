@@ -10,9 +10,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/granary/granary/internal/compiler/typedjson"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
-	"github.com/granary/granary/internal/typedjson"
 )
 
 const form = `write one object a line, as in {"key": "a", "message": 1}`

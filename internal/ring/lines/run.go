@@ -11,8 +11,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/granary/granary/internal/compiler/typedjson"
 	"github.com/granary/granary/internal/ring"
-	"github.com/granary/granary/internal/typedjson"
 )
 
 const (

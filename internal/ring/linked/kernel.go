@@ -10,8 +10,8 @@ import (
 	"unsafe"
 
 	"github.com/granary/granary/internal/compiler/ir"
+	"github.com/granary/granary/internal/launch/workitem"
 	"github.com/granary/granary/internal/ring/layout"
-	"github.com/granary/granary/internal/workitem"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/granary/granary/actors"
-	"github.com/granary/granary/internal/testenv"
+	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/std/internal/gemm"
 	"github.com/granary/granary/memory"

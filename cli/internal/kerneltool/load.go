@@ -1,0 +1,184 @@
+// Package kerneltool is what the kernel commands do: it makes a launch from a
+// source file and JSON, and checks and verifies one.
+package kerneltool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/granary/granary/internal/compiler"
+	"github.com/granary/granary/internal/compiler/kernelfile"
+	"github.com/granary/granary/internal/compiler/source"
+	"github.com/granary/granary/internal/compiler/typedjson"
+	"github.com/granary/granary/internal/launch/program"
+	"github.com/granary/granary/kernels"
+)
+
+const (
+	// MaxSliceBytes bounds all the slices of a launch together.
+	MaxSliceBytes = 1<<31 - 1
+	// MaxArgsText bounds the JSON.
+	MaxArgsText = 1 << 30
+)
+
+// A Request is a launch as a command line spells it.
+type Request struct {
+	File string
+	// Name may have type arguments, as in "Sum[float32]".
+	Name string
+	// Over is "N", "N,N" or "N,N,N".
+	Over string
+	// Args is JSON, "@" and a file's name, or "@-" for Stdin.
+	Args  string
+	Stdin io.Reader
+}
+
+// A Launch is a kernel with its range and arguments.
+type Launch struct {
+	program.Raw
+	params []typedjson.Param
+}
+
+// Load compiles the kernel and reads its arguments.
+func (r Request) Load(ctx context.Context) (*Launch, error) {
+	over, err := parseRange(r.Over)
+	if err != nil {
+		return nil, err
+	}
+	k, err := Compile(ctx, r.File, r.Name)
+	if err != nil {
+		return nil, err
+	}
+	l := &Launch{Raw: program.Raw{Kernel: k, Over: over}}
+	for _, p := range k.Params {
+		t, err := typedjson.For(p.Type)
+		if err != nil {
+			return nil, fmt.Errorf("parameter %s: %w", p.Name, err)
+		}
+		l.params = append(l.params, typedjson.Param{Name: p.Name, Type: t, Slice: p.Slice})
+	}
+	// A read of a terminal or a pipe cannot be interrupted, so it is left behind.
+	done := make(chan error, 1)
+	go func() { done <- r.readArgs(l) }()
+	select {
+	case err = <-done:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+func (r Request) readArgs(l *Launch) error {
+	path, fromFile := strings.CutPrefix(r.Args, "@")
+	in := io.Reader(strings.NewReader(r.Args))
+	if fromFile && path == "-" {
+		in = r.Stdin
+	} else if fromFile {
+		f, err := os.Open(path)
+		if err != nil {
+			return fmt.Errorf("--args: %w", err)
+		}
+		defer f.Close()
+		if info, err := f.Stat(); err == nil && info.Size() > MaxArgsText {
+			return errArgsText
+		}
+		in = f
+	}
+	text, err := io.ReadAll(io.LimitReader(typedjson.Text(in), MaxArgsText+1))
+	if err != nil {
+		return fmt.Errorf("--args: %w", err)
+	} else if len(text) > MaxArgsText {
+		return errArgsText
+	}
+	l.Args, err = typedjson.DecodeArgs(text, l.params, MaxSliceBytes)
+	if bad, ok := errors.AsType[*typedjson.Error](err); ok && fromFile {
+		return fmt.Errorf("--args %s, line %d: %w", r.Args, bad.Line, err)
+	} else if ok && strings.HasSuffix(r.Args, ".json") {
+		return fmt.Errorf("--args: %w; to read a file, write @%s", err, r.Args)
+	} else if err != nil {
+		return fmt.Errorf("--args: %w", err)
+	}
+	return nil
+}
+
+var errArgsText = fmt.Errorf(`--args: the JSON is over the limit of %d bytes; write {"len": N} for slices of zeros`, MaxArgsText)
+
+// WriteSlices writes the slices' present contents as JSON.
+func (l *Launch) WriteSlices(ctx context.Context, w io.Writer) error {
+	return typedjson.WriteSlices(stoppable{ctx, w}, l.params, l.Args)
+}
+
+// A stoppable writer fails once its context has ended: printing a gigabyte
+// takes longer than most kernels.
+type stoppable struct {
+	ctx context.Context
+	w   io.Writer
+}
+
+func (s stoppable) Write(p []byte) (int, error) {
+	if err := s.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return s.w.Write(p)
+}
+
+func parseRange(text string) (kernels.Extent, error) {
+	if text == "" {
+		return kernels.Extent{}, errors.New("--over is missing; give the number of work-items, as in --over 1000 or --over 640,480")
+	}
+	var sizes []int
+	for part := range strings.SplitSeq(text, ",") {
+		part = strings.TrimSpace(part)
+		n, err := strconv.Atoi(part)
+		// 1,000 would be a range of 1 by 0, which runs nothing.
+		if err != nil || len(part) > 1 && part[0] == '0' {
+			return kernels.Extent{}, fmt.Errorf("--over %s: %q is not a size; give one to three plain numbers, as in 1000000 or 640,480", text, part)
+		}
+		sizes = append(sizes, n)
+	}
+	over := kernels.Range(sizes...)
+	if err := over.Err(); err != nil {
+		return over, fmt.Errorf("--over %s: %w", text, err)
+	}
+	return over, nil
+}
+
+// Compile compiles one kernel of a file.
+func Compile(ctx context.Context, file, name string) (*compiler.Kernel, error) {
+	unit, err := kernelfile.Open(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	return compile(unit, name)
+}
+
+func compile(unit *source.Unit, name string) (*compiler.Kernel, error) {
+	name, typeArgs := source.SplitName(name)
+	entry, err := unit.Entry(name)
+	if err != nil {
+		return nil, err
+	}
+	if isGeneric(entry) && typeArgs == nil {
+		return nil, unit.Errorf(entry.Func.Pos(), "%s is generic; name it with its type arguments, as in '%[1]s[float32]'", name)
+	}
+	bundle, err := unit.Bundle(name, typeArgs...)
+	if err != nil {
+		return nil, err
+	}
+	if entry.Kind == source.Func {
+		return compiler.CompileFunc(bundle)
+	}
+	return compiler.Compile(bundle)
+}
+
+func isGeneric(e source.Entry) bool {
+	return e.Func != nil && e.Func.Signature().TypeParams().Len() > 0
+}

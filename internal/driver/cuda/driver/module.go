@@ -1,0 +1,147 @@
+package driver
+
+import (
+	"errors"
+	"runtime"
+	"unsafe"
+
+	"github.com/granary/granary/internal/driver/cuda/symbol"
+)
+
+// A Module is a loaded image.
+type Module uintptr
+
+// A Function is a kernel in a module.
+type Function uintptr
+
+// maxLogBytes bounds what the driver may say about an image.
+const maxLogBytes = 16 << 10
+
+// LoadModule loads a cubin or PTX. It may wait for the whole card. If the error
+// is ErrImage, log may say why.
+func (l *Library) LoadModule(image []byte) (m Module, log string, err error) {
+	text := make([]byte, maxLogBytes+1)
+	var pins runtime.Pinner
+	defer pins.Unpin()
+	pins.Pin(&text[0])
+	options := [...]int32{jitErrorLog, jitErrorLogSize}
+	values := [...]uintptr{uintptr(unsafe.Pointer(&text[0])), maxLogBytes}
+	err = l.call(l.moduleLoad, uintptr(unsafe.Pointer(&m)), uintptr(unsafe.Pointer(symbol.CString(string(image)))),
+		uintptr(len(options)), uintptr(unsafe.Pointer(&options)), uintptr(unsafe.Pointer(&values)))
+	return m, symbol.GoString(&text[0]), err
+}
+
+// CloseModule unloads a module. It may wait for the whole card.
+func (l *Library) CloseModule(m Module) error { return l.call(l.moduleUnload, uintptr(m)) }
+
+// Function finds a kernel and finishes loading it, which may wait for the whole
+// card and so must not be left to its first launch.
+func (l *Library) Function(m Module, name string) (f Function, err error) {
+	err = l.call(l.function, uintptr(unsafe.Pointer(&f)), uintptr(m), uintptr(unsafe.Pointer(symbol.CString(name))))
+	if err == nil && l.functionLoad.Present() {
+		err = l.call(l.functionLoad, uintptr(f))
+	}
+	return f, err
+}
+
+// FunctionAttribute returns one of a kernel's properties.
+func (l *Library) FunctionAttribute(f Function, a FunctionAttribute) (int, error) {
+	var value int32
+	err := l.call(l.functionAttribute, uintptr(unsafe.Pointer(&value)), uintptr(a), uintptr(f))
+	return int(value), err
+}
+
+// SetFunctionAttribute sets one of a kernel's properties.
+func (l *Library) SetFunctionAttribute(f Function, a FunctionAttribute, value int) error {
+	return l.call(l.setFunctionAttribute, uintptr(f), uintptr(a), uintptr(value))
+}
+
+// maxParameters is what fits in the largest parameter space of any card.
+const maxParameters = 32764
+
+// ParameterSizes returns the size of each of a kernel's parameters, or
+// errors.ErrUnsupported from a driver before CUDA 12.4.
+func (l *Library) ParameterSizes(f Function) (sizes []int, err error) {
+	if !l.parameter.Present() {
+		return nil, errors.ErrUnsupported
+	}
+	for i := range maxParameters {
+		var offset, size int
+		err := l.call(l.parameter, uintptr(f), uintptr(i), uintptr(unsafe.Pointer(&offset)), uintptr(unsafe.Pointer(&size)))
+		if Is(err, InvalidValue) { // past the last
+			break
+		}
+		if err != nil {
+			return nil, err
+		}
+		sizes = append(sizes, size)
+	}
+	return sizes, nil
+}
+
+// BestBlock returns the block size, up to limit, that keeps most threads on the card.
+func (l *Library) BestBlock(f Function, limit int) (int, error) {
+	var grid, block int32
+	err := l.call(l.bestBlock, uintptr(unsafe.Pointer(&grid)), uintptr(unsafe.Pointer(&block)), uintptr(f), 0, 0, uintptr(limit))
+	return int(block), err
+}
+
+// ActiveBlocks returns how many blocks of a size fit on one multiprocessor at once.
+func (l *Library) ActiveBlocks(f Function, block int) (int, error) {
+	var blocks int32
+	err := l.call(l.activeBlocks, uintptr(unsafe.Pointer(&blocks)), uintptr(f), uintptr(block), 0)
+	return int(blocks), err
+}
+
+// A Launch is a kernel's grid and arguments. It may be used again after Reset,
+// and then allocates nothing.
+type Launch struct {
+	// Grid and Block must fit in 32 bits, as SharedBytes must.
+	Grid, Block [3]int
+	SharedBytes int
+	// Together makes it cooperative: only then are all blocks sure to run at once.
+	Together bool
+
+	words    []uint64
+	starts   []int // of each argument, in words
+	pointers []*uint64
+}
+
+// Reset drops the arguments.
+func (k *Launch) Reset() { k.words, k.starts = k.words[:0], k.starts[:0] }
+
+// AddPointer appends an argument that is an address.
+func (k *Launch) AddPointer(p Pointer) {
+	k.starts, k.words = append(k.starts, len(k.words)), append(k.words, uint64(p))
+}
+
+// AddValue appends a copy of an argument.
+func (k *Launch) AddValue(value []byte) {
+	start := len(k.words)
+	k.starts, k.words = append(k.starts, start), append(k.words, make([]uint64, len(value)/8+1)...)
+	copy(unsafe.Slice((*byte)(unsafe.Pointer(&k.words[start])), len(value)), value)
+}
+
+// arguments returns the array of pointers to the arguments that the driver takes.
+func (k *Launch) arguments() unsafe.Pointer {
+	k.pointers = k.pointers[:0]
+	for _, start := range k.starts {
+		k.pointers = append(k.pointers, &k.words[start])
+	}
+	if len(k.pointers) == 0 {
+		return nil
+	}
+	return unsafe.Pointer(&k.pointers[0])
+}
+
+// Launch enqueues a kernel. The driver has copied the arguments when it returns.
+func (l *Library) Launch(s Stream, f Function, k *Launch) error {
+	arguments := k.arguments()
+	g, b := &k.Grid, &k.Block
+	if k.Together {
+		return l.call(l.launchTogether, uintptr(f), uintptr(g[0]), uintptr(g[1]), uintptr(g[2]), uintptr(b[0]), uintptr(b[1]), uintptr(b[2]),
+			uintptr(k.SharedBytes), uintptr(s), uintptr(arguments))
+	}
+	return l.call(l.launch, uintptr(f), uintptr(g[0]), uintptr(g[1]), uintptr(g[2]), uintptr(b[0]), uintptr(b[1]), uintptr(b[2]),
+		uintptr(k.SharedBytes), uintptr(s), uintptr(arguments), 0)
+}

@@ -1,0 +1,110 @@
+package program
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/compiler"
+	"github.com/granary/granary/internal/compiler/lower"
+	"github.com/granary/granary/internal/compiler/source"
+	"github.com/granary/granary/internal/launch"
+	"github.com/granary/granary/internal/launch/workitem"
+	"github.com/granary/granary/kernels"
+)
+
+// maxFusions bounds those that are remembered. A forgotten one still runs, but an
+// equal one is then compiled anew.
+const maxFusions = 4096
+
+// A Fusion is the Kernel of a launch.Call that applies element functions.
+type Fusion struct {
+	Name  string
+	Slots []lower.Slot
+	Calls []FusedCall
+	// linked is nil unless there is a single call: device go fuses nothing.
+	linked   workitem.Binder
+	compiled func() (*compiler.Kernel, error)
+}
+
+// A FusedCall applies an element function to slots, by their indexes.
+type FusedCall struct {
+	Function *launch.Instance
+	Args     []int
+	Result   int
+}
+
+var fusions struct {
+	sync.Mutex
+	byKey map[string]*Fusion
+}
+
+// Fuse returns the one Fusion of those calls, so that a device loads it once for
+// all pipelines and lengths.
+func Fuse(slots []lower.Slot, calls []FusedCall, linked workitem.Binder) *Fusion {
+	key := fmt.Append(nil, linked != nil, slots)
+	for _, c := range calls {
+		key = fmt.Appendf(key, "%p%v%d;", c.Function, c.Args, c.Result)
+	}
+	fusions.Lock()
+	defer fusions.Unlock()
+	if f := fusions.byKey[string(key)]; f != nil {
+		return f
+	}
+	if fusions.byKey == nil || len(fusions.byKey) == maxFusions {
+		fusions.byKey = map[string]*Fusion{}
+	}
+	var names []string
+	for _, c := range calls {
+		names = append(names, c.Function.Name)
+	}
+	f := &Fusion{Name: strings.Join(names, "+"), Slots: slots, Calls: calls, linked: linked}
+	f.compiled = sync.OnceValues(f.compile)
+	fusions.byKey[string(key)] = f
+	return f
+}
+
+func (f *Fusion) compile() (*compiler.Kernel, error) {
+	spec := compiler.Fusion{Slots: f.Slots}
+	for _, c := range f.Calls {
+		b, err := stagesOf(c.Function).bundle()
+		if err != nil {
+			return nil, err
+		}
+		spec.Calls = append(spec.Calls, compiler.FusedCall{Function: b, Args: c.Args, Result: c.Result})
+	}
+	return refused(compiler.Fuse(spec))
+}
+
+// prepareLinked lets the compiler vouch that the function's types hold no pointers.
+func (f *Fusion) prepareLinked() (*Program, gpu.Code, error) {
+	k, err := f.compiled()
+	if err != nil {
+		return nil, gpu.Code{}, err
+	}
+	return fromKernel(k), gpu.Code{Name: f.Name, Group: k.Group, Linked: workitem.Seal(f.linked)}, nil
+}
+
+func refused(k *compiler.Kernel, err error) (*compiler.Kernel, error) {
+	if errors.Is(err, source.ErrRefused) {
+		err = fmt.Errorf("%w:\n%w", kernels.ErrRefused, err)
+	}
+	return k, err
+}
+
+// Compiled returns the Kernel of a launch.Call as the compiler sees it.
+func Compiled(kernel any) (*compiler.Kernel, error) {
+	switch k := kernel.(type) {
+	case *compiler.Kernel:
+		return k, nil
+	case *launch.Instance:
+		return stagesOf(k).compiled()
+	case *Fusion:
+		return k.compiled()
+	case *launch.Script:
+		return nil, fmt.Errorf("%w: it stands for several launches; give the message of one kernel", kernels.ErrMessage)
+	}
+	return nil, fmt.Errorf("%w: it names no kernel; use a message that kernelgen wrote", kernels.ErrMessage)
+}

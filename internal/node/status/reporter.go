@@ -1,0 +1,165 @@
+package status
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/granary/granary/actors"
+	"github.com/granary/granary/internal/base/version"
+	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/wire"
+	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/messages"
+)
+
+// senseWait bounds the reading of all sensors. A sick card's driver may never return.
+const senseWait = 500 * time.Millisecond
+
+// Parts are what a node is made of.
+type Parts struct {
+	Mesh    *mesh.Node
+	Host    *host.Host
+	Devices []*actors.Device
+	// Rings, unless nil, lists those that have shards here. It must not wait for a device.
+	Rings func() []Ring
+}
+
+// A Reporter makes the snapshots of one node.
+type Reporter struct {
+	Parts
+	// Warnings has those that stand, once the node has been looked at.
+	Warnings atomic.Pointer[[]Warning]
+
+	started time.Time
+	sensing []atomic.Pointer[sensing] // the reading of each device that is under way
+}
+
+// NewReporter returns the reporter of a node that is starting.
+func NewReporter(p Parts) *Reporter {
+	return &Reporter{Parts: p, started: time.Now(), sensing: make([]atomic.Pointer[sensing], len(p.Devices))}
+}
+
+// Of returns the reporter of a *granary.Node, and nil for any other caller.
+func Of(node host.Caller) *Reporter {
+	if router, err := host.RouterOf(node); err == nil {
+		if s, ok := router.Offered(&wire.Reporter_ServiceDesc).(service); ok {
+			return s.reporter
+		}
+	}
+	return nil
+}
+
+// Node describes this node. It asks neither the store nor a peer, and waits for
+// nothing but sensors.
+func (r *Reporter) Node(ctx context.Context) Node {
+	standing := r.Mesh.Standing()
+	n := r.describe(standing.Self)
+	n.Version, n.Time, n.UptimeSeconds = version.String(), time.Now().UTC(), time.Since(r.started).Seconds()
+	n.Lease = Lease{int64(standing.Lease), standing.Term.Seconds(), standing.Left.Seconds()}
+	n.Backlog, n.QueuedBytes = r.Host.Backlog(), r.Host.Queued()
+	n.Activations, n.Messages, n.Failures = r.Host.Counts()
+
+	n.Latency, n.Process = r.latency(), ReadProcess()
+	if standing := r.Warnings.Load(); standing != nil {
+		n.Warnings = append(n.Warnings, *standing...)
+	}
+
+	counts := make(map[Holding]int)
+	for _, s := range standing.Shards {
+		counts[Holding{Kind: s.ID.Kind, Device: s.Device}]++
+	}
+	for h, shards := range counts {
+		n.Shards = append(n.Shards, Holding{h.Kind, h.Device, shards})
+	}
+	slices.SortFunc(n.Shards, func(a, b Holding) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Device, b.Device)) })
+	if r.Rings != nil {
+		n.Rings = append(n.Rings, r.Rings()...)
+		slices.SortFunc(n.Rings, func(a, b Ring) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Device, b.Device)) })
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, senseWait)
+	defer cancel()
+	var lost error
+	for i, d := range r.Devices {
+		health := d.Health()
+		n.Devices[i] = Device{Info: d.Info(), State: health.State, Reason: text(health.Err), Stats: d.Stats()}
+		switch health.State {
+		case actors.Lost:
+			lost = cmp.Or(lost, health.Err)
+		case actors.Ready:
+			r.sense(ctx, i, &n.Devices[i])
+		}
+	}
+	unready := r.Mesh.Ready()
+	switch draining := r.Mesh.Draining(); {
+	case draining && standing.Ended:
+		n.State = Drained
+	case draining:
+		n.State = Draining
+	case unready != nil:
+		n.State = Paused
+	case lost != nil:
+		n.State = Degraded
+	default:
+		n.State, n.Ready = Serving, true
+	}
+	n.Reason = text(cmp.Or(unready, lost))
+	return n
+}
+
+// describe fills in what a node wrote in its lease.
+func (r *Reporter) describe(self *messages.Node) Node {
+	member := mesh.MemberOf(&messages.Member{Node: self})
+	n := Node{
+		Name: member.Name, Instance: self.Instance, Cluster: r.Mesh.Store().ID(), Address: member.Address, GossipAddress: member.GossipAddress,
+		Labels: member.Labels, Kinds: member.Kinds, Devices: []Device{}, Shards: []Holding{}, Rings: []Ring{}, Warnings: []Warning{},
+	}
+	for _, info := range member.Devices {
+		n.Devices = append(n.Devices, Device{Info: info})
+	}
+	return n
+}
+
+type sensing struct {
+	done   chan struct{}
+	result Device
+}
+
+// sense shares one reading among all who ask, so that a driver that hangs holds
+// one goroutine and not one for each snapshot.
+func (r *Reporter) sense(ctx context.Context, i int, into *Device) {
+	s := &sensing{done: make(chan struct{})}
+	if r.sensing[i].CompareAndSwap(nil, s) {
+		go func(s *sensing) {
+			defer close(s.done)
+			defer r.sensing[i].Store(nil)
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), senseWait)
+			defer cancel()
+			if readings, err := r.Devices[i].Sense(ctx); err == nil {
+				s.result.Sensors = &readings
+			} else if !errors.Is(err, errors.ErrUnsupported) {
+				s.result.SensorError = err.Error()
+			}
+		}(s)
+	} else if s = r.sensing[i].Load(); s == nil {
+		r.sense(ctx, i, into)
+		return
+	}
+	select {
+	case <-s.done:
+		into.Sensors, into.SensorError = s.result.Sensors, s.result.SensorError
+	case <-ctx.Done():
+		into.SensorError = "the sensors did not answer in time"
+	}
+}
+
+func text(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}

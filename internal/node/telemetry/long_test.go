@@ -1,0 +1,73 @@
+//go:build long
+
+package telemetry_test
+
+import (
+	"context"
+	"math"
+	"path/filepath"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/granary/granary"
+	"github.com/granary/granary/actors"
+	"github.com/granary/granary/granarytest"
+)
+
+// TestPictures photographs three processes under load:
+//
+//	go test -tags long ./internal/node/telemetry -run TestPictures -pictures DIR
+func TestPictures(t *testing.T) {
+	t.Parallel()
+	store := "--store=sqlite:" + filepath.Join(t.TempDir(), "state.db")
+	var nodes []*process
+	for _, name := range []string{"barley", "millet", "rye"} {
+		nodes = append(nodes, startProcess(t, nil, store, "--name", name))
+	}
+	client := nodes[0].connect(t)
+	must(t, client.WaitForMembers(t.Context(), len(nodes)))
+	start := time.Now()
+	for i := range 12 {
+		keepBusy(t, func(ctx context.Context, round int) error {
+			time.Sleep(time.Duration((2 + math.Sin(time.Since(start).Seconds()/5)) * float64(time.Millisecond)))
+			_, err := quote.Call(ctx, client, strconv.Itoa((i+round*round)%96), 4096)
+			return err
+		})
+	}
+	for name, actors := range map[string]int{"sensors": 200_000, "sessions": 30_000} {
+		ring, keys, ones := openRing(t, client, name), make([]uint64, actors/100), make([]int64, actors/100)
+		keepBusy(t, func(ctx context.Context, round int) error {
+			for i := range keys {
+				keys[i], ones[i] = uint64((round*len(keys)+i)%actors), 1
+			}
+			time.Sleep(20 * time.Millisecond)
+			return ring.TellBatch(ctx, keys, ones)
+		})
+	}
+	b := browse(t, "http://"+nodes[0].HTTP)
+	time.Sleep(45 * time.Second) // for the charts to fill
+	b.photograph("light")
+	b.look(1280, "dark")
+	b.photograph("dark")
+	b.look(390, "light")
+	time.Sleep(time.Second)
+	b.photograph("narrow")
+}
+
+// TestAKernelEarnsItsVerdict takes over a minute, as a history is counted in real time.
+func TestAKernelEarnsItsVerdict(t *testing.T) {
+	t.Parallel()
+	node := granarytest.Start(t, 0).Add(granary.Config{Devices: []string{"go"}}, books)
+	url, device := serve(t, node), node.Devices()[0]
+	usual := device.Inject(actors.Injection{Delay: 10 * time.Millisecond, Times: -1})
+	keepBusy(t, func(ctx context.Context, _ int) error {
+		_, err := reprice.Call(ctx, node, "k", 8)
+		return err
+	})
+	time.Sleep(45 * time.Second)
+	expect(t, url, map[string]float64{`warnings{warning="slow_kernel"}`: 0})
+	usual()
+	device.Inject(actors.Injection{Delay: 50 * time.Millisecond, Times: -1})
+	awaitWarnings(t, url, "slow_kernel", 1)
+}

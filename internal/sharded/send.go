@@ -1,0 +1,321 @@
+package sharded
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/granary/granary/internal/base/spans"
+	"github.com/granary/granary/internal/ring"
+	"github.com/granary/granary/internal/ring/layout"
+	"github.com/granary/granary/messages"
+)
+
+// ErrRepeat is the cause of the fault of a message that an earlier run of its producer had sent.
+var ErrRepeat = errors.New("message is a repeat")
+
+// A Call is some messages from one goroutine, with their outcome. The caller fills
+// in the exported fields of the ring.Call, which no engine ever sees.
+type Call struct {
+	ring.Call
+	trace spans.Parent // set before anything is sent
+
+	// These are under the sender's lock until done is closed. While sending is set,
+	// more may become pending. A call that was abandoned takes no more replies.
+	failures           []ring.Failure
+	pending            int
+	sending, abandoned bool
+	done               chan struct{}
+}
+
+func (h *Handle) do(ctx context.Context, c *Call) ([]ring.Failure, error) {
+	sendErr := h.Start(ctx, c)
+	if !answered(c.Op) {
+		return nil, sendErr
+	}
+	failures, err := h.Wait(ctx, c)
+	if err == nil {
+		return failures, sendErr
+	}
+	h.Lock()
+	defer h.Unlock()
+	c.abandoned = true
+	return c.sorted(), err
+}
+
+func (c *Call) sorted() []ring.Failure {
+	slices.SortFunc(c.failures, func(a, b ring.Failure) int { return a.Index - b.Index })
+	return c.failures
+}
+
+// Wait returns the failures of a call once it has all its replies. If ctx ends first
+// it may be called again.
+func (h *Handle) Wait(ctx context.Context, c *Call) ([]ring.Failure, error) {
+	err := h.block(ctx, c.done)
+	select {
+	case <-c.done:
+		return c.sorted(), nil
+	default:
+		return nil, fmt.Errorf("ring %q: no reply, so what was sent may or may not take effect: %w", h.definition.Name, err)
+	}
+}
+
+// Start queues a call's messages, and leaves the replies for Wait.
+func (h *Handle) Start(ctx context.Context, c *Call) error {
+	shape := &h.shapes[c.Ring]
+	size, _ := messageBytes(shape, c.Op)
+	if answered(c.Op) {
+		c.sending, c.done = true, make(chan struct{})
+		defer func() {
+			h.Lock()
+			defer h.Unlock()
+			c.sending = false
+			c.settle(0)
+		}()
+	}
+	step := min(maxStep, max(min(maxStepBytes, h.limit/4)/(8*shape.KeyWords+max(size, shape.Reply)), 1))
+	err := h.specs[c.Ring].CheckKeys(&c.Call)
+	for err == nil && c.Sent < c.Len() {
+		n := min(step, c.Len()-c.Sent)
+		if c.Len() == 1 {
+			err = h.one(ctx, c, size)
+		} else {
+			parcels := h.split(c, n, size)
+			err = h.enqueue(ctx, c.Ring, func() {
+				for shard, p := range parcels {
+					if p != nil {
+						h.post(h.queues[shard], p)
+					}
+				}
+			})
+		}
+		if err == nil {
+			c.Sent += n
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("ring %q: %d of %d messages were not sent: %w", h.definition.Name, c.Len()-c.Sent, c.Len(), err)
+	}
+	return nil
+}
+
+func (c *Call) settle(n int) {
+	if c.pending -= n; c.pending == 0 && !c.sending {
+		close(c.done)
+	}
+}
+
+// enqueue runs add under the lock, once there is room.
+func (h *Handle) enqueue(ctx context.Context, of int, add func()) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	h.Lock()
+	defer h.Unlock()
+	if h.bytes >= h.limit && h.specs[of].Refuse && h.usable() == nil {
+		return fmt.Errorf("%w, with %d bytes that no checkpoint covers yet; send later, or raise ReplayBytes", ring.ErrQueueFull, h.bytes)
+	}
+	if err := h.until(ctx, func() bool { return h.bytes < h.limit || h.closing }); err != nil {
+		return err
+	}
+	if err := h.usable(); err != nil {
+		return err
+	}
+	add()
+	return nil
+}
+
+func (h *Handle) post(q *queue, p *parcel) {
+	if p.call != nil {
+		p.call.pending++
+	}
+	h.add(q, p)
+	h.attend(q)
+}
+
+// keyOf appends the only key of a call as it travels, and returns its queue.
+func (h *Handle) keyOf(c *ring.Call, room []byte) ([]byte, *queue) {
+	shards := uint32(len(h.queues))
+	if c.Strings == nil {
+		return append(room, layout.Bytes(c.Numbers)...), h.queues[shardOfNumber(c.Numbers[0], shards)]
+	}
+	key := c.Strings[0]
+	return append(append(room, byte(len(key))), key...), h.queues[shardOfString(&h.shapes[c.Ring], key, shards)]
+}
+
+var onlyIndex = []int32{0}
+
+func (h *Handle) one(ctx context.Context, c *Call, size int) error {
+	var room [1 + layout.MaxKeyLen]byte
+	key, q := h.keyOf(&c.Call, room[:0])
+	return h.enqueue(ctx, c.Ring, func() {
+		if c.Op == layout.OpTell {
+			h.tell(q, c.Ring, key, c.Messages[:size])
+			h.attend(q)
+			return
+		}
+		both := slices.Concat(key, c.Messages[:size])
+		h.post(q, &parcel{n: 1, op: c.Op, ring: c.Ring, keys: both[:len(key)], messages: both[len(key):], call: c, indexes: onlyIndex})
+	})
+}
+
+// split deals the next n messages of a call into parcels, by shard. Each has memory of
+// its own, so that one that must be kept long keeps no other's.
+func (h *Handle) split(c *Call, n, size int) []*parcel {
+	shards, first := uint32(len(h.queues)), c.Sent
+	homes, counts, keyBytes := make([]uint16, n), make([]int, shards), make([]int, shards)
+	if c.Strings == nil {
+		for i, key := range c.Numbers[first:][:n] {
+			shard := shardOfNumber(key, shards)
+			homes[i] = uint16(shard)
+			counts[shard]++
+		}
+	} else {
+		for i, key := range c.Strings[first:][:n] {
+			shard := shardOfString(&h.shapes[c.Ring], key, shards)
+			homes[i], keyBytes[shard] = uint16(shard), keyBytes[shard]+1+len(key)
+			counts[shard]++
+		}
+	}
+	parcels, order, ends := make([]*parcel, shards), make([]int32, n), make([]int, shards)
+	for shard := 1; shard < len(ends); shard++ {
+		ends[shard] = ends[shard-1] + counts[shard-1]
+	}
+	for i, shard := range homes {
+		order[ends[shard]] = int32(i)
+		ends[shard]++
+	}
+	for shard, count := range counts {
+		if count == 0 {
+			continue
+		}
+		indexes := order[ends[shard]-count : ends[shard]]
+		p := &parcel{n: count, op: c.Op, ring: c.Ring, messages: pick(c.Messages[first*size:], indexes, size)}
+		if c.Strings == nil {
+			p.keys = pick(layout.Bytes(c.Numbers[first:]), indexes, 8)
+		} else {
+			p.keys = make([]byte, 0, keyBytes[shard])
+			for _, i := range indexes {
+				key := c.Strings[first+int(i)]
+				p.keys = append(append(p.keys, byte(len(key))), key...)
+			}
+		}
+		if parcels[shard] = p; answered(c.Op) {
+			p.call, p.indexes, p.base = c, slices.Clone(indexes), first
+		}
+	}
+	return parcels
+}
+
+// pick copies some elements out of a slice.
+func pick(from []byte, indexes []int32, size int) []byte {
+	to := make([]byte, len(indexes)*size)
+	if size == 8 {
+		from, to := eights(from), eights(to)
+		for i, at := range indexes {
+			to[i] = from[at]
+		}
+	}
+	for i := 0; size != 8 && i < len(indexes); i++ {
+		copy(to[i*size:][:size], from[int(indexes[i])*size:])
+	}
+	return to
+}
+
+// eights views elements of the usual size, which are too short to be worth a call to copy.
+func eights(b []byte) [][8]byte {
+	return unsafe.Slice((*[8]byte)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/8)
+}
+
+// deliver gives a parcel's answer to its call.
+func (s *sender) deliver(p *parcel, a *answer) {
+	c, size := p.call, 0
+	if p.op == layout.OpAsk {
+		size = s.shapes[p.ring].Reply
+	}
+	if a.n != p.n || len(a.replies) != (a.n-a.repeats)*size {
+		s.end(fmt.Errorf("%w: a node's answer does not fit its messages", messages.ErrBadMessage))
+		return
+	}
+	indexes := p.indexes
+	p.call, p.indexes = nil, nil
+	if c.abandoned {
+		return
+	}
+	defer c.settle(1)
+	for _, i := range indexes[:a.repeats] {
+		at := p.base + int(i)
+		f := &ring.Fault{Ring: s.definition.Forms[p.ring].Handler, Err: ErrRepeat, Reason: "an earlier run of this producer sent the message, so it did not run again, and its reply is gone"}
+		if c.Strings == nil {
+			f.Key = fmt.Sprint(c.Numbers[at])
+		} else {
+			f.Key = c.Strings[at]
+		}
+		c.failures = append(c.failures, ring.Failure{Index: at, Err: f})
+	}
+	for _, f := range a.failures {
+		c.failures = append(c.failures, ring.Failure{Index: p.base + int(indexes[f.index]), Err: f.Fault})
+	}
+	replies, failures := c.Replies[p.base*size:], a.failures
+	if size == 8 && len(failures) == 0 {
+		from, to := eights(a.replies), eights(replies)
+		for i, at := range indexes[a.repeats:] {
+			to[at] = from[i]
+		}
+		return
+	}
+	for i := a.repeats; i < a.n; i++ {
+		if len(failures) > 0 && failures[0].index == i {
+			failures = failures[1:]
+		} else {
+			copy(replies[int(indexes[i])*size:][:size], a.replies[(i-a.repeats)*size:])
+		}
+	}
+}
+
+// Broadcast queues a message for every shard, at one point in the producer's order.
+func (h *Handle) Broadcast(ctx context.Context, of int, message []byte) error {
+	message = bytes.Clone(message)
+	err := h.enqueue(ctx, of, func() {
+		for _, q := range h.queues {
+			h.post(q, &parcel{n: 1, op: layout.OpBroadcast, ring: of, messages: message})
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("ring %q: the broadcast was not sent: %w", h.definition.Name, err)
+	}
+	return nil
+}
+
+// Read copies the state of a call's only key to its Replies. A read changes nothing, so
+// it has no number: it waits until the shard has had the messages before it.
+func (h *Handle) Read(ctx context.Context, c *ring.Call) error {
+	return h.with(func() error {
+		if err := h.specs[c.Ring].CheckKeys(c); err != nil {
+			return err
+		}
+		key, q := h.keyOf(c, nil)
+		h.Lock()
+		after := q.end
+		err := h.until(ctx, func() bool { return max(q.taken, q.covered) >= after })
+		if q.covered >= after {
+			after = 0
+		}
+		h.Unlock()
+		if err != nil {
+			return err
+		}
+		reply, err := readCall.shard(ctx, h.router, h.definition, q.shard, readRequest{h.definition.Version, h.signature, c.Ring, key, q.producer, after})
+		if copy(c.Replies, reply.State); err == nil && !reply.Found {
+			f := &ring.Fault{Ring: h.definition.Forms[c.Ring].Handler, Reason: "there is no such actor", Err: ring.ErrNoActor, Key: string(key[1:])}
+			if c.Strings == nil {
+				f.Key = fmt.Sprint(c.Numbers[0])
+			}
+			return f
+		}
+		return err
+	})
+}

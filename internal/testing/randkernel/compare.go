@@ -1,0 +1,145 @@
+package randkernel
+
+import (
+	"bytes"
+	"context"
+	"encoding/gob"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"github.com/granary/granary/internal/compiler"
+	"github.com/granary/granary/internal/compiler/source"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/launch/program"
+	"github.com/granary/granary/internal/testing/randkernel/plain"
+	"github.com/granary/granary/kernels"
+)
+
+// Reference builds the kernels as one Go program and returns the outcomes of
+// each. root is this module's folder, which it does not change.
+func Reference(ctx context.Context, root string, list []Kernel) ([][]plain.Outcome, error) {
+	dir, err := os.MkdirTemp("", "randkernel")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	files, main := map[string]string{}, fmt.Sprintf("package main\nimport %q\nfunc main() { plain.Main([]plain.Kernel{\n", plainPath)
+	for _, k := range list {
+		files[k.Name+".go"] = k.Source
+		main += fmt.Sprintf("{%d, %#v, %s},\n", k.Seed, k.Group, k.Name)
+	}
+	files["main.go"] = main + "}) }\n"
+
+	// The program imports internal packages, so an overlay shows it inside the module.
+	const folder = "./internal/testing/randkernel/reference"
+	overlay := map[string]string{}
+	for name := range files {
+		overlay[filepath.Join(root, folder, name)] = filepath.Join(dir, name)
+	}
+	text, err := json.Marshal(map[string]any{"Replace": overlay})
+	if err != nil {
+		return nil, err
+	}
+	files["overlay.json"] = string(text)
+	for name, text := range files {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			return nil, err
+		}
+	}
+	// Unoptimised, Go builds faster and gives each panic its own line.
+	cmd := exec.CommandContext(ctx, "go", "run", "-gcflags=-N -l", "-overlay", filepath.Join(dir, "overlay.json"), folder)
+	var out, log bytes.Buffer
+	cmd.Dir, cmd.Stdout, cmd.Stderr = root, &out, &log
+	if err := cmd.Run(); err != nil {
+		return nil, fmt.Errorf("running the kernels as plain Go: %w\n%s", err, &log)
+	}
+	var outcomes [][]plain.Outcome
+	err = gob.NewDecoder(&out).Decode(&outcomes)
+	return outcomes, err
+}
+
+// Compile translates the kernel.
+func (k Kernel) Compile() (*compiler.Kernel, error) {
+	root := source.Package{Path: "example.com/random", Files: []source.File{{Name: k.Name + ".go", Text: k.Source}}}
+	b, err := source.Open(root, func(path string) (source.Package, error) {
+		if path == plainPath {
+			return source.Package{Files: []source.File{{Name: "prelude.go", Text: plain.Prelude}}}, nil
+		}
+		return source.Library(path)
+	}).Bundle(k.Name)
+	if err != nil {
+		return nil, err
+	}
+	return compiler.Compile(b)
+}
+
+// Compare runs the kernel on a device, and returns the first difference from plain Go.
+func (k Kernel) Compare(ctx context.Context, device kernels.Runner, outcomes []plain.Outcome) error {
+	compiled, err := k.Compile()
+	if err != nil {
+		return err
+	}
+	for _, want := range outcomes {
+		a := want.Args()
+		err := device.Run(ctx, program.Tuned{Lanes: k.Lanes, Message: program.Raw{
+			Kernel: compiled, Over: kernels.Range(want.Size[:]...),
+			Args: [][]byte{
+				pool.Bytes([]int{want.N}), pool.Bytes([]int{want.K}), pool.Bytes([]plain.Row{a.P}),
+				pool.Bytes(a.Rows), pool.Bytes(a.Edge), pool.Bytes(a.Out), pool.Bytes(a.W), pool.Bytes(a.Sums),
+			},
+		}})
+		if fault, ok := errors.AsType[*kernels.Fault](err); ok {
+			err = k.compareFault(fault, want)
+		} else if err == nil {
+			err = compareResults(a, want)
+		}
+		if err != nil {
+			return fmt.Errorf("with %d lanes and %+v: %w", k.Lanes, want.Trial, err)
+		}
+	}
+	return nil
+}
+
+func compareResults(a plain.Args, want plain.Outcome) error {
+	if len(want.Faults) > 0 {
+		return fmt.Errorf("no fault, and in plain Go work-item %v has %w", want.Faults[0].Item, &want.Faults[0])
+	}
+	for i, line := range a.Results() {
+		if !slices.Equal(line, want.Results[i]) {
+			return fmt.Errorf("work-item %d wrote\n%x, and in plain Go\n%x", i, line, want.Results[i])
+		}
+	}
+	return nil
+}
+
+// compareFault accepts the fault of any work-item, since a device may run them
+// in any order. Of a group, plain Go knows only the first.
+func (k Kernel) compareFault(got *kernels.Fault, want plain.Outcome) error {
+	for _, f := range want.Faults {
+		bounds := got.Kind == kernels.FaultIndex || got.Kind == kernels.FaultSlice
+		switch {
+		case f.Item != got.Item && !k.sameGroup(f.Item, got.Item):
+		case f.Item != got.Item:
+			return nil
+		case f.Kind == string(got.Kind) && f.Line == got.Line && (!bounds || f.Index == got.Index && f.Length == got.Length):
+			return nil
+		default:
+			return fmt.Errorf("work-item %v has %w, and in plain Go %w", got.Item, got, &f)
+		}
+	}
+	return fmt.Errorf("work-item %v has %w, and in plain Go no fault", got.Item, got)
+}
+
+func (k Kernel) sameGroup(a, b [3]int) bool {
+	for d, n := range k.Group {
+		if n == 0 || a[d]/n != b[d]/n {
+			return false
+		}
+	}
+	return true
+}
