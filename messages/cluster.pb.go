@@ -292,307 +292,12 @@ func (x *Kind) GetLabels() map[string]string {
 	return nil
 }
 
-// A Member is a live node and its load.
-type Member struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Node          *Node                  `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
-	Shards        int64                  `protobuf:"varint,2,opt,name=shards,proto3" json:"shards,omitempty"`
-	Backlog       int64                  `protobuf:"varint,3,opt,name=backlog,proto3" json:"backlog,omitempty"`
-	Draining      bool                   `protobuf:"varint,4,opt,name=draining,proto3" json:"draining,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Member) Reset() {
-	*x = Member{}
-	mi := &file_granary_v1_cluster_proto_msgTypes[3]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Member) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Member) ProtoMessage() {}
-
-func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_v1_cluster_proto_msgTypes[3]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Member.ProtoReflect.Descriptor instead.
-func (*Member) Descriptor() ([]byte, []int) {
-	return file_granary_v1_cluster_proto_rawDescGZIP(), []int{3}
-}
-
-func (x *Member) GetNode() *Node {
-	if x != nil {
-		return x.Node
-	}
-	return nil
-}
-
-func (x *Member) GetShards() int64 {
-	if x != nil {
-		return x.Shards
-	}
-	return 0
-}
-
-func (x *Member) GetBacklog() int64 {
-	if x != nil {
-		return x.Backlog
-	}
-	return 0
-}
-
-func (x *Member) GetDraining() bool {
-	if x != nil {
-		return x.Draining
-	}
-	return false
-}
-
-// A MembersRequest asks for the live nodes.
-type MembersRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *MembersRequest) Reset() {
-	*x = MembersRequest{}
-	mi := &file_granary_v1_cluster_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *MembersRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*MembersRequest) ProtoMessage() {}
-
-func (x *MembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_v1_cluster_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use MembersRequest.ProtoReflect.Descriptor instead.
-func (*MembersRequest) Descriptor() ([]byte, []int) {
-	return file_granary_v1_cluster_proto_rawDescGZIP(), []int{4}
-}
-
-// A MembersResponse lists the live nodes, oldest first.
-type MembersResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The identity of the cluster's store.
-	Cluster       string    `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	Members       []*Member `protobuf:"bytes,2,rep,name=members,proto3" json:"members,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *MembersResponse) Reset() {
-	*x = MembersResponse{}
-	mi := &file_granary_v1_cluster_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *MembersResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*MembersResponse) ProtoMessage() {}
-
-func (x *MembersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_v1_cluster_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use MembersResponse.ProtoReflect.Descriptor instead.
-func (*MembersResponse) Descriptor() ([]byte, []int) {
-	return file_granary_v1_cluster_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *MembersResponse) GetCluster() string {
-	if x != nil {
-		return x.Cluster
-	}
-	return ""
-}
-
-func (x *MembersResponse) GetMembers() []*Member {
-	if x != nil {
-		return x.Members
-	}
-	return nil
-}
-
-// A LocateRequest asks who owns a shard, and has it placed if nobody does. With
-// no kind it is a ping, and the response is empty.
-type LocateRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Kind  string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
-	// The kind's number of shards as the caller knows it.
-	Shards        uint32 `protobuf:"varint,2,opt,name=shards,proto3" json:"shards,omitempty"`
-	Shard         []byte `protobuf:"bytes,3,opt,name=shard,proto3" json:"shard,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *LocateRequest) Reset() {
-	*x = LocateRequest{}
-	mi := &file_granary_v1_cluster_proto_msgTypes[6]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *LocateRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*LocateRequest) ProtoMessage() {}
-
-func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_v1_cluster_proto_msgTypes[6]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
-func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_granary_v1_cluster_proto_rawDescGZIP(), []int{6}
-}
-
-func (x *LocateRequest) GetKind() string {
-	if x != nil {
-		return x.Kind
-	}
-	return ""
-}
-
-func (x *LocateRequest) GetShards() uint32 {
-	if x != nil {
-		return x.Shards
-	}
-	return 0
-}
-
-func (x *LocateRequest) GetShard() []byte {
-	if x != nil {
-		return x.Shard
-	}
-	return nil
-}
-
-// A LocateResponse names a shard's owner, or says why it has none.
-type LocateResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The node that answers is the owner, and is ready for calls.
-	Here bool `protobuf:"varint,1,opt,name=here,proto3" json:"here,omitempty"`
-	// Otherwise, the owner, which must be asked in turn.
-	Address string   `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
-	Failure *Failure `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
-	// Some live nodes, for a client to ask when this one is gone.
-	Peers         []string `protobuf:"bytes,4,rep,name=peers,proto3" json:"peers,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *LocateResponse) Reset() {
-	*x = LocateResponse{}
-	mi := &file_granary_v1_cluster_proto_msgTypes[7]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *LocateResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*LocateResponse) ProtoMessage() {}
-
-func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_v1_cluster_proto_msgTypes[7]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
-func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_granary_v1_cluster_proto_rawDescGZIP(), []int{7}
-}
-
-func (x *LocateResponse) GetHere() bool {
-	if x != nil {
-		return x.Here
-	}
-	return false
-}
-
-func (x *LocateResponse) GetAddress() string {
-	if x != nil {
-		return x.Address
-	}
-	return ""
-}
-
-func (x *LocateResponse) GetFailure() *Failure {
-	if x != nil {
-		return x.Failure
-	}
-	return nil
-}
-
-func (x *LocateResponse) GetPeers() []string {
-	if x != nil {
-		return x.Peers
-	}
-	return nil
-}
-
 var File_granary_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_granary_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"\x18granary/v1/cluster.proto\x12\n" +
-	"granary.v1\x1a\x16granary/v1/calls.proto\"\xbe\x02\n" +
+	"granary.v1\"\xbe\x02\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\tR\binstance\x12\x18\n" +
@@ -620,25 +325,7 @@ const file_granary_v1_cluster_proto_rawDesc = "" +
 	"\x06labels\x18\x05 \x03(\v2\x1c.granary.v1.Kind.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"|\n" +
-	"\x06Member\x12$\n" +
-	"\x04node\x18\x01 \x01(\v2\x10.granary.v1.NodeR\x04node\x12\x16\n" +
-	"\x06shards\x18\x02 \x01(\x03R\x06shards\x12\x18\n" +
-	"\abacklog\x18\x03 \x01(\x03R\abacklog\x12\x1a\n" +
-	"\bdraining\x18\x04 \x01(\bR\bdraining\"\x10\n" +
-	"\x0eMembersRequest\"Y\n" +
-	"\x0fMembersResponse\x12\x18\n" +
-	"\acluster\x18\x01 \x01(\tR\acluster\x12,\n" +
-	"\amembers\x18\x02 \x03(\v2\x12.granary.v1.MemberR\amembers\"Q\n" +
-	"\rLocateRequest\x12\x12\n" +
-	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x16\n" +
-	"\x06shards\x18\x02 \x01(\rR\x06shards\x12\x14\n" +
-	"\x05shard\x18\x03 \x01(\fR\x05shard\"\x83\x01\n" +
-	"\x0eLocateResponse\x12\x12\n" +
-	"\x04here\x18\x01 \x01(\bR\x04here\x12\x18\n" +
-	"\aaddress\x18\x02 \x01(\tR\aaddress\x12-\n" +
-	"\afailure\x18\x03 \x01(\v2\x13.granary.v1.FailureR\afailure\x12\x14\n" +
-	"\x05peers\x18\x04 \x03(\tR\x05peersB+Z)github.com/granary/granary/messagesb\x06proto3"
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B+Z)github.com/granary/granary/messagesb\x06proto3"
 
 var (
 	file_granary_v1_cluster_proto_rawDescOnce sync.Once
@@ -652,33 +339,24 @@ func file_granary_v1_cluster_proto_rawDescGZIP() []byte {
 	return file_granary_v1_cluster_proto_rawDescData
 }
 
-var file_granary_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_granary_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_granary_v1_cluster_proto_goTypes = []any{
-	(*Node)(nil),            // 0: granary.v1.Node
-	(*Device)(nil),          // 1: granary.v1.Device
-	(*Kind)(nil),            // 2: granary.v1.Kind
-	(*Member)(nil),          // 3: granary.v1.Member
-	(*MembersRequest)(nil),  // 4: granary.v1.MembersRequest
-	(*MembersResponse)(nil), // 5: granary.v1.MembersResponse
-	(*LocateRequest)(nil),   // 6: granary.v1.LocateRequest
-	(*LocateResponse)(nil),  // 7: granary.v1.LocateResponse
-	nil,                     // 8: granary.v1.Node.LabelsEntry
-	nil,                     // 9: granary.v1.Kind.LabelsEntry
-	(*Failure)(nil),         // 10: granary.v1.Failure
+	(*Node)(nil),   // 0: granary.v1.Node
+	(*Device)(nil), // 1: granary.v1.Device
+	(*Kind)(nil),   // 2: granary.v1.Kind
+	nil,            // 3: granary.v1.Node.LabelsEntry
+	nil,            // 4: granary.v1.Kind.LabelsEntry
 }
 var file_granary_v1_cluster_proto_depIdxs = []int32{
-	1,  // 0: granary.v1.Node.devices:type_name -> granary.v1.Device
-	2,  // 1: granary.v1.Node.kinds:type_name -> granary.v1.Kind
-	8,  // 2: granary.v1.Node.labels:type_name -> granary.v1.Node.LabelsEntry
-	9,  // 3: granary.v1.Kind.labels:type_name -> granary.v1.Kind.LabelsEntry
-	0,  // 4: granary.v1.Member.node:type_name -> granary.v1.Node
-	3,  // 5: granary.v1.MembersResponse.members:type_name -> granary.v1.Member
-	10, // 6: granary.v1.LocateResponse.failure:type_name -> granary.v1.Failure
-	7,  // [7:7] is the sub-list for method output_type
-	7,  // [7:7] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	1, // 0: granary.v1.Node.devices:type_name -> granary.v1.Device
+	2, // 1: granary.v1.Node.kinds:type_name -> granary.v1.Kind
+	3, // 2: granary.v1.Node.labels:type_name -> granary.v1.Node.LabelsEntry
+	4, // 3: granary.v1.Kind.labels:type_name -> granary.v1.Kind.LabelsEntry
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_granary_v1_cluster_proto_init() }
@@ -686,14 +364,13 @@ func file_granary_v1_cluster_proto_init() {
 	if File_granary_v1_cluster_proto != nil {
 		return
 	}
-	file_granary_v1_calls_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_granary_v1_cluster_proto_rawDesc), len(file_granary_v1_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

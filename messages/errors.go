@@ -1,5 +1,5 @@
-// Package messages holds the errors that a call to a grain can return, and the
-// protobuf messages that nodes exchange.
+// Package messages holds the errors that a call to a grain can return. It also
+// has [Node], the description of a node that a store keeps with its lease.
 //
 // Every error from a call matches, by [errors.Is], exactly one of the three
 // classes [ErrNotDelivered], [ErrOutcomeUnknown] and [ErrGrain]. It also matches

@@ -10,6 +10,7 @@ import (
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/messages"
@@ -119,7 +120,7 @@ func (s *shard) await(ctx context.Context, version uint64, ready func(*state) bo
 	var why *fault.Error
 	_ = s.cell.until(ctx, func() bool { // the caller is told how things stand
 		if state, why = s.serving(version); why != nil {
-			return why.Retry() != messages.Failure_SAME_OWNER
+			return why.Retry() != rpc.Failure_SAME_OWNER
 		}
 		return ready == nil || ready(state)
 	})
@@ -213,9 +214,9 @@ func (s *shard) receive(r *transport.Request, to transport.Replier) *fault.Error
 				jobs[state.run] = &job{delivery: d, bytes: len(r.Payload)}
 			}
 			jobs[state.run].sections = append(jobs[state.run].sections, section)
-		case why.Retry() == messages.Failure_NEVER:
+		case why.Retry() == rpc.Failure_NEVER:
 			return why
-		case why.Retry() == messages.Failure_FIND_OWNER:
+		case why.Retry() == rpc.Failure_FIND_OWNER:
 			section.verdict, section.reason = moved, why.Cause().Error()
 		default:
 			section.verdict, section.reason = later, why.Cause().Error()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/messages"
 )
 
@@ -23,44 +24,44 @@ const (
 // It keeps no reference to its cause, only a hash of the type and text of each
 // error in the cause's tree. So errors.Is finds a sentinel on any node with no
 // registry, and a local call cannot come to rely on more than a remote one gets.
-type Error struct{ wire *messages.Failure }
+type Error struct{ wire *rpc.Failure }
 
 // Refused is a call that was not delivered and that repeating cannot help.
 func Refused(cause error) *Error {
-	return classify(messages.Failure_NOT_DELIVERED, messages.Failure_NEVER, cause)
+	return classify(rpc.Failure_NOT_DELIVERED, rpc.Failure_NEVER, cause)
 }
 
 // Busy is a call that was not delivered and should be sent to the same owner again.
 func Busy(cause error) *Error {
-	return classify(messages.Failure_NOT_DELIVERED, messages.Failure_SAME_OWNER, cause)
+	return classify(rpc.Failure_NOT_DELIVERED, rpc.Failure_SAME_OWNER, cause)
 }
 
 // Moved is a call that was not delivered and should be sent again once its
 // shard's owner has been looked up afresh.
 func Moved(cause error) *Error {
-	return classify(messages.Failure_NOT_DELIVERED, messages.Failure_FIND_OWNER, cause)
+	return classify(rpc.Failure_NOT_DELIVERED, rpc.Failure_FIND_OWNER, cause)
 }
 
 // Unknown is a call that may have run.
 func Unknown(cause error) *Error {
-	return classify(messages.Failure_OUTCOME_UNKNOWN, messages.Failure_NEVER, cause)
+	return classify(rpc.Failure_OUTCOME_UNKNOWN, rpc.Failure_NEVER, cause)
 }
 
 // Grain is a call that the grain failed.
 func Grain(cause error) *Error {
-	return classify(messages.Failure_GRAIN, messages.Failure_NEVER, cause)
+	return classify(rpc.Failure_GRAIN, rpc.Failure_NEVER, cause)
 }
 
 // FromWire is the inverse of Wire.
-func FromWire(f *messages.Failure) *Error { return &Error{f} }
+func FromWire(f *rpc.Failure) *Error { return &Error{f} }
 
 // Wire returns the form that travels. The caller must not change it.
-func (e *Error) Wire() *messages.Failure { return e.wire }
+func (e *Error) Wire() *rpc.Failure { return e.wire }
 
 // Retry says whether and how the call may be repeated.
-func (e *Error) Retry() messages.Failure_Retry {
-	if e.wire.Class != messages.Failure_NOT_DELIVERED {
-		return messages.Failure_NEVER
+func (e *Error) Retry() rpc.Failure_Retry {
+	if e.wire.Class != rpc.Failure_NOT_DELIVERED {
+		return rpc.Failure_NEVER
 	}
 	return e.wire.Retry
 }
@@ -69,7 +70,7 @@ func (e *Error) Retry() messages.Failure_Retry {
 func (e *Error) Cause() error { return classless{e} }
 
 func (e *Error) Error() string {
-	if e.wire.Class == messages.Failure_GRAIN {
+	if e.wire.Class == rpc.Failure_GRAIN {
 		return e.wire.Text
 	}
 	return e.class().Error() + ": " + e.wire.Text
@@ -86,9 +87,9 @@ func (e *Error) Is(target error) bool {
 
 func (e *Error) class() error {
 	switch e.wire.Class {
-	case messages.Failure_NOT_DELIVERED:
+	case rpc.Failure_NOT_DELIVERED:
 		return messages.ErrNotDelivered
-	case messages.Failure_GRAIN:
+	case rpc.Failure_GRAIN:
 		return messages.ErrGrain
 	default:
 		return messages.ErrOutcomeUnknown
@@ -100,14 +101,14 @@ type classless struct{ of *Error }
 func (c classless) Error() string { return c.of.wire.Text }
 func (c classless) Unwrap() error { return c.of }
 
-func classify(class messages.Failure_Class, retry messages.Failure_Retry, cause error) *Error {
+func classify(class rpc.Failure_Class, retry rpc.Failure_Retry, cause error) *Error {
 	text := cause.Error()
 	if len(text) > maxText {
 		text = text[:maxText] + "..."
 	}
 	// Protobuf refuses a string that is not UTF-8.
 	text = strings.ToValidUTF8(text, "\uFFFD")
-	return &Error{&messages.Failure{Class: class, Retry: retry, Text: text, Causes: marks(nil, cause)}}
+	return &Error{&rpc.Failure{Class: class, Retry: retry, Text: text, Causes: marks(nil, cause)}}
 }
 
 func marks(found []uint64, err error) []uint64 {

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/messages"
 )
 
@@ -21,7 +22,7 @@ func TestOneClassAndEveryCauseCrossTheWire(t *testing.T) {
 		messages.ErrNotDelivered: Refused(cause), messages.ErrOutcomeUnknown: Unknown(cause), messages.ErrGrain: Grain(cause),
 	} {
 		encoded, err := proto.Marshal(sent.Wire())
-		got := FromWire(new(messages.Failure))
+		got := FromWire(new(rpc.Failure))
 		if err = errors.Join(err, proto.Unmarshal(encoded, got.Wire())); err != nil || len(encoded) > 2*maxText {
 			t.Fatalf("%d bytes: %v", len(encoded), err)
 		}
@@ -30,7 +31,7 @@ func TestOneClassAndEveryCauseCrossTheWire(t *testing.T) {
 				t.Errorf("class %q: wrong answer for %q", class, target)
 			}
 		}
-		if !errors.Is(got, io.EOF) || !errors.Is(got, messages.ErrFull) || got.Retry() != messages.Failure_NEVER {
+		if !errors.Is(got, io.EOF) || !errors.Is(got, messages.ErrFull) || got.Retry() != rpc.Failure_NEVER {
 			t.Errorf("class %q lost a cause, or would be repeated", class)
 		}
 	}

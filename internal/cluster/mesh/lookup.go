@@ -12,6 +12,7 @@ import (
 	"github.com/granary/granary/cluster"
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/cluster/fault"
+	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/trust"
 	"github.com/granary/granary/messages"
@@ -85,7 +86,7 @@ func Connect(ctx context.Context, addresses []string, id *trust.Identity) (*Rout
 	return nil, errors.Join(errs...)
 }
 
-func introduce(ctx context.Context, address string, id *trust.Identity) (*messages.MembersResponse, error) {
+func introduce(ctx context.Context, address string, id *trust.Identity) (*rpc.MembersResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, askWait)
 	defer cancel()
 	peer, err := transport.Dial(ctx, address, "", id)
@@ -185,7 +186,7 @@ func askAny[T any](ctx context.Context, r *Router, question func(context.Context
 func (r *Router) lookUp(ctx context.Context, id store.ShardID, shards uint32) (route, *fault.Error) {
 	f, err := board(r, r.lookups, id, func(f *flight[route]) {
 		defer close(f.done)
-		f.value, f.err = r.locate(id, &messages.LocateRequest{Kind: id.Kind, Shards: shards, Shard: []byte(id.Name)})
+		f.value, f.err = r.locate(id, &rpc.LocateRequest{Kind: id.Kind, Shards: shards, Shard: []byte(id.Name)})
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		left := f.value.here != nil && f.value.here != r.local.lease.Load().shard(id) // since it was found
@@ -211,7 +212,7 @@ func (r *Router) lookUp(ctx context.Context, id store.ShardID, shards uint32) (r
 
 // locate finds the way to a shard's owner. It holds a ticket only while the store
 // may be placing the shard, so that waiting for a frozen owner holds up no other.
-func (r *Router) locate(id store.ShardID, request *messages.LocateRequest) (route, error) {
+func (r *Router) locate(id store.ShardID, request *rpc.LocateRequest) (route, error) {
 	select {
 	case r.tickets <- struct{}{}:
 	case <-r.open.Done():
@@ -231,15 +232,15 @@ func (r *Router) leased() bool {
 }
 
 // follow takes referrals until a node says that the shard is its own.
-func (r *Router) follow(ctx context.Context, id store.ShardID, request *messages.LocateRequest, placed func()) (route, error) {
+func (r *Router) follow(ctx context.Context, id store.ShardID, request *rpc.LocateRequest, placed func()) (route, error) {
 	var way route
-	remotely := func(ctx context.Context, p *transport.Peer) (*messages.LocateResponse, error) {
+	remotely := func(ctx context.Context, p *transport.Peer) (*rpc.LocateResponse, error) {
 		way = route{peer: p}
 		return p.Locate(ctx, request)
 	}
 	address := ""
 	for range maxReferrals {
-		var response *messages.LocateResponse
+		var response *rpc.LocateResponse
 		var err error
 		switch {
 		case r.leased() && (address == "" || address == r.local.Address()):
@@ -268,13 +269,13 @@ func (r *Router) follow(ctx context.Context, id store.ShardID, request *messages
 	return route{}, errors.New("the shard is changing hands")
 }
 
-func askMembers(ctx context.Context, p *transport.Peer) (*messages.MembersResponse, error) {
+func askMembers(ctx context.Context, p *transport.Peer) (*rpc.MembersResponse, error) {
 	return p.Members(ctx)
 }
 
 // Members lists the live nodes, oldest first.
 func (r *Router) Members(ctx context.Context) ([]cluster.Member, error) {
-	var response *messages.MembersResponse
+	var response *rpc.MembersResponse
 	var err error
 	switch {
 	case r.open.Err() != nil:

@@ -15,6 +15,7 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/cluster/gossip"
 	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/messages"
 )
 
@@ -79,17 +80,17 @@ func contacts(v store.View, pick func(*messages.Node) (string, bool)) []string {
 	return addresses
 }
 
-func (s service) Members(ctx context.Context) (*messages.MembersResponse, error) {
+func (s service) Members(ctx context.Context) (*rpc.MembersResponse, error) {
 	view, err := s.store.Read(ctx, store.ShardID{})
 	if err != nil {
 		return nil, err
 	}
-	response := &messages.MembersResponse{Cluster: s.store.ID()}
+	response := &rpc.MembersResponse{Cluster: s.store.ID()}
 	for i, l := range view.Leases {
 		if !placement.Member(view, &view.Leases[i]) || !s.gossip.Alive(l.Node.Instance) {
 			continue
 		}
-		member := &messages.Member{Node: l.Node, Backlog: int64(l.Load.Backlog), Draining: l.Load.Draining}
+		member := &rpc.Member{Node: l.Node, Backlog: int64(l.Load.Backlog), Draining: l.Load.Draining}
 		for _, h := range l.Holdings {
 			member.Shards += int64(h.Shards)
 		}
@@ -109,7 +110,7 @@ func describe(c Config) *messages.Node {
 }
 
 // MemberOf turns a member into its public form.
-func MemberOf(m *messages.Member) cluster.Member {
+func MemberOf(m *rpc.Member) cluster.Member {
 	node := m.GetNode()
 	member := cluster.Member{
 		Name: node.GetName(), Address: node.GetAddress(), GossipAddress: node.GetGossipAddress(),

@@ -16,6 +16,7 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/messages"
 )
@@ -144,7 +145,7 @@ func TestAHandOffSurvivesStaleReadsAndLostAnswers(t *testing.T) {
 		return a.handOver(t.Context(), a.lease.Load().holdings(1, func(*holding) bool { return true })[0], time.Minute, true)
 	}
 	s.read.Store(&overtake)
-	if got := (service{a}).Locate(t.Context(), &messages.LocateRequest{Kind: "k", Shard: []byte("key")}); got.Here || got.Failure != nil || a.Shards() != 0 {
+	if got := (service{a}).Locate(t.Context(), &rpc.LocateRequest{Kind: "k", Shard: []byte("key")}); got.Here || got.Failure != nil || a.Shards() != 0 {
 		t.Errorf("the old owner has %d shards, and says %v", a.Shards(), got)
 	}
 	expectOwner(t, b, "b")
@@ -171,7 +172,7 @@ func TestOnlyShardsThatExistArePlaced(t *testing.T) {
 	t.Parallel()
 	a, _ := start(t, t.TempDir(), "a", time.Hour)
 	for _, shard := range []string{"8", "07", "", "x"} {
-		got := service{a}.Locate(t.Context(), &messages.LocateRequest{Kind: "other", Shards: 8, Shard: []byte(shard)})
+		got := service{a}.Locate(t.Context(), &rpc.LocateRequest{Kind: "other", Shards: 8, Shard: []byte(shard)})
 		if got.Failure == nil || !errors.Is(fault.FromWire(got.Failure), messages.ErrBadMessage) {
 			t.Errorf("shard %q: %v", shard, got)
 		}

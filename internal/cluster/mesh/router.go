@@ -12,6 +12,7 @@ import (
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/trust"
 	"github.com/granary/granary/messages"
@@ -86,7 +87,7 @@ func (r *Router) deliver(ctx context.Context, id store.ShardID, shards uint32, s
 	}
 	s.Shard = id.Name
 	err := r.attempt(ctx, id, shards, s)
-	if err == nil || err.Retry() == messages.Failure_NEVER {
+	if err == nil || err.Retry() == rpc.Failure_NEVER {
 		return err
 	}
 	start := time.Now()
@@ -103,7 +104,7 @@ func (r *Router) deliver(ctx context.Context, id store.ShardID, shards uint32, s
 			return nil
 		case ctx.Err() != nil && errors.Is(err, messages.ErrNotDelivered):
 			return fault.Refused(fmt.Errorf("%w: %w", last.Cause(), ctx.Err()))
-		case err.Retry() == messages.Failure_NEVER:
+		case err.Retry() == rpc.Failure_NEVER:
 			return err
 		}
 	}
@@ -130,7 +131,7 @@ func (r *Router) attempt(ctx context.Context, id store.ShardID, shards uint32, s
 	} else {
 		err = way.peer.Call(ctx, s)
 	}
-	if err != nil && err.Retry() == messages.Failure_FIND_OWNER {
+	if err != nil && err.Retry() == rpc.Failure_FIND_OWNER {
 		r.mu.Lock()
 		if r.routes[id] == way {
 			delete(r.routes, id)

@@ -8,6 +8,7 @@ import (
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/messages"
 )
@@ -26,9 +27,9 @@ func (s service) Serve(r *transport.Request, to transport.Replier) *fault.Error 
 // Locate finds or chooses a shard's owner. If that is this node, it starts to
 // serve the shard. A node learns of a shard only so, from the store itself, and
 // never takes a caller's word that it owns one.
-func (s service) Locate(ctx context.Context, r *messages.LocateRequest) *messages.LocateResponse {
+func (s service) Locate(ctx context.Context, r *rpc.LocateRequest) *rpc.LocateResponse {
 	if r.Kind == "" {
-		pong := new(messages.LocateResponse) // for a ping, which never waits for the store
+		pong := new(rpc.LocateResponse) // for a ping, which never waits for the store
 		if view := s.view.Load(); view != nil {
 			pong.Peers = contacts(*view, addressOf)
 		}
@@ -37,11 +38,11 @@ func (s service) Locate(ctx context.Context, r *messages.LocateRequest) *message
 	id, lease := store.ShardID{Kind: r.Kind, Name: string(r.Shard)}, s.lease.Load()
 	if !placement.Named(r.Shards, id.Name) {
 		err := fmt.Errorf("%w: kind %q has no shard %q among its %d", messages.ErrBadMessage, id.Kind, id.Name, r.Shards)
-		return &messages.LocateResponse{Failure: fault.Refused(err).Wire()}
+		return &rpc.LocateResponse{Failure: fault.Refused(err).Wire()}
 	}
 	if s.lodger.keeps(r.Kind) {
 		if err := s.lodger.Learn(ctx, r.Kind, r.Shards); err != nil {
-			return &messages.LocateResponse{Failure: err.Wire()}
+			return &rpc.LocateResponse{Failure: err.Wire()}
 		}
 	}
 	mark := lease.mark()
@@ -50,7 +51,7 @@ func (s service) Locate(ctx context.Context, r *messages.LocateRequest) *message
 		request.Shards = r.Shards
 		return placement.Step(v, request)
 	})
-	response := &messages.LocateResponse{Peers: contacts(view, addressOf)}
+	response := &rpc.LocateResponse{Peers: contacts(view, addressOf)}
 	switch {
 	case errors.Is(err, messages.ErrUnknownKind), errors.Is(err, messages.ErrUnmetNeed), errors.Is(err, messages.ErrBadMessage):
 		response.Failure = fault.Refused(err).Wire()

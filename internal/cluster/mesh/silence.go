@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/transport"
-	"github.com/granary/granary/messages"
 )
 
 const (
@@ -60,16 +60,16 @@ func (r *Router) answers(ctx context.Context, address string) bool {
 func (r *Router) gone(address string) bool {
 	ctx, cancel := context.WithTimeout(r.open, pingWait)
 	defer cancel()
-	var response *messages.MembersResponse
+	var response *rpc.MembersResponse
 	var err error
 	if r.local != nil {
 		response, err = service{r.local}.Members(ctx)
 	} else {
-		response, err = hedge(ctx, func(ctx context.Context) (*messages.MembersResponse, error) { return askAny(ctx, r, askMembers) })
+		response, err = hedge(ctx, func(ctx context.Context) (*rpc.MembersResponse, error) { return askAny(ctx, r, askMembers) })
 	}
 	// With no member at all it is the store that is away, and every lease may yet be renewed.
 	return err == nil && len(response.Members) > 0 &&
-		!slices.ContainsFunc(response.Members, func(m *messages.Member) bool { return m.GetNode().GetAddress() == address })
+		!slices.ContainsFunc(response.Members, func(m *rpc.Member) bool { return m.GetNode().GetAddress() == address })
 }
 
 func (r *Router) setSilent(address string, silent bool) {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/transport"
-	"github.com/granary/granary/messages"
 )
 
 // touchEvery is how often a client asks one node for the addresses of the others.
@@ -22,9 +22,9 @@ func (r *Router) keepInTouch() {
 }
 
 // touch dials only if no connection that it has will do, so that an idle client keeps few.
-func (r *Router) touch() (*messages.LocateResponse, error) {
-	ping := func(ctx context.Context, p *transport.Peer) (*messages.LocateResponse, error) {
-		return p.Locate(ctx, new(messages.LocateRequest))
+func (r *Router) touch() (*rpc.LocateResponse, error) {
+	ping := func(ctx context.Context, p *transport.Peer) (*rpc.LocateResponse, error) {
+		return p.Locate(ctx, new(rpc.LocateRequest))
 	}
 	for address := range r.connections() {
 		if r.isSilent(address) {

@@ -1,3 +1,4 @@
-// Package rpc holds the generated stubs of the service that nodes offer. They
-// are kept out of package messages so that no gRPC type is public.
+// Package rpc holds the generated messages and stubs of the protocol by which nodes
+// and clients find shards and call them. It is promised to the previous release's
+// nodes, not to users.
 package rpc

@@ -11,6 +11,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
+	sync "sync"
 	unsafe "unsafe"
 )
 
@@ -21,36 +22,368 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// A Member is a live node and its load.
+type Member struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          *messages.Node         `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Shards        int64                  `protobuf:"varint,2,opt,name=shards,proto3" json:"shards,omitempty"`
+	Backlog       int64                  `protobuf:"varint,3,opt,name=backlog,proto3" json:"backlog,omitempty"`
+	Draining      bool                   `protobuf:"varint,4,opt,name=draining,proto3" json:"draining,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Member) Reset() {
+	*x = Member{}
+	mi := &file_granary_v1_service_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Member) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Member) ProtoMessage() {}
+
+func (x *Member) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_service_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Member.ProtoReflect.Descriptor instead.
+func (*Member) Descriptor() ([]byte, []int) {
+	return file_granary_v1_service_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *Member) GetNode() *messages.Node {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
+func (x *Member) GetShards() int64 {
+	if x != nil {
+		return x.Shards
+	}
+	return 0
+}
+
+func (x *Member) GetBacklog() int64 {
+	if x != nil {
+		return x.Backlog
+	}
+	return 0
+}
+
+func (x *Member) GetDraining() bool {
+	if x != nil {
+		return x.Draining
+	}
+	return false
+}
+
+// A MembersRequest asks for the live nodes.
+type MembersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MembersRequest) Reset() {
+	*x = MembersRequest{}
+	mi := &file_granary_v1_service_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MembersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MembersRequest) ProtoMessage() {}
+
+func (x *MembersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_service_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MembersRequest.ProtoReflect.Descriptor instead.
+func (*MembersRequest) Descriptor() ([]byte, []int) {
+	return file_granary_v1_service_proto_rawDescGZIP(), []int{1}
+}
+
+// A MembersResponse lists the live nodes, oldest first.
+type MembersResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The identity of the cluster's store.
+	Cluster       string    `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Members       []*Member `protobuf:"bytes,2,rep,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MembersResponse) Reset() {
+	*x = MembersResponse{}
+	mi := &file_granary_v1_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MembersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MembersResponse) ProtoMessage() {}
+
+func (x *MembersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MembersResponse.ProtoReflect.Descriptor instead.
+func (*MembersResponse) Descriptor() ([]byte, []int) {
+	return file_granary_v1_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *MembersResponse) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *MembersResponse) GetMembers() []*Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+// A LocateRequest asks who owns a shard, and has it placed if nobody does. With
+// no kind it is a ping, and the response is empty.
+type LocateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The kind's number of shards as the caller knows it.
+	Shards        uint32 `protobuf:"varint,2,opt,name=shards,proto3" json:"shards,omitempty"`
+	Shard         []byte `protobuf:"bytes,3,opt,name=shard,proto3" json:"shard,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LocateRequest) Reset() {
+	*x = LocateRequest{}
+	mi := &file_granary_v1_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LocateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LocateRequest) ProtoMessage() {}
+
+func (x *LocateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
+func (*LocateRequest) Descriptor() ([]byte, []int) {
+	return file_granary_v1_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *LocateRequest) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *LocateRequest) GetShards() uint32 {
+	if x != nil {
+		return x.Shards
+	}
+	return 0
+}
+
+func (x *LocateRequest) GetShard() []byte {
+	if x != nil {
+		return x.Shard
+	}
+	return nil
+}
+
+// A LocateResponse names a shard's owner, or says why it has none.
+type LocateResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The node that answers is the owner, and is ready for calls.
+	Here bool `protobuf:"varint,1,opt,name=here,proto3" json:"here,omitempty"`
+	// Otherwise, the owner, which must be asked in turn.
+	Address string   `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Failure *Failure `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
+	// Some live nodes, for a client to ask when this one is gone.
+	Peers         []string `protobuf:"bytes,4,rep,name=peers,proto3" json:"peers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LocateResponse) Reset() {
+	*x = LocateResponse{}
+	mi := &file_granary_v1_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LocateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LocateResponse) ProtoMessage() {}
+
+func (x *LocateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
+func (*LocateResponse) Descriptor() ([]byte, []int) {
+	return file_granary_v1_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *LocateResponse) GetHere() bool {
+	if x != nil {
+		return x.Here
+	}
+	return false
+}
+
+func (x *LocateResponse) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *LocateResponse) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *LocateResponse) GetPeers() []string {
+	if x != nil {
+		return x.Peers
+	}
+	return nil
+}
+
 var File_granary_v1_service_proto protoreflect.FileDescriptor
 
 const file_granary_v1_service_proto_rawDesc = "" +
 	"\n" +
 	"\x18granary/v1/service.proto\x12\n" +
-	"granary.v1\x1a\x16granary/v1/calls.proto\x1a\x18granary/v1/cluster.proto2\xc1\x01\n" +
+	"granary.v1\x1a\x16granary/v1/calls.proto\x1a\x18granary/v1/cluster.proto\"|\n" +
+	"\x06Member\x12$\n" +
+	"\x04node\x18\x01 \x01(\v2\x10.granary.v1.NodeR\x04node\x12\x16\n" +
+	"\x06shards\x18\x02 \x01(\x03R\x06shards\x12\x18\n" +
+	"\abacklog\x18\x03 \x01(\x03R\abacklog\x12\x1a\n" +
+	"\bdraining\x18\x04 \x01(\bR\bdraining\"\x10\n" +
+	"\x0eMembersRequest\"Y\n" +
+	"\x0fMembersResponse\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12,\n" +
+	"\amembers\x18\x02 \x03(\v2\x12.granary.v1.MemberR\amembers\"Q\n" +
+	"\rLocateRequest\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x16\n" +
+	"\x06shards\x18\x02 \x01(\rR\x06shards\x12\x14\n" +
+	"\x05shard\x18\x03 \x01(\fR\x05shard\"\x83\x01\n" +
+	"\x0eLocateResponse\x12\x12\n" +
+	"\x04here\x18\x01 \x01(\bR\x04here\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12-\n" +
+	"\afailure\x18\x03 \x01(\v2\x13.granary.v1.FailureR\afailure\x12\x14\n" +
+	"\x05peers\x18\x04 \x03(\tR\x05peers2\xc1\x01\n" +
 	"\x04Grid\x124\n" +
 	"\bExchange\x12\x11.granary.v1.Batch\x1a\x11.granary.v1.Batch(\x010\x01\x12?\n" +
 	"\x06Locate\x12\x19.granary.v1.LocateRequest\x1a\x1a.granary.v1.LocateResponse\x12B\n" +
 	"\aMembers\x12\x1a.granary.v1.MembersRequest\x1a\x1b.granary.v1.MembersResponseB7Z5github.com/granary/granary/internal/cluster/rpcb\x06proto3"
 
+var (
+	file_granary_v1_service_proto_rawDescOnce sync.Once
+	file_granary_v1_service_proto_rawDescData []byte
+)
+
+func file_granary_v1_service_proto_rawDescGZIP() []byte {
+	file_granary_v1_service_proto_rawDescOnce.Do(func() {
+		file_granary_v1_service_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_granary_v1_service_proto_rawDesc), len(file_granary_v1_service_proto_rawDesc)))
+	})
+	return file_granary_v1_service_proto_rawDescData
+}
+
+var file_granary_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_granary_v1_service_proto_goTypes = []any{
-	(*messages.Batch)(nil),           // 0: granary.v1.Batch
-	(*messages.LocateRequest)(nil),   // 1: granary.v1.LocateRequest
-	(*messages.MembersRequest)(nil),  // 2: granary.v1.MembersRequest
-	(*messages.LocateResponse)(nil),  // 3: granary.v1.LocateResponse
-	(*messages.MembersResponse)(nil), // 4: granary.v1.MembersResponse
+	(*Member)(nil),          // 0: granary.v1.Member
+	(*MembersRequest)(nil),  // 1: granary.v1.MembersRequest
+	(*MembersResponse)(nil), // 2: granary.v1.MembersResponse
+	(*LocateRequest)(nil),   // 3: granary.v1.LocateRequest
+	(*LocateResponse)(nil),  // 4: granary.v1.LocateResponse
+	(*messages.Node)(nil),   // 5: granary.v1.Node
+	(*Failure)(nil),         // 6: granary.v1.Failure
+	(*Batch)(nil),           // 7: granary.v1.Batch
 }
 var file_granary_v1_service_proto_depIdxs = []int32{
-	0, // 0: granary.v1.Grid.Exchange:input_type -> granary.v1.Batch
-	1, // 1: granary.v1.Grid.Locate:input_type -> granary.v1.LocateRequest
-	2, // 2: granary.v1.Grid.Members:input_type -> granary.v1.MembersRequest
-	0, // 3: granary.v1.Grid.Exchange:output_type -> granary.v1.Batch
-	3, // 4: granary.v1.Grid.Locate:output_type -> granary.v1.LocateResponse
-	4, // 5: granary.v1.Grid.Members:output_type -> granary.v1.MembersResponse
-	3, // [3:6] is the sub-list for method output_type
-	0, // [0:3] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	5, // 0: granary.v1.Member.node:type_name -> granary.v1.Node
+	0, // 1: granary.v1.MembersResponse.members:type_name -> granary.v1.Member
+	6, // 2: granary.v1.LocateResponse.failure:type_name -> granary.v1.Failure
+	7, // 3: granary.v1.Grid.Exchange:input_type -> granary.v1.Batch
+	3, // 4: granary.v1.Grid.Locate:input_type -> granary.v1.LocateRequest
+	1, // 5: granary.v1.Grid.Members:input_type -> granary.v1.MembersRequest
+	7, // 6: granary.v1.Grid.Exchange:output_type -> granary.v1.Batch
+	4, // 7: granary.v1.Grid.Locate:output_type -> granary.v1.LocateResponse
+	2, // 8: granary.v1.Grid.Members:output_type -> granary.v1.MembersResponse
+	6, // [6:9] is the sub-list for method output_type
+	3, // [3:6] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_granary_v1_service_proto_init() }
@@ -58,18 +391,20 @@ func file_granary_v1_service_proto_init() {
 	if File_granary_v1_service_proto != nil {
 		return
 	}
+	file_granary_v1_calls_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_granary_v1_service_proto_rawDesc), len(file_granary_v1_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   0,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_granary_v1_service_proto_goTypes,
 		DependencyIndexes: file_granary_v1_service_proto_depIdxs,
+		MessageInfos:      file_granary_v1_service_proto_msgTypes,
 	}.Build()
 	File_granary_v1_service_proto = out.File
 	file_granary_v1_service_proto_goTypes = nil

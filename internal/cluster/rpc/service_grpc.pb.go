@@ -8,7 +8,6 @@ package rpc
 
 import (
 	context "context"
-	messages "github.com/granary/granary/messages"
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -36,9 +35,9 @@ type GridClient interface {
 	// Exchange carries all of one process's calls to one node. The node sends its
 	// header before any call is sent. It ends the stream with status OK only if
 	// none of the calls that it left unanswered has run.
-	Exchange(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[messages.Batch, messages.Batch], error)
-	Locate(ctx context.Context, in *messages.LocateRequest, opts ...grpc.CallOption) (*messages.LocateResponse, error)
-	Members(ctx context.Context, in *messages.MembersRequest, opts ...grpc.CallOption) (*messages.MembersResponse, error)
+	Exchange(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Batch, Batch], error)
+	Locate(ctx context.Context, in *LocateRequest, opts ...grpc.CallOption) (*LocateResponse, error)
+	Members(ctx context.Context, in *MembersRequest, opts ...grpc.CallOption) (*MembersResponse, error)
 }
 
 type gridClient struct {
@@ -49,22 +48,22 @@ func NewGridClient(cc grpc.ClientConnInterface) GridClient {
 	return &gridClient{cc}
 }
 
-func (c *gridClient) Exchange(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[messages.Batch, messages.Batch], error) {
+func (c *gridClient) Exchange(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Batch, Batch], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &Grid_ServiceDesc.Streams[0], Grid_Exchange_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[messages.Batch, messages.Batch]{ClientStream: stream}
+	x := &grpc.GenericClientStream[Batch, Batch]{ClientStream: stream}
 	return x, nil
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type Grid_ExchangeClient = grpc.BidiStreamingClient[messages.Batch, messages.Batch]
+type Grid_ExchangeClient = grpc.BidiStreamingClient[Batch, Batch]
 
-func (c *gridClient) Locate(ctx context.Context, in *messages.LocateRequest, opts ...grpc.CallOption) (*messages.LocateResponse, error) {
+func (c *gridClient) Locate(ctx context.Context, in *LocateRequest, opts ...grpc.CallOption) (*LocateResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(messages.LocateResponse)
+	out := new(LocateResponse)
 	err := c.cc.Invoke(ctx, Grid_Locate_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -72,9 +71,9 @@ func (c *gridClient) Locate(ctx context.Context, in *messages.LocateRequest, opt
 	return out, nil
 }
 
-func (c *gridClient) Members(ctx context.Context, in *messages.MembersRequest, opts ...grpc.CallOption) (*messages.MembersResponse, error) {
+func (c *gridClient) Members(ctx context.Context, in *MembersRequest, opts ...grpc.CallOption) (*MembersResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(messages.MembersResponse)
+	out := new(MembersResponse)
 	err := c.cc.Invoke(ctx, Grid_Members_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -93,9 +92,9 @@ type GridServer interface {
 	// Exchange carries all of one process's calls to one node. The node sends its
 	// header before any call is sent. It ends the stream with status OK only if
 	// none of the calls that it left unanswered has run.
-	Exchange(grpc.BidiStreamingServer[messages.Batch, messages.Batch]) error
-	Locate(context.Context, *messages.LocateRequest) (*messages.LocateResponse, error)
-	Members(context.Context, *messages.MembersRequest) (*messages.MembersResponse, error)
+	Exchange(grpc.BidiStreamingServer[Batch, Batch]) error
+	Locate(context.Context, *LocateRequest) (*LocateResponse, error)
+	Members(context.Context, *MembersRequest) (*MembersResponse, error)
 	mustEmbedUnimplementedGridServer()
 }
 
@@ -106,13 +105,13 @@ type GridServer interface {
 // pointer dereference when methods are called.
 type UnimplementedGridServer struct{}
 
-func (UnimplementedGridServer) Exchange(grpc.BidiStreamingServer[messages.Batch, messages.Batch]) error {
+func (UnimplementedGridServer) Exchange(grpc.BidiStreamingServer[Batch, Batch]) error {
 	return status.Error(codes.Unimplemented, "method Exchange not implemented")
 }
-func (UnimplementedGridServer) Locate(context.Context, *messages.LocateRequest) (*messages.LocateResponse, error) {
+func (UnimplementedGridServer) Locate(context.Context, *LocateRequest) (*LocateResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Locate not implemented")
 }
-func (UnimplementedGridServer) Members(context.Context, *messages.MembersRequest) (*messages.MembersResponse, error) {
+func (UnimplementedGridServer) Members(context.Context, *MembersRequest) (*MembersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Members not implemented")
 }
 func (UnimplementedGridServer) mustEmbedUnimplementedGridServer() {}
@@ -137,14 +136,14 @@ func RegisterGridServer(s grpc.ServiceRegistrar, srv GridServer) {
 }
 
 func _Grid_Exchange_Handler(srv interface{}, stream grpc.ServerStream) error {
-	return srv.(GridServer).Exchange(&grpc.GenericServerStream[messages.Batch, messages.Batch]{ServerStream: stream})
+	return srv.(GridServer).Exchange(&grpc.GenericServerStream[Batch, Batch]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type Grid_ExchangeServer = grpc.BidiStreamingServer[messages.Batch, messages.Batch]
+type Grid_ExchangeServer = grpc.BidiStreamingServer[Batch, Batch]
 
 func _Grid_Locate_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(messages.LocateRequest)
+	in := new(LocateRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
@@ -156,13 +155,13 @@ func _Grid_Locate_Handler(srv interface{}, ctx context.Context, dec func(interfa
 		FullMethod: Grid_Locate_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(GridServer).Locate(ctx, req.(*messages.LocateRequest))
+		return srv.(GridServer).Locate(ctx, req.(*LocateRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
 
 func _Grid_Members_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(messages.MembersRequest)
+	in := new(MembersRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
@@ -174,7 +173,7 @@ func _Grid_Members_Handler(srv interface{}, ctx context.Context, dec func(interf
 		FullMethod: Grid_Members_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(GridServer).Members(ctx, req.(*messages.MembersRequest))
+		return srv.(GridServer).Members(ctx, req.(*MembersRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }

@@ -28,7 +28,7 @@ const (
 	maxReused = 64 << 10
 )
 
-// A Request is one message for one grain. The fields are those of messages.Call.
+// A Request is one message for one grain. The fields are those of rpc.Call.
 type Request struct {
 	ID                       uint64
 	Kind, Shard, Key, Method string

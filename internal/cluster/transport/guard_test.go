@@ -20,7 +20,6 @@ import (
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/trust"
-	"github.com/granary/granary/messages"
 )
 
 var usual = limits{maxStall, maxSpill, maxSessions}
@@ -79,7 +78,7 @@ func TestAWrongExpiredOrMissingCertificateIsRefusedAndLogged(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err = rpc.NewGridClient(conn).Members(t.Context(), new(messages.MembersRequest)); err == nil || !strings.Contains(err.Error(), c.told) {
+		if _, err = rpc.NewGridClient(conn).Members(t.Context(), new(rpc.MembersRequest)); err == nil || !strings.Contains(err.Error(), c.told) {
 			t.Errorf("got %v, want %q", err, c.told)
 		}
 		conn.Close()

@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/trust"
 	"github.com/granary/granary/messages"
 )
@@ -40,7 +41,7 @@ func TestEachOfferHasItsAccess(t *testing.T) {
 		defer p.Close(context.Canceled)
 		lines[id] = p.Line()
 	}
-	nothing := new(messages.MembersRequest)
+	nothing := new(rpc.MembersRequest)
 	for _, test := range []struct {
 		from          grpc.ClientConnInterface
 		service, want string

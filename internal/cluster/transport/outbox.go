@@ -144,7 +144,7 @@ func (o *outbox) write(send func(any) error) error {
 	return nil
 }
 
-// A frame is an encoded messages.Batch.
+// A frame is an encoded rpc.Batch.
 type frame struct{ bytes []byte }
 
 // A bounded message is refused unread beyond its own limit. Decoded, a list of empty

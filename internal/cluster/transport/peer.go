@@ -17,7 +17,6 @@ import (
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/trust"
-	"github.com/granary/granary/messages"
 )
 
 // A Peer is a connection to one node. Once broken it stays so, and ids belong to
@@ -86,7 +85,7 @@ func connection(address string, id *trust.Identity) (*grpc.ClientConn, error) {
 // in doubt, on a stream that was not going to be served.
 func (p *Peer) open(life context.Context) (grpc.ClientStream, error) {
 	if p.cluster == "" {
-		members, err := p.grid.Members(life, new(messages.MembersRequest))
+		members, err := p.grid.Members(life, new(rpc.MembersRequest))
 		if err != nil {
 			return nil, err
 		}
@@ -128,13 +127,13 @@ func (p *Peer) explain(err error) error {
 func (p *Peer) Cluster() string { return p.cluster }
 
 // Members asks the node for the live nodes.
-func (p *Peer) Members(ctx context.Context) (*messages.MembersResponse, error) {
-	response, err := p.grid.Members(p.introduce(ctx), new(messages.MembersRequest))
+func (p *Peer) Members(ctx context.Context) (*rpc.MembersResponse, error) {
+	response, err := p.grid.Members(p.introduce(ctx), new(rpc.MembersRequest))
 	return response, p.explain(err)
 }
 
 // Locate asks the node for a shard's owner.
-func (p *Peer) Locate(ctx context.Context, r *messages.LocateRequest) (*messages.LocateResponse, error) {
+func (p *Peer) Locate(ctx context.Context, r *rpc.LocateRequest) (*rpc.LocateResponse, error) {
 	response, err := p.grid.Locate(p.introduce(ctx), r)
 	return response, p.explain(err)
 }

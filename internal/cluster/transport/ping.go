@@ -3,13 +3,13 @@ package transport
 import (
 	"context"
 
-	"github.com/granary/granary/messages"
+	"github.com/granary/granary/internal/cluster/rpc"
 )
 
 // Ping returns nil if the node answers. It asks for the owner of no kind, which
 // a node answers without its store.
 func (p *Peer) Ping(ctx context.Context) error {
-	_, err := p.Locate(ctx, new(messages.LocateRequest))
+	_, err := p.Locate(ctx, new(rpc.LocateRequest))
 	return err
 }
 

@@ -21,7 +21,6 @@ import (
 	"github.com/granary/granary/internal/base/meter"
 	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/trust"
-	"github.com/granary/granary/messages"
 )
 
 const (
@@ -44,8 +43,8 @@ const (
 // A Service is the node behind a Server.
 type Service interface {
 	Handler
-	Locate(context.Context, *messages.LocateRequest) *messages.LocateResponse
-	Members(context.Context) (*messages.MembersResponse, error)
+	Locate(context.Context, *rpc.LocateRequest) *rpc.LocateResponse
+	Members(context.Context) (*rpc.MembersResponse, error)
 }
 
 // A Server takes calls from other processes.
@@ -127,14 +126,14 @@ func (g grid) check(ctx context.Context, optional bool) error {
 	return g.refuse(ctx, codes.FailedPrecondition, "it belongs to another cluster")
 }
 
-func (g grid) Members(ctx context.Context, _ *messages.MembersRequest) (*messages.MembersResponse, error) {
+func (g grid) Members(ctx context.Context, _ *rpc.MembersRequest) (*rpc.MembersResponse, error) {
 	if err := g.check(ctx, true); err != nil {
 		return nil, err
 	}
 	return g.service.Members(ctx)
 }
 
-func (g grid) Locate(ctx context.Context, r *messages.LocateRequest) (*messages.LocateResponse, error) {
+func (g grid) Locate(ctx context.Context, r *rpc.LocateRequest) (*rpc.LocateResponse, error) {
 	if err := g.check(ctx, false); err != nil {
 		return nil, err
 	}

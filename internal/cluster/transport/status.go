@@ -36,7 +36,7 @@ var classes = map[rpc.CallFailure_Outcome]error{
 // errors.As a *kernels.Fault. A handler's plain error gets the code Unknown.
 func Status(code codes.Code, err error) error {
 	failure := fault.Grain(err).Wire()
-	details := []protoadapt.MessageV1{&messages.Failure{Class: failure.Class, Causes: failure.Causes}}
+	details := []protoadapt.MessageV1{&rpc.Failure{Class: failure.Class, Causes: failure.Causes}}
 	if f, ok := errors.AsType[*kernels.Fault](err); ok {
 		details = append(details, &rpc.KernelFault{
 			Kernel: f.Kernel, File: strings.ToValidUTF8(f.File, "\uFFFD"), Line: int32(f.Line),
@@ -95,9 +95,9 @@ func rebuild(s *status.Status) error {
 	a := answered{status: s}
 	for _, detail := range s.Details() {
 		switch d := detail.(type) {
-		case *messages.Failure:
+		case *rpc.Failure:
 			failure := proto.CloneOf(d)
-			failure.Class, failure.Text = messages.Failure_GRAIN, s.Message()
+			failure.Class, failure.Text = rpc.Failure_GRAIN, s.Message()
 			a.failure = fault.FromWire(failure)
 		case *rpc.CompilerLog:
 			a.typed = &gpu.CompileError{Log: d.Text}

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/granary/granary/internal/cluster/fault"
+	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/messages"
 )
 
@@ -28,19 +29,19 @@ func TestWireIsTheProtoFile(t *testing.T) {
 		Deadline: now.Add(time.Hour), Chain: []Link{{"a", "b"}, {"c", ""}}, Payload: make([]byte, 200), Trace: "parent state",
 	}
 	failure := fault.Busy(messages.ErrFull)
-	got := new(messages.Batch)
+	got := new(rpc.Batch)
 	encoded := appendNumber(appendReply(appendReply(appendCall(nil, &r), 1, []byte("ok"), nil), 2, nil, failure), batchCancellation, 9)
 	if err := proto.Unmarshal(encoded, got); err != nil {
 		t.Fatal(err)
 	}
 	timeout := time.Duration(got.Calls[0].TimeoutNanos)
-	want := &messages.Batch{
-		Calls: []*messages.Call{{
+	want := &rpc.Batch{
+		Calls: []*rpc.Call{{
 			Id: 300, Kind: "kind", Shard: []byte("7"), Key: []byte("\xff"), Method: "M", Signature: 1 << 63, Tell: true, Awaited: true,
-			TimeoutNanos: int64(timeout), Chain: []*messages.Link{{Kind: "a", Key: []byte("b")}, {Kind: "c"}}, Payload: r.Payload,
+			TimeoutNanos: int64(timeout), Chain: []*rpc.Link{{Kind: "a", Key: []byte("b")}, {Kind: "c"}}, Payload: r.Payload,
 			Trace: []byte(r.Trace),
 		}},
-		Replies:       []*messages.Reply{{Id: 1, Payload: []byte("ok")}, {Id: 2, Failure: failure.Wire()}},
+		Replies:       []*rpc.Reply{{Id: 1, Payload: []byte("ok")}, {Id: 2, Failure: failure.Wire()}},
 		Cancellations: []uint64{9},
 	}
 	if !proto.Equal(got, want) || timeout.Round(time.Hour) != time.Hour {

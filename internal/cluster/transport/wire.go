@@ -10,10 +10,10 @@ import (
 
 	"github.com/granary/granary/internal/base/spans"
 	"github.com/granary/granary/internal/cluster/fault"
-	"github.com/granary/granary/messages"
+	"github.com/granary/granary/internal/cluster/rpc"
 )
 
-// This file reads and writes messages.Batch without the generated structs,
+// This file reads and writes rpc.Batch without the generated structs,
 // whose allocations would cost a quarter of the throughput. A batch is its
 // entries end to end, so each sender appends its own. A test holds the two forms equal.
 
@@ -209,7 +209,7 @@ func parseReply(b []byte) (id uint64, payload []byte, failure *fault.Error, err 
 		case replyPayload:
 			payload = f.bytes
 		case replyFailure:
-			wire := new(messages.Failure)
+			wire := new(rpc.Failure)
 			if err := proto.Unmarshal(f.bytes, wire); err != nil {
 				return 0, nil, nil, errMalformed
 			}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/cluster/fault"
+	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/grains/codec"
 	"github.com/granary/granary/messages"
@@ -24,7 +25,7 @@ const (
 )
 
 // A receipt is sealed, and holds a hash of the method, one of these, and the
-// reply or the messages.Failure.
+// reply or the rpc.Failure.
 const replied, failed = 0, 1
 
 // errInterrupted is the receipt that goes with a save in mid-handler. The
@@ -50,7 +51,7 @@ func (t *Turn) receipt(reply []byte, failure *fault.Error) store.Record {
 func (t *Turn) replay(receipt, out []byte) ([]byte, *fault.Error) {
 	const header = 9
 	b, err := codec.Unseal(receipt)
-	switch wire := new(messages.Failure); {
+	switch wire := new(rpc.Failure); {
 	case err != nil:
 	case len(b) < header:
 		err = errors.New("it ends too soon")

@@ -11,6 +11,7 @@ import (
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/internal/base/version"
 	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/wire"
 	"github.com/granary/granary/internal/grains/host"
 	"github.com/granary/granary/messages"
@@ -113,7 +114,7 @@ func (r *Reporter) Node(ctx context.Context) Node {
 
 // describe fills in what a node wrote in its lease.
 func (r *Reporter) describe(self *messages.Node) Node {
-	member := mesh.MemberOf(&messages.Member{Node: self})
+	member := mesh.MemberOf(&rpc.Member{Node: self})
 	n := Node{
 		Name: member.Name, Instance: self.Instance, Cluster: r.Mesh.Store().ID(), Address: member.Address, GossipAddress: member.GossipAddress,
 		Labels: member.Labels, Kinds: member.Kinds, Devices: []Device{}, Shards: []Holding{}, Rings: []Ring{}, Warnings: []Warning{},

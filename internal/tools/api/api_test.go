@@ -103,7 +103,7 @@ func TestChangesToProtos(t *testing.T) {
 	list := func(text string) []string {
 		dir := t.TempDir()
 		write(t, dir, "v1/m.proto", `syntax = "proto3"; `+text)
-		lines, err := listProtos(t.Context(), dir)
+		lines, err := listProtos(t.Context(), dir, func(string) bool { return true })
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,5 +1,6 @@
-// Command api holds Granary to the listings in the folder api. Each line there is one
-// promise, so a change is compatible if it only adds lines. It runs in the module's root.
+// Command api holds Granary to its listings: those in the folder api, which are promised
+// to users, and internal/cluster/protocol.txt, which is promised to the previous release's
+// nodes. A change is compatible if it only adds lines. It runs in the module's root.
 package main
 
 import (
@@ -36,7 +37,7 @@ func main() {
 	}
 	listings, err := survey(context.Background())
 	if err == nil {
-		err = reconcile("api", listings, m)
+		err = reconcile(".", listings, m)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "api:", err)
@@ -44,14 +45,18 @@ func main() {
 	}
 }
 
-// survey returns each listing's lines by the name of its file.
+// survey returns each listing's lines by the path of its file.
 func survey(ctx context.Context) (map[string][]string, error) {
 	packages, err1 := listPackages(ctx, ".")
 	commands, err2 := listCommands(ctx)
 	routes, err3 := listRoutes(os.DirFS("internal/node/telemetry"))
-	protos, err4 := listProtos(ctx, "messages/proto")
-	listings := map[string][]string{"go.txt": packages, "commands.txt": commands, "http.txt": routes, "proto.txt": protos}
-	return listings, errors.Join(err1, err2, err3, err4)
+	service, err4 := listProtos(ctx, "messages/proto", isPublicProto)
+	protocol, err5 := listProtos(ctx, "messages/proto", func(path string) bool { return !isPublicProto(path) })
+	listings := map[string][]string{
+		"api/go.txt": packages, "api/commands.txt": commands, "api/http.txt": routes, "api/proto.txt": service,
+		"internal/cluster/protocol.txt": protocol,
+	}
+	return listings, errors.Join(err1, err2, err3, err4, err5)
 }
 
 func reconcile(dir string, listings map[string][]string, m mode) error {
@@ -70,13 +75,13 @@ func reconcile(dir string, listings map[string][]string, m mode) error {
 	}
 	switch changes := strings.Join(slices.Concat(broken, added), "\n"); {
 	case len(broken) > 0 && m != rewrite:
-		return fmt.Errorf("this change is incompatible:\n%s\nkeep what is marked -, and add the new form beside it", changes)
+		return fmt.Errorf("this change is incompatible:\n%s\nkeep what is marked -; or, if CONTRIBUTING.md allows the break, run \"make api BREAK=1\"", changes)
 	case len(added) > 0 && m == check:
 		return fmt.Errorf("these are not listed yet:\n%s\nif each is to be kept for good, run \"make api\" and commit the listings", changes)
 	case m == check:
 		return nil
 	}
-	err := os.MkdirAll(dir, 0o755)
+	var err error
 	for name, text := range texts {
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
 	}

@@ -11,12 +11,17 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
+// isPublicProto reports whether docs/grpc.md tells users to generate a client from a file.
+func isPublicProto(path string) bool {
+	return path == "granary/v1/granary.proto" || path == "granary/v1/fault.proto"
+}
+
 // listProtos lists what the wire and the store depend on: the numbers, names and
 // types of the fields, the values of the enums, and the methods.
-func listProtos(ctx context.Context, dir string) (lines []string, err error) {
+func listProtos(ctx context.Context, dir string, wanted func(path string) bool) (lines []string, err error) {
 	var paths []string
 	if err := fs.WalkDir(os.DirFS(dir), ".", func(path string, _ fs.DirEntry, err error) error {
-		if strings.HasSuffix(path, ".proto") {
+		if strings.HasSuffix(path, ".proto") && wanted(path) {
 			paths = append(paths, path)
 		}
 		return err

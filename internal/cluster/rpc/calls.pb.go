@@ -4,7 +4,7 @@
 // 	protoc        (unknown)
 // source: granary/v1/calls.proto
 
-package messages
+package rpc
 
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
@@ -563,7 +563,7 @@ const file_granary_v1_calls_proto_rawDesc = "" +
 	"\n" +
 	"SAME_OWNER\x10\x01\x12\x0e\n" +
 	"\n" +
-	"FIND_OWNER\x10\x02B+Z)github.com/granary/granary/messagesb\x06proto3"
+	"FIND_OWNER\x10\x02B7Z5github.com/granary/granary/internal/cluster/rpcb\x06proto3"
 
 var (
 	file_granary_v1_calls_proto_rawDescOnce sync.Once
