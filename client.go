@@ -9,7 +9,7 @@ import (
 	"net"
 
 	"github.com/granary/granary/cluster"
-	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/trust"
 	"github.com/granary/granary/internal/grains/host"
 )
@@ -50,7 +50,7 @@ func (c ClientConfig) Connect(ctx context.Context, addresses ...string) (*Client
 	if err != nil {
 		return nil, err
 	}
-	router, err := mesh.Connect(ctx, addresses, id)
+	router, err := route.Connect(ctx, addresses, id)
 	if err != nil {
 		return nil, fmt.Errorf("cannot connect; is this a running node's listen address, and do both sides or neither have Certs (--certs)? %w", err)
 	}
@@ -67,12 +67,12 @@ func (c *Client) Close() error {
 // An entrance is what nodes and clients have in common.
 type entrance struct {
 	origin
-	router *mesh.Router
+	router *route.Router
 }
 
 type origin = host.Origin
 
-func enter(r *mesh.Router) entrance { return entrance{host.Outside(r), r} }
+func enter(r *route.Router) entrance { return entrance{host.Outside(r), r} }
 
 // Members lists the live nodes, oldest first.
 func (e entrance) Members(ctx context.Context) ([]cluster.Member, error) {

@@ -16,7 +16,8 @@ import (
 
 	"github.com/granary/granary/internal/cluster/bind"
 	"github.com/granary/granary/internal/cluster/mesh"
-	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/naming"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/storeurl"
 	"github.com/granary/granary/internal/cluster/trust"
 	"github.com/granary/granary/internal/grains/host"
@@ -99,7 +100,7 @@ func (c Config) resolve() (m mesh.Config, err error) {
 		Join:      c.Join,
 		Labels:    maps.Clone(c.Labels),
 		Term:      cmp.Or(c.Lease, mesh.DefaultTerm),
-		Patience:  cmp.Or(c.CallTimeout, mesh.DefaultPatience),
+		Patience:  cmp.Or(c.CallTimeout, route.DefaultPatience),
 	}
 	m.Logger = cmp.Or(c.Logger, slog.Default()).With("node", m.Name)
 	switch {
@@ -123,7 +124,7 @@ func (c Config) resolve() (m mesh.Config, err error) {
 	if _, err := bind.Advertised(netip.IPv6Loopback(), c.Advertise); err != nil {
 		return m, err
 	}
-	if err := placement.CheckLabels(m.Labels); err != nil {
+	if err := naming.CheckLabels(m.Labels); err != nil {
 		return m, err
 	}
 	if m.Identity, err = trust.Load(c.Certs, trust.Node, m.Logger); err != nil {

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/naming"
 )
 
 const (
@@ -69,7 +69,7 @@ func (k *Kind) check() error {
 }
 
 func checkName(name string) error {
-	if !placement.IsName(name) {
+	if !naming.IsName(name) {
 		return errors.New(`a name has 1 to 128 letters, digits and characters of "_./-"`)
 	}
 	return nil

@@ -3,7 +3,7 @@ package grains
 import (
 	"fmt"
 
-	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/naming"
 )
 
 // NeedsMemory places a shard of the kind only on a device that had at least so
@@ -28,6 +28,6 @@ func NeedsLabel(name, value string) Option {
 			k.labels = make(map[string]string)
 		}
 		k.labels[name] = value
-		return placement.CheckLabels(k.labels)
+		return naming.CheckLabels(k.labels)
 	}}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/granary/granary/internal/testing/testenv"
 )
 
-var shard = ShardID{"k", "0"}
+var shard = ShardID{Kind: "k", Name: "0"}
 
 // own gives the shard to a new lease, and returns a way to write to it.
 func own(t *testing.T, s Store, term time.Duration) (LeaseID, func(key string, value []byte) error) {

@@ -100,7 +100,7 @@ func (w *Write) fences(yield func(ShardID, int64) bool) {
 		return
 	}
 	for name, epoch := range w.Others {
-		if !yield(ShardID{w.Shard.Kind, name}, epoch) {
+		if !yield(ShardID{Kind: w.Shard.Kind, Name: name}, epoch) {
 			return
 		}
 	}

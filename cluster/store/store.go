@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/granary/granary/internal/cluster/naming"
 	"github.com/granary/granary/internal/cluster/storeurl"
 	"github.com/granary/granary/messages"
 )
@@ -100,8 +101,8 @@ type Holding struct {
 	Shards       int
 }
 
-// A ShardID names a shard. Name may hold any bytes.
-type ShardID struct{ Kind, Name string }
+// A ShardID names a shard, by the strings Kind and Name. Name may hold any bytes.
+type ShardID = naming.ShardID
 
 // A Shard is the unit of placement.
 type Shard struct {

@@ -12,7 +12,7 @@ import (
 	"github.com/granary/granary/cluster"
 	"github.com/granary/granary/grains"
 	"github.com/granary/granary/internal/base/spans"
-	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/grains/host"
 	"github.com/granary/granary/internal/remote/schedule"
 	"github.com/granary/granary/messages"
@@ -35,7 +35,7 @@ type step func(context.Context, Chunk) (count func(), err error)
 type coordinator struct {
 	plan   *plan
 	from   grains.Caller
-	router *mesh.Router
+	router *route.Router
 	life   context.Context
 	end    context.CancelCauseFunc
 	events chan func()

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/naming"
 	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
@@ -85,7 +85,7 @@ func NeedsLabel(name, value string) Option {
 			return fmt.Errorf("no node can have label %q as both %q and %q: need only one", name, other, value)
 		}
 		p.labels[name] = value
-		return placement.CheckLabels(p.labels)
+		return naming.CheckLabels(p.labels)
 	}}
 }
 

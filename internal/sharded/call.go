@@ -13,6 +13,7 @@ import (
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/messages"
 )
@@ -31,7 +32,7 @@ const (
 // A method is a call other than a frame. Each may be repeated without harm.
 type method[Request, Reply any] string
 
-func (m method[Request, Reply]) call(ctx context.Context, r *mesh.Router, id store.ShardID, shards int, request Request) (reply Reply, err error) {
+func (m method[Request, Reply]) call(ctx context.Context, r *route.Router, id store.ShardID, shards int, request Request) (reply Reply, err error) {
 	payload, start := toJSON(request), time.Now()
 	for {
 		s := transport.NewSlot()
@@ -53,16 +54,16 @@ func (m method[Request, Reply]) call(ctx context.Context, r *mesh.Router, id sto
 	}
 }
 
-func (m method[Request, Reply]) registry(ctx context.Context, r *mesh.Router, request Request) (Reply, error) {
+func (m method[Request, Reply]) registry(ctx context.Context, r *route.Router, request Request) (Reply, error) {
 	return m.call(ctx, r, registryShard, 1, request)
 }
 
-func (m method[Request, Reply]) shard(ctx context.Context, r *mesh.Router, d *Definition, shard int, request Request) (Reply, error) {
+func (m method[Request, Reply]) shard(ctx context.Context, r *route.Router, d *Definition, shard int, request Request) (Reply, error) {
 	return m.call(ctx, r, d.shard(shard), d.Shards, request)
 }
 
 // everyShard calls all of a ring's shards at once.
-func (m method[Request, Reply]) everyShard(ctx context.Context, r *mesh.Router, d *Definition, request Request) ([]Reply, error) {
+func (m method[Request, Reply]) everyShard(ctx context.Context, r *route.Router, d *Definition, request Request) ([]Reply, error) {
 	replies := make([]Reply, d.Shards)
 	calls, ctx := errgroup.WithContext(ctx)
 	for i := range replies {

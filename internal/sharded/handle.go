@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/remote/code"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
@@ -48,7 +48,7 @@ type Handle struct {
 }
 
 // Open makes a ring, finds it, or gives it a new program, and returns once all its shards serve.
-func Open(ctx context.Context, r *mesh.Router, c Config) (*Handle, error) {
+func Open(ctx context.Context, r *route.Router, c Config) (*Handle, error) {
 	h, err := open(ctx, r, c)
 	if err != nil {
 		return nil, fmt.Errorf("opening ring %.300q: %w", c.Name, err)
@@ -56,7 +56,7 @@ func Open(ctx context.Context, r *mesh.Router, c Config) (*Handle, error) {
 	return h, nil
 }
 
-func open(ctx context.Context, r *mesh.Router, c Config) (*Handle, error) {
+func open(ctx context.Context, r *route.Router, c Config) (*Handle, error) {
 	p, err := c.program()
 	if err != nil {
 		return nil, err
@@ -103,7 +103,7 @@ func open(ctx context.Context, r *mesh.Router, c Config) (*Handle, error) {
 }
 
 // send sends the program only if the registry asks for it.
-func (o openRequest) send(ctx context.Context, r *mesh.Router, program []byte) (openReply, error) {
+func (o openRequest) send(ctx context.Context, r *route.Router, program []byte) (openReply, error) {
 	reply, err := openCall.registry(ctx, r, o)
 	if err != nil || !reply.SendProgram {
 		return reply, err
@@ -146,7 +146,7 @@ func (c *Config) program() (p program, err error) {
 }
 
 // Delete removes a ring, if there is one, with all that is stored of it.
-func Delete(ctx context.Context, r *mesh.Router, name string) error {
+func Delete(ctx context.Context, r *route.Router, name string) error {
 	if err := checkName("ring", name); err != nil {
 		return err
 	}

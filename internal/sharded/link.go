@@ -7,7 +7,7 @@ import (
 
 	"github.com/granary/granary/internal/base/spans"
 	"github.com/granary/granary/internal/cluster/fault"
-	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
@@ -27,7 +27,7 @@ const (
 // A link carries the queues whose shards are on one node. The sender's lock guards it.
 type link struct {
 	*sender
-	way     mesh.Way
+	way     route.Way
 	news    chan struct{}
 	queues  []*queue
 	running bool

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/route"
 )
 
 // An Outline is what the store says of a ring.
@@ -20,7 +20,7 @@ type Outline struct {
 
 // Outlines lists a cluster's rings, in order of name. It asks none of their shards,
 // which would bring a ring that nobody uses into a device's memory.
-func Outlines(ctx context.Context, r *mesh.Router) ([]Outline, error) {
+func Outlines(ctx context.Context, r *route.Router) ([]Outline, error) {
 	all, err := listCall.registry(ctx, r, struct{}{})
 	if err != nil {
 		return nil, fmt.Errorf("listing rings: %w", err)

@@ -17,6 +17,7 @@ import (
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/naming"
 	"github.com/granary/granary/internal/cluster/placement"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/ring"
@@ -177,7 +178,7 @@ func (g *registry) check(ctx context.Context, r openRequest) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	if err := placement.CheckLabels(p.Labels); err != nil {
+	if err := naming.CheckLabels(p.Labels); err != nil {
 		return Plan{}, fmt.Errorf("%w: %w", ring.ErrOptions, err)
 	}
 	return planOf(&p, r.Program, specs), nil

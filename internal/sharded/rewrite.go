@@ -13,7 +13,7 @@ import (
 
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/cluster/fault"
-	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
 	"github.com/granary/granary/messages"
@@ -108,7 +108,7 @@ func (s *shard) export(ctx context.Context, r exportRequest) (reply exportReply,
 	return exportReply{e.name, e.actors[r.Offset:end], end < len(e.actors)}, nil
 }
 
-func exportShard(ctx context.Context, r *mesh.Router, d *Definition, shard, of int) (actors ring.Actors, err error) {
+func exportShard(ctx context.Context, r *route.Router, d *Definition, shard, of int) (actors ring.Actors, err error) {
 	for request := (exportRequest{hold: hold{d.Holder, d.Version}, Ring: of}); ; request.Offset = len(actors) {
 		reply, err := exportCall.shard(ctx, r, d, shard, request)
 		if reply.Reading != request.Reading {
@@ -180,7 +180,7 @@ func eachShard(ctx context.Context, d *Definition, f func(ctx context.Context, s
 
 // rewrite writes a new generation, in which each ring of each shard has the actors
 // that next gives, in a form of plan's.
-func rewrite(ctx context.Context, r *mesh.Router, d *Definition, plan Plan, next func(ctx context.Context, shard, of int) (ring.Actors, error)) error {
+func rewrite(ctx context.Context, r *route.Router, d *Definition, plan Plan, next func(ctx context.Context, shard, of int) (ring.Actors, error)) error {
 	return eachShard(ctx, d, func(ctx context.Context, shard int) error {
 		request := stageRequest{hold: hold{d.Holder, d.Version}}
 		for of, form := range plan.Forms {
@@ -204,7 +204,7 @@ func rewrite(ctx context.Context, r *mesh.Router, d *Definition, plan Plan, next
 }
 
 // migrate gives a ring a program whose values are laid out otherwise.
-func migrate(ctx context.Context, r *mesh.Router, old *Definition, c Config, plan Plan, request openRequest, program []byte) (reply openReply, err error) {
+func migrate(ctx context.Context, r *route.Router, old *Definition, c Config, plan Plan, request openRequest, program []byte) (reply openReply, err error) {
 	migrations := append(slices.Clone(c.Migrations), make([]Migration, len(plan.Forms))...)
 	if err := checkMigrations(old, plan, migrations); err != nil {
 		return reply, err

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
 	"github.com/granary/granary/messages"
@@ -21,7 +21,7 @@ const maxOpenParcel, maxOpenMessages = 64 << 10, 4096
 // A sender gets queues of messages to their shards, and keeps each message until a
 // checkpoint covers it. While it keeps none it has no goroutine.
 type sender struct {
-	router      *mesh.Router
+	router      *route.Router
 	definition  *Definition
 	signature   uint64
 	shapes      []layout.Ring
@@ -33,7 +33,7 @@ type sender struct {
 
 	// The lock guards the rest, the queues, and the calls that wait for them.
 	monitor
-	links map[mesh.Way]*link
+	links map[route.Way]*link
 	// bytes is the size of all queues. Past half of limit, unless that is 0, checkpoints are hurried.
 	bytes, limit int
 	// hurried counts those who wait for a checkpoint.
@@ -73,8 +73,8 @@ type queue struct {
 	trouble error
 }
 
-func newSender(life context.Context, r *mesh.Router, d *Definition, shapes []layout.Ring) *sender {
-	s := &sender{router: r, definition: d, signature: d.signature(), shapes: shapes, links: map[mesh.Way]*link{}}
+func newSender(life context.Context, r *route.Router, d *Definition, shapes []layout.Ring) *sender {
+	s := &sender{router: r, definition: d, signature: d.signature(), shapes: shapes, links: map[route.Way]*link{}}
 	s.life, s.end = context.WithCancelCause(life)
 	return s
 }
@@ -88,7 +88,7 @@ func (s *sender) close(cause error) {
 
 // final reports whether an error means that the ring or the router is gone for good.
 func final(err error) bool {
-	return errors.Is(err, ring.ErrClosed) || errors.Is(err, messages.ErrBadMessage) || errors.Is(err, mesh.ErrShut)
+	return errors.Is(err, ring.ErrClosed) || errors.Is(err, messages.ErrBadMessage) || errors.Is(err, route.ErrClosed)
 }
 
 // add appends a parcel to a queue.

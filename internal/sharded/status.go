@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/internal/cluster/fault"
-	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
 	"github.com/granary/granary/messages"
@@ -84,7 +84,7 @@ func (s *shard) status(ctx context.Context, r statusRequest) (st status, err err
 // checkpoints covered everything. Two rounds that agree show that there was one
 // between them. A message leaves an outbox only once its receiver's checkpoint has
 // all that came of it, so nothing that a checkpoint covered before is then in flight.
-func quiet(ctx context.Context, r *mesh.Router, d *Definition, clean bool) error {
+func quiet(ctx context.Context, r *route.Router, d *Definition, clean bool) error {
 	for last := []status(nil); ; {
 		now, err := statusCall.everyShard(ctx, r, d, statusRequest{Version: d.Version, Quiet: true, Clean: clean})
 		switch {
@@ -186,7 +186,7 @@ type ShardReport struct {
 const reportWait = 5 * time.Second
 
 // List describes a cluster's rings, in order of name. It has shards placed that have no owner.
-func List(ctx context.Context, r *mesh.Router) ([]Report, error) {
+func List(ctx context.Context, r *route.Router) ([]Report, error) {
 	all, err := listCall.registry(ctx, r, struct{}{})
 	if err != nil {
 		return nil, fmt.Errorf("listing rings: %w", err)

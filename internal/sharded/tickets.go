@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/internal/cluster/fault"
-	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/ring"
 )
 
@@ -162,7 +162,7 @@ func (g *registry) overdue() (all []ticket) {
 }
 
 // keep renews a ticket until ctx ends, or returns why it no longer stands.
-func keep(ctx context.Context, r *mesh.Router, t ticket, lost error) error {
+func keep(ctx context.Context, r *route.Router, t ticket, lost error) error {
 	for sleep(ctx, renewEvery) == nil {
 		switch stands, err := renewCall.registry(ctx, r, t); {
 		case err == nil && !stands:
@@ -175,7 +175,7 @@ func keep(ctx context.Context, r *mesh.Router, t ticket, lost error) error {
 }
 
 // amend makes a change, and returns once every shard has heard of it.
-func amend(ctx context.Context, r *mesh.Router, c change) (*Definition, error) {
+func amend(ctx context.Context, r *route.Router, c change) (*Definition, error) {
 	d, err := changeCall.registry(ctx, r, c)
 	if err == nil {
 		_, err = statusCall.everyShard(ctx, r, d, statusRequest{Version: d.Version})
@@ -185,7 +185,7 @@ func amend(ctx context.Context, r *mesh.Router, c change) (*Definition, error) {
 
 // holding runs f while no producer's message runs and all is in checkpoints. f is
 // given the definition with the hold.
-func holding(ctx context.Context, r *mesh.Router, n ringName, f func(context.Context, *Definition) error) (err error) {
+func holding(ctx context.Context, r *route.Router, n ringName, f func(context.Context, *Definition) error) (err error) {
 	t := ticket{n, rand.Text()}
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewEvery)

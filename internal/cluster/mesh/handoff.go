@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/granary/granary/cluster/store"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/messages"
 )
 
@@ -26,6 +28,10 @@ const (
 	maxHandOffs = 64
 	// retireWait bounds the deactivation of a shard's grains.
 	retireWait = 10 * time.Second
+	// heirWait bounds the wait for an heir to open its shard.
+	heirWait = 250 * time.Millisecond
+	// shedEvery is how often a draining node tries again the shards that it has left.
+	shedEvery = 50 * time.Millisecond
 	// storeRetry is the pause before a hand-off that is in doubt is tried again.
 	storeRetry = 100 * time.Millisecond
 )
@@ -56,7 +62,7 @@ func (n *Node) balance() {
 				break
 			}
 			if err := n.handOver(n.life, found[0], quietWait, failing); err != nil {
-				_ = sleep(n.life, restAfterBusy) // it ends early only when the node does
+				_ = wait.Sleep(n.life, restAfterBusy) // it ends early only when the node does
 				return
 			}
 		}
@@ -65,7 +71,7 @@ func (n *Node) balance() {
 
 // surplus asks the store again, since other nodes are shedding too.
 func (n *Node) surplus(r placement.Request, device string) bool {
-	ctx, cancel := context.WithTimeout(n.life, askWait)
+	ctx, cancel := context.WithTimeout(n.life, route.AskWait)
 	defer cancel()
 	view, err := n.store.Read(ctx, store.ShardID{})
 	return err == nil && placement.Surplus(view, r, device)
@@ -102,31 +108,33 @@ func (n *Node) handOver(ctx context.Context, h *holding, patience time.Duration,
 		h.Lease.ledger.Drop(h.ID)
 		h.Lease.mu.Unlock()
 	}
-	n.forgetShard(h.ID) // after the ledger, or a look-up could bring the route back
+	// A retired shard refuses its own grains' chains for good, and such a refusal drops
+	// no route. This follows the ledger, or a look-up could bring the route back.
+	n.Forget(h.ID)
 	if err != nil {
 		return err
 	}
 	n.log.Debug("handed a shard over", "kind", h.ID.Kind, "epoch", h.Epoch)
 	if after.Shard.Owner != 0 {
 		// The heir opens the shard now, so that it can pass it on in its turn.
-		ctx, cancel := context.WithTimeout(ctx, hedgeAfter)
+		ctx, cancel := context.WithTimeout(ctx, heirWait)
 		defer cancel()
-		_, _ = n.lookUp(ctx, h.ID, n.request(h.Lease, h.ID.Kind).Shards) // if not now, then on first use
+		_, _ = n.WayTo(ctx, h.ID, n.request(h.Lease, h.ID.Kind).Shards) // if not now, then on first use
 	}
 	return nil
 }
 
-func (n *Node) vacate(h *holding) (store.View, error) {
-	for {
-		ctx, cancel := context.WithTimeout(n.life, askWait)
-		after, err := n.store.Update(ctx, h.ID, func(v store.View) (store.Change, error) {
+func (n *Node) vacate(h *holding) (after store.View, err error) {
+	for range wait.Attempts(n.life, storeRetry, storeRetry) {
+		ctx, cancel := context.WithTimeout(n.life, route.AskWait)
+		after, err = n.store.Update(ctx, h.ID, func(v store.View) (store.Change, error) {
 			return placement.HandOver(v, n.request(h.Lease, h.ID.Kind), h.Epoch), nil
 		})
-		cancel()
-		if err == nil || h.Lease.ended() || sleep(n.life, storeRetry) != nil {
-			return after, err
+		if cancel(); err == nil || h.Lease.ended() {
+			break
 		}
 	}
+	return after, err
 }
 
 // Drain hands every shard to another node, each as soon as it is idle, and gives
@@ -203,7 +211,7 @@ func (n *Node) shed(ctx context.Context, patient bool) error {
 		if ctx.Err() == nil {
 			last = err
 		}
-		if sleep(ctx, lastPause) != nil {
+		if wait.Sleep(ctx, shedEvery) != nil {
 			return errors.Join(last, ctx.Err())
 		}
 	}

@@ -6,15 +6,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/granary/granary/cluster"
 	"github.com/granary/granary/cluster/store"
-	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/gossip"
 	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/messages"
 )
@@ -23,31 +22,25 @@ const (
 	// joinWait is how long a node keeps trying seeds that may still be starting,
 	// or whose names may not resolve yet.
 	joinWait, joinEvery = time.Minute, 100 * time.Millisecond
-	// maxContacts bounds the nodes that one greets at once, or names to a client.
-	maxContacts = 16
 )
 
 // join succeeds once any seed answers.
-func (n *Node) join(ctx context.Context, seeds []string) error {
+func (n *Node) join(ctx context.Context, seeds []string) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, joinWait)
 	defer cancel()
-	for tries := 0; len(seeds) > 0; tries++ {
+	for tries := range wait.Attempts(ctx, joinEvery, joinEvery) {
 		errs := n.contact(ctx, seeds)
-		err := errors.Join(errs...)
-		if errors.Is(err, gossip.ErrOtherCluster) || errors.Is(err, gossip.ErrOtherKey) && !slices.Contains(errs, nil) {
+		answered := len(seeds) == 0 || slices.Contains(errs, nil)
+		switch err = errors.Join(errs...); {
+		case errors.Is(err, gossip.ErrOtherCluster), errors.Is(err, gossip.ErrOtherKey) && !answered:
 			return err
-		}
-		if slices.Contains(errs, nil) {
-			break
-		}
-		if tries == 0 {
+		case answered:
+			return nil
+		case tries == 0:
 			n.log.Info("waiting for a node to join", "error", err)
 		}
-		if sleep(ctx, joinEvery) != nil {
-			return fmt.Errorf("no node answered at the gossip addresses %v: %w", seeds, errors.Join(err, ctx.Err()))
-		}
 	}
-	return nil
+	return fmt.Errorf("no node answered at the gossip addresses %v: %w", seeds, errors.Join(err, ctx.Err()))
 }
 
 // contact joins the gossip of all the addresses at once.
@@ -73,7 +66,7 @@ func (n *Node) greet(ctx context.Context) {
 func contacts(v store.View, pick func(*messages.Node) (string, bool)) []string {
 	var addresses []string
 	for _, i := range rand.Perm(len(v.Leases)) {
-		if address, ok := pick(v.Leases[i].Node); ok && placement.Member(v, &v.Leases[i]) && len(addresses) < maxContacts {
+		if address, ok := pick(v.Leases[i].Node); ok && placement.Member(v, &v.Leases[i]) && len(addresses) < route.MaxContacts {
 			addresses = append(addresses, address)
 		}
 	}
@@ -107,25 +100,4 @@ func describe(c Config) *messages.Node {
 		})
 	}
 	return node
-}
-
-// MemberOf turns a member into its public form.
-func MemberOf(m *rpc.Member) cluster.Member {
-	node := m.GetNode()
-	member := cluster.Member{
-		Name: node.GetName(), Address: node.GetAddress(), GossipAddress: node.GetGossipAddress(),
-		Devices: []gpu.Info{}, Kinds: []string{}, Labels: node.GetLabels(),
-		Shards: int(m.Shards), Backlog: int(m.Backlog), Draining: m.Draining,
-	}
-	for _, d := range node.GetDevices() {
-		member.Devices = append(member.Devices, gpu.Info{
-			ID: d.Id, Backend: d.Backend, Name: d.Name, Features: gpu.Feature(d.Features), Units: int(d.Units), Memory: d.Memory, Note: d.Note,
-		})
-	}
-	for _, kind := range node.GetKinds() {
-		if !strings.HasPrefix(kind.Name, "(") { // Granary's own, which every node has
-			member.Kinds = append(member.Kinds, kind.Name)
-		}
-	}
-	return member
 }

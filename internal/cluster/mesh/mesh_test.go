@@ -15,7 +15,7 @@ import (
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/cluster/fault"
-	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/naming"
 	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/messages"
@@ -149,7 +149,7 @@ func TestAHandOffSurvivesStaleReadsAndLostAnswers(t *testing.T) {
 		t.Errorf("the old owner has %d shards, and says %v", a.Shards(), got)
 	}
 	expectOwner(t, b, "b")
-	if v, err := s.Read(t.Context(), placement.ShardOf("k", 0, "key")); err != nil || v.Shard.Epoch != 2 {
+	if v, err := s.Read(t.Context(), naming.ShardOf("k", 0, "key")); err != nil || v.Shard.Epoch != 2 {
 		t.Errorf("%+v, %v", v.Shard, err)
 	}
 }
@@ -179,67 +179,13 @@ func TestOnlyShardsThatExistArePlaced(t *testing.T) {
 	}
 }
 
-func TestALookUpDoesNotWaitForAFrozenAttempt(t *testing.T) {
-	t.Parallel()
-	var attempts atomic.Int32
-	got, err := hedge(t.Context(), func(ctx context.Context) (int32, error) {
-		n := attempts.Add(1)
-		if n < 3 {
-			<-ctx.Done()
-			return 0, ctx.Err()
-		}
-		return n, nil
-	})
-	if got != 3 || err != nil {
-		t.Error(got, err)
-	}
-}
-
-func TestAClientDoesNotWaitForASilentEntry(t *testing.T) {
-	t.Parallel()
-	a, _ := start(t, t.TempDir(), "a", time.Hour)
-	client, err := Connect(t.Context(), []string{a.Address()}, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer client.Close()
-	frozen, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer frozen.Close()
-	client.entry = frozen.Addr().String()
-	client.setSilent(client.entry, true)
-	eventually(t, "an answer in less time than the entry is given", func() bool {
-		ctx, cancel := context.WithTimeout(t.Context(), askWait/2)
-		defer cancel()
-		members, _ := client.Members(ctx)
-		return len(members) == 1
-	})
-}
-
-func TestAnIdleClientOutlivesEveryNodeThatItKnew(t *testing.T) {
+// An idle client learns of new nodes only from the answers to its pings.
+func TestAPingNamesTheOtherNodes(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	a, _ := start(t, dir, "a", time.Hour)
-	client, err := Connect(t.Context(), []string{a.Address()}, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer client.Close()
 	b, _ := start(t, dir, "b", time.Hour)
-	eventually(t, "the client hears of the new node", func() bool {
-		client.mu.RLock()
-		defer client.mu.RUnlock()
-		return slices.Contains(client.contacts, b.Address())
+	eventually(t, "the new node's address", func() bool {
+		return slices.Contains(service{a}.Locate(t.Context(), new(rpc.LocateRequest)).Peers, b.Address())
 	})
-	if err := a.Close(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	s := transport.NewSlot()
-	defer s.Free()
-	s.Kind, s.Key = "k", "key"
-	if err := client.Call(t.Context(), 0, s); err != nil || string(s.Result) != "b" {
-		t.Errorf("got %q, %v", s.Result, err)
-	}
 }

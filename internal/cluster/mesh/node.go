@@ -1,6 +1,5 @@
 // Package mesh joins the store, gossip and the transport into a cluster: it
-// keeps a node's lease, finds each shard's owner and carries calls to it. It
-// runs no user code.
+// keeps a node's lease, places shards and hands them over. It runs no user code.
 package mesh
 
 import (
@@ -16,9 +15,11 @@ import (
 
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/bind"
 	"github.com/granary/granary/internal/cluster/gossip"
 	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/trust"
 	"github.com/granary/granary/messages"
@@ -107,7 +108,7 @@ type Config struct {
 type Node struct {
 	LeaseMeters LeaseMeters
 
-	*Router
+	*route.Router
 	self   *messages.Node
 	term   time.Duration
 	store  store.Store
@@ -146,7 +147,7 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 	}
 	n.trouble.Store(new(error))
 	n.life, n.stop = context.WithCancel(context.Background())
-	n.Router = newRouter(c.Store.ID(), n, c.Patience, c.Identity)
+	n.Router = route.New(c.Store.ID(), service{n}, c.Patience, c.Identity)
 	if c.Offers != nil {
 		n.offers = c.Offers(n)
 	}
@@ -194,18 +195,7 @@ func (n *Node) enter(ctx context.Context, c Config, port uint16) error {
 }
 
 func (n *Node) every(period time.Duration, chore func()) {
-	n.chores.Go(func() {
-		ticker := time.NewTicker(period)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				chore()
-			case <-n.life.Done():
-				return
-			}
-		}
-	})
+	n.chores.Go(func() { wait.Every(n.life, period, nil, chore) })
 }
 
 // Report tells placement the node's load now, and not at the next renewal. It must
@@ -246,7 +236,7 @@ func (n *Node) Close(ctx context.Context) error {
 	n.draining.Store(true)
 	n.chores.Go(func() { _ = n.renew(n.life) }) // tells placement; if it fails, callers are turned away instead
 	n.chores.Go(func() {
-		if sleep(n.life, closeAlone) == nil {
+		if wait.Sleep(n.life, closeAlone) == nil {
 			_ = n.shed(n.life, true) // what it leaves goes with the lease
 		}
 	})
@@ -258,3 +248,6 @@ func (n *Node) Close(ctx context.Context) error {
 	n.Router.Close()
 	return errors.Join(drainErr, n.losses(), n.release(ctx), n.gossip.Close())
 }
+
+// Draining reports whether the node is leaving or has left.
+func (n *Node) Draining() bool { return n.draining.Load() }

@@ -7,17 +7,29 @@ import (
 
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/cluster/fault"
+	"github.com/granary/granary/internal/cluster/naming"
 	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/messages"
 )
 
-// service is the side of a Node that callers reach.
+// service is the side of a Node that callers reach, its own router among them.
 type service struct{ *Node }
 
+// Of returns the node that a router belongs to, or nil for a client's.
+func Of(r *route.Router) *Node {
+	s, _ := r.Local().(service)
+	return s.Node
+}
+
+func (s service) Leased() bool { return !s.lease.Load().ended() }
+
+func (s service) Shard(id store.ShardID) transport.Handler { return s.lease.Load().shard(id) }
+
 func (s service) Serve(r *transport.Request, to transport.Replier) *fault.Error {
-	shard := s.lease.Load().shard(store.ShardID{Kind: r.Kind, Name: r.Shard})
+	shard := s.Shard(store.ShardID{Kind: r.Kind, Name: r.Shard})
 	if shard == nil {
 		return fault.Moved(fmt.Errorf("node %s does not own the shard", s.Name()))
 	}
@@ -36,7 +48,7 @@ func (s service) Locate(ctx context.Context, r *rpc.LocateRequest) *rpc.LocateRe
 		return pong
 	}
 	id, lease := store.ShardID{Kind: r.Kind, Name: string(r.Shard)}, s.lease.Load()
-	if !placement.Named(r.Shards, id.Name) {
+	if !naming.Named(r.Shards, id.Name) {
 		err := fmt.Errorf("%w: kind %q has no shard %q among its %d", messages.ErrBadMessage, id.Kind, id.Name, r.Shards)
 		return &rpc.LocateResponse{Failure: fault.Refused(err).Wire()}
 	}

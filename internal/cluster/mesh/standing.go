@@ -46,16 +46,11 @@ func (n *Node) View(ctx context.Context) (store.View, error) {
 	return view, err
 }
 
-// Local returns the router's own node, or nil for a client's.
-func (r *Router) Local() *Node { return r.local }
-
-// Offered returns what serves a service in the router's own node, or nil.
-func (r *Router) Offered(service *grpc.ServiceDesc) any {
-	if r.local != nil {
-		for _, o := range r.local.offers {
-			if o.Service == service {
-				return o.Server
-			}
+// Offered returns what serves one of the node's services, or nil.
+func (n *Node) Offered(service *grpc.ServiceDesc) any {
+	for _, o := range n.offers {
+		if o.Service == service {
+			return o.Server
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/messages"
 )
 
@@ -21,9 +22,9 @@ const (
 // survey stops sending to nodes whose leases are over, and cuts off those that
 // keep theirs but stay out of reach.
 func (n *Node) survey() {
-	ctx, cancel := context.WithTimeout(n.life, askWait)
+	ctx, cancel := context.WithTimeout(n.life, route.AskWait)
 	defer cancel()
-	peers := n.connections() // first, so that the view is no older than any of them
+	peers := n.Connections() // first, so that the view is no older than any of them
 	view, err := n.store.Read(ctx, store.ShardID{})
 	if err != nil {
 		return // renewals report the store's troubles
@@ -35,11 +36,11 @@ func (n *Node) survey() {
 	}
 	for address, peer := range peers {
 		if !live[address] {
-			n.forgetPeer(peer) // it may yet answer the calls that it has; if it is silent, heed ends them
+			n.ForgetPeer(peer) // it may yet answer the calls that it has; if it is silent, the router ends them
 		}
 	}
-	n.keepSilent(live)
-	n.learn(contacts(view, func(m *messages.Node) (string, bool) { return m.Address, m.Instance != n.self.Instance })...)
+	n.KeepSilent(live)
+	n.Learn(contacts(view, func(m *messages.Node) (string, bool) { return m.Address, m.Instance != n.self.Instance })...)
 
 	lease := n.lease.Load()
 	accused := n.watch.Observe(view, n.term, func(l *store.Lease) bool { return !n.reachable(l.Node) })
@@ -84,8 +85,8 @@ func (n *Node) mend() {
 		return
 	}
 	var all sync.WaitGroup
-	for _, address := range contacts(*view, func(m *messages.Node) (string, bool) { return m.Address, n.isSilent(m.Address) }) {
-		all.Go(func() { n.answers(n.life, address) })
+	for _, address := range contacts(*view, func(m *messages.Node) (string, bool) { return m.Address, n.IsSilent(m.Address) }) {
+		all.Go(func() { n.Answers(n.life, address) })
 	}
 	n.contact(n.life, contacts(*view, func(m *messages.Node) (string, bool) { return m.GossipAddress, !n.gossip.Alive(m.Instance) }))
 	all.Wait()
@@ -93,7 +94,7 @@ func (n *Node) mend() {
 
 // reachable reports whether neither gossip nor this node's calls have lost a node.
 func (n *Node) reachable(m *messages.Node) bool {
-	return m.Instance == n.self.Instance || n.gossip.Alive(m.Instance) && !n.isSilent(m.Address)
+	return m.Instance == n.self.Instance || n.gossip.Alive(m.Instance) && !n.IsSilent(m.Address)
 }
 
 // rollCall returns the members that gossip has alive and that answer now.
@@ -108,7 +109,7 @@ func (n *Node) rollCall(ctx context.Context, v store.View) map[store.LeaseID]boo
 		tickets <- struct{}{}
 		all.Go(func() {
 			defer func() { <-tickets }()
-			ok := n.answers(ctx, l.Node.Address)
+			ok := n.Answers(ctx, l.Node.Address)
 			mu.Lock()
 			defer mu.Unlock()
 			answered[l.ID] = ok

@@ -10,6 +10,7 @@ import (
 
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/cluster/gossip"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/trust"
 	"github.com/granary/granary/messages"
@@ -45,7 +46,7 @@ func (n *Node) vet(ctx context.Context, id *trust.Identity) error {
 		all.Go(func() {
 			var peer *transport.Peer
 			if peer, errs[i] = transport.Dial(ctx, address, n.store.ID(), id); errs[i] == nil {
-				peer.Close(errClosed)
+				peer.Close(route.ErrClosed)
 			}
 		})
 	}

@@ -8,10 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
-
-	"github.com/cespare/xxhash/v2"
 
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/messages"
@@ -22,21 +19,6 @@ const forgetAfter = time.Hour
 
 // ErrWait means that the shard cannot be placed now but may be soon.
 var ErrWait = errors.New("the shard is waiting for an owner")
-
-// ShardOf returns the shard of a key in a kind with that many shards. With 0,
-// each key is its own shard. Every process must agree on it, for good.
-func ShardOf(kind string, shards uint32, key string) store.ShardID {
-	if shards == 0 {
-		return store.ShardID{Kind: kind, Name: key}
-	}
-	return store.ShardID{Kind: kind, Name: strconv.FormatUint(xxhash.Sum64String(key)%uint64(shards), 10)}
-}
-
-// Named reports whether ShardOf can give a name.
-func Named(shards uint32, name string) bool {
-	n, err := strconv.ParseUint(name, 10, 32)
-	return shards == 0 || err == nil && n < uint64(shards) && strconv.FormatUint(n, 10) == name
-}
 
 // Live reports whether a lease is still running in a view.
 func Live(v store.View, l *store.Lease) bool { return l != nil && v.Now.Before(l.Expires) }

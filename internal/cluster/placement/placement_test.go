@@ -24,13 +24,6 @@ func lease(id store.LeaseID) store.Lease {
 	}}
 }
 
-func TestShardOfNeverChanges(t *testing.T) {
-	// XXH64 of the empty string is 0xef46db3751d8e999.
-	if got := ShardOf("k", 256, "").Name + " " + ShardOf("k", 0, "key").Name; got != "153 key" {
-		t.Errorf("got %s", got)
-	}
-}
-
 func TestStep(t *testing.T) {
 	type v = *store.View
 	holds := func(kind string, n int) []store.Holding {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/granary/granary/internal/cluster/fault"
-	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/messages"
 )
@@ -18,14 +18,14 @@ type Caller interface{ origin() Origin }
 // An Origin is where a call starts. It has no exported methods, so that the
 // public types that embed it show nothing of it.
 type Origin struct {
-	router *mesh.Router
+	router *route.Router
 	turn   *Turn // nil outside a handler
 }
 
 func (o Origin) origin() Origin { return o }
 
 // Outside returns the origin of calls made through a node or a client.
-func Outside(r *mesh.Router) Origin { return Origin{router: r} }
+func Outside(r *route.Router) Origin { return Origin{router: r} }
 
 // Inside returns the origin of calls made by a handler.
 func Inside(t *Turn) Origin { return Origin{t.grain.shard.Node.Router, t} }

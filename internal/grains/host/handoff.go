@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/internal/cluster/fault"
-	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/naming"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/messages"
 )
@@ -112,7 +112,7 @@ func (s *shard) admitWhilePaused(r *transport.Request) *fault.Error {
 		return nil
 	}
 	own := slices.ContainsFunc(r.Chain, func(l transport.Link) bool {
-		return strings.TrimSuffix(l.Kind, awaitingMark) == s.kind.Name && placement.ShardOf(s.kind.Name, s.kind.Shards, l.Key) == s.ID
+		return strings.TrimSuffix(l.Kind, awaitingMark) == s.kind.Name && naming.ShardOf(s.kind.Name, s.kind.Shards, l.Key) == s.ID
 	})
 	late := time.Since(p.since) > tellGrace
 	// While two shards retire, the hooks of each may be waiting for the other.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/cluster/fault"
-	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/naming"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/grains/codec"
 	"github.com/granary/granary/messages"
@@ -241,7 +241,7 @@ func (p *poller) start(ctx context.Context, id store.RecordID) bool {
 func (c *colony) serves(key string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.shards[placement.ShardOf(c.kind.Name, c.kind.Shards, key)] != nil
+	return c.shards[naming.ShardOf(c.kind.Name, c.kind.Shards, key)] != nil
 }
 
 func (c *colony) expireReceipts(ctx context.Context) {

@@ -11,7 +11,7 @@ import (
 	"github.com/granary/granary/internal/base/actor"
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/mesh"
-	"github.com/granary/granary/internal/cluster/placement"
+	"github.com/granary/granary/internal/cluster/naming"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/messages"
 )
@@ -81,7 +81,7 @@ func (s *shard) admitWhileDraining(r *transport.Request) *fault.Error {
 
 func (s *shard) isHere(grain transport.Link) bool {
 	kind := s.host.kinds[strings.TrimSuffix(grain.Kind, awaitingMark)]
-	return kind != nil && s.Lease.Serves(placement.ShardOf(kind.Name, kind.Shards, grain.Key))
+	return kind != nil && s.Lease.Serves(naming.ShardOf(kind.Name, kind.Shards, grain.Key))
 }
 
 func (s *shard) enqueue(r *transport.Request, t *Turn) (err *fault.Error) {
@@ -138,7 +138,7 @@ func (s *shard) activate(key string) (*activation, *fault.Error) {
 	switch {
 	case s.grains == nil:
 		return nil, s.Lapsed()
-	case placement.ShardOf(s.kind.Name, s.kind.Shards, key) != s.ID:
+	case naming.ShardOf(s.kind.Name, s.kind.Shards, key) != s.ID:
 		return nil, fault.Refused(fmt.Errorf("%w: the caller shards kind %q differently: declare it the same everywhere", messages.ErrBadMessage, s.kind.Name))
 	case s.host.active.Load() >= maxActivations:
 		return nil, fault.Refused(fmt.Errorf("%w: node %s has its limit of %d active grains: add nodes", messages.ErrFull, s.Node.Name(), maxActivations))

@@ -15,7 +15,7 @@ import (
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/wire"
 	"github.com/granary/granary/internal/grains/host"
@@ -34,7 +34,7 @@ type gateway struct {
 }
 
 // Offers returns the service, and reflection in both versions that tools speak.
-func Offers(router *mesh.Router, h *host.Host, devices []*actors.Device, catalogue *code.Catalogue) []transport.Offer {
+func Offers(router *route.Router, h *host.Host, devices []*actors.Device, catalogue *code.Catalogue) []transport.Offer {
 	g := &gateway{origin: host.Outside(router), host: h, devices: devices, catalogue: catalogue, places: make(chan struct{}, maxRuns)}
 	listed := reflection.ServerOptions{Services: listing{}}
 	return []transport.Offer{

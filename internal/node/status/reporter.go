@@ -11,6 +11,7 @@ import (
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/internal/base/version"
 	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/wire"
 	"github.com/granary/granary/internal/grains/host"
@@ -46,8 +47,8 @@ func NewReporter(p Parts) *Reporter {
 
 // Of returns the reporter of a *granary.Node, and nil for any other caller.
 func Of(node host.Caller) *Reporter {
-	if router, err := host.RouterOf(node); err == nil {
-		if s, ok := router.Offered(&wire.Reporter_ServiceDesc).(service); ok {
+	if router, err := host.RouterOf(node); err == nil && mesh.Of(router) != nil {
+		if s, ok := mesh.Of(router).Offered(&wire.Reporter_ServiceDesc).(service); ok {
 			return s.reporter
 		}
 	}
@@ -114,7 +115,7 @@ func (r *Reporter) Node(ctx context.Context) Node {
 
 // describe fills in what a node wrote in its lease.
 func (r *Reporter) describe(self *messages.Node) Node {
-	member := mesh.MemberOf(&rpc.Member{Node: self})
+	member := route.MemberOf(&rpc.Member{Node: self})
 	n := Node{
 		Name: member.Name, Instance: self.Instance, Cluster: r.Mesh.Store().ID(), Address: member.Address, GossipAddress: member.GossipAddress,
 		Labels: member.Labels, Kinds: member.Kinds, Devices: []Device{}, Shards: []Holding{}, Rings: []Ring{}, Warnings: []Warning{},
