@@ -21,11 +21,12 @@ import (
 	"github.com/granary/granary/grains"
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/cluster/transport"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/grains/host"
 	"github.com/granary/granary/internal/node/status"
 	"github.com/granary/granary/internal/node/telemetry"
 	"github.com/granary/granary/internal/remote/code"
-	"github.com/granary/granary/internal/sharded"
+	ringhost "github.com/granary/granary/internal/sharded/host"
 )
 
 const (
@@ -38,10 +39,10 @@ const (
 // A Node is a member of a cluster, running in this process. It is a
 // grains.Caller, and is safe for concurrent use.
 type Node struct {
-	entrance
+	endpoint
 	mesh    *mesh.Node
 	host    *host.Host
-	rings   *sharded.Host
+	rings   *ringhost.Host
 	devices []*actors.Device
 	monitor *telemetry.Monitor
 	unwatch func() // ends watchDevices
@@ -50,6 +51,8 @@ type Node struct {
 	closing  sync.Once
 	closeErr error
 }
+
+type endpoint = contract.Endpoint
 
 // Start runs a node that implements some kinds of grain, and returns once it is
 // serving. ctx bounds only the start: the node runs until Close.
@@ -66,9 +69,9 @@ func (n *Node) start(ctx context.Context, config Config, implementations []grain
 	if err != nil {
 		return err
 	}
-	kinds := host.Builtins()
+	kinds := contract.Builtins()
 	for _, i := range implementations {
-		if err := kinds.Add(host.Implementation(i)); err != nil {
+		if err := kinds.Add(contract.Implementation(i)); err != nil {
 			return err
 		}
 	}
@@ -83,7 +86,7 @@ func (n *Node) start(ctx context.Context, config Config, implementations []grain
 	n.undo = append(n.undo, n.host.Close)
 	c.Host, c.Kinds, c.DevicesOut = n.host, kinds.Describe(), n.devicesOut
 	catalogue := code.NewCatalogue(n.devices, config.AllowRaw, c.Logger)
-	n.rings = sharded.NewHost(c.Store, catalogue, n.devices, c.Logger)
+	n.rings = ringhost.New(c.Store, catalogue, n.devices, c.Logger)
 	n.undo = append(n.undo, catalogue.Close, n.rings.Close)
 	c.Lodger, c.Kinds = n.rings, append(c.Kinds, n.rings.Kind())
 	c.Offers = func(m *mesh.Node) []transport.Offer { return n.offers(m, catalogue) }
@@ -92,7 +95,7 @@ func (n *Node) start(ctx context.Context, config Config, implementations []grain
 	}
 	n.host.Start(n.mesh)
 	n.watchDevices()
-	n.entrance = enter(n.mesh.Router)
+	n.endpoint = contract.NewEndpoint(n.mesh.Router)
 	n.monitor = telemetry.Start(status.Of(n), n.Ready, telemetry.Access{Identity: c.Identity, Insecure: config.Insecure}, c.Logger)
 	n.undo = append(n.undo, n.monitor.Close)
 	return nil

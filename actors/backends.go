@@ -14,6 +14,8 @@ import (
 	"github.com/granary/granary/gpu/cpu"
 	"github.com/granary/granary/gpu/cuda"
 	"github.com/granary/granary/gpu/opencl"
+	"github.com/granary/granary/internal/device"
+	"github.com/granary/granary/internal/launch/pool"
 )
 
 var (
@@ -51,29 +53,22 @@ func registered() []gpu.Backend {
 	return slices.Clone(backends)
 }
 
-// A candidate is a device that could be opened.
-type candidate struct {
-	backend gpu.Backend
-	info    gpu.Info
-	note    string // replaces the driver's own
-}
-
 // rank puts accelerators first. Device cpu beats a driver that runs on the same
 // cores, and anything beats device go.
-func (c candidate) rank() int {
+func rank(c device.Candidate) int {
 	switch {
-	case c.info.Features.Has(gpu.Accelerator):
+	case c.Info.Features.Has(gpu.Accelerator):
 		return 0
-	case c.info.ID == "cpu":
+	case c.Info.ID == "cpu":
 		return 1
-	case c.info.ID == "go":
+	case c.Info.ID == "go":
 		return 3
 	}
 	return 2
 }
 
 // survey lists the devices of some back ends, best first.
-func survey(ctx context.Context, backends []gpu.Backend) (found []candidate, missing []gpu.Missing) {
+func survey(ctx context.Context, backends []gpu.Backend) (found []device.Candidate, missing []gpu.Missing) {
 	for _, b := range backends {
 		devices, err := list(ctx, b)
 		if err != nil {
@@ -81,13 +76,13 @@ func survey(ctx context.Context, backends []gpu.Backend) (found []candidate, mis
 		}
 		found = append(found, devices...)
 	}
-	slices.SortStableFunc(found, func(a, b candidate) int { return cmp.Compare(a.rank(), b.rank()) })
+	slices.SortStableFunc(found, func(a, b device.Candidate) int { return cmp.Compare(rank(a), rank(b)) })
 	return found, missing
 }
 
-func list(ctx context.Context, b gpu.Backend) (found []candidate, err error) {
+func list(ctx context.Context, b gpu.Backend) (found []device.Candidate, err error) {
 	var devices []gpu.Info
-	err = guard(func() (err error) {
+	err = pool.Guard(func() (err error) {
 		devices, err = b.Devices(ctx)
 		return err
 	})
@@ -101,7 +96,7 @@ func list(ctx context.Context, b gpu.Backend) (found []candidate, err error) {
 		if name, _, _ := strings.Cut(info.ID, ":"); name != b.Name() {
 			return nil, fmt.Errorf("it lists a device %q, whose id does not start with the back end's name", info.ID)
 		}
-		found = append(found, candidate{backend: b, info: info})
+		found = append(found, device.Candidate{Backend: b, Info: info})
 	}
 	return found, nil
 }
@@ -111,10 +106,10 @@ func list(ctx context.Context, b gpu.Backend) (found []candidate, err error) {
 func Discover(ctx context.Context) (devices []gpu.Info, missing []gpu.Missing) {
 	found, missing := survey(ctx, registered())
 	for _, c := range found {
-		if len(devices) == 0 && c.info.ID == "go" {
-			c.info.Note = fallbackNote(missing)
+		if len(devices) == 0 && c.Info.ID == "go" {
+			c.Info.Note = fallbackNote(missing)
 		}
-		devices = append(devices, c.info)
+		devices = append(devices, c.Info)
 	}
 	return devices, missing
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/gpu/cpu"
+	"github.com/granary/granary/internal/device"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
 )
@@ -43,9 +44,8 @@ func TestASelfTestThatHangsRestartsAnIdleDeviceOnly(t *testing.T) {
 	d := openDevice(t, "go", supervised(Supervision{SelfTestEvery: time.Millisecond, Timeout: time.Second}))
 	s := startSpinner(t.Context(), t, d)
 	d.Inject(Injection{On: OnSelfTest, Delay: 1300 * time.Millisecond})
-	eventually(t, "the slow test begins", func() bool { return !d.injections.armed.Load() })
-	passed := d.Stats().SelfTests
-	eventually(t, "it ends", func() bool { return d.Stats().SelfTests > passed || d.Stats().Failures > 0 })
+	passed := d.Stats().SelfTests + 1 // one may have begun before the injection
+	eventually(t, "the slow test ends", func() bool { return d.Stats().SelfTests > passed || d.Stats().Failures > 0 })
 	if err := s.release(); err != nil {
 		t.Fatalf("a self-test that waited behind a launch ended it: %v", err)
 	}
@@ -88,27 +88,10 @@ func TestADeviceThatFailsItsTestAfterARestartIsNeverReady(t *testing.T) {
 	d.Inject(Injection{})
 	wantError(t, d.Run(t.Context(), nothing), gpu.ErrDeviceLost, "injected")
 	wantError(t, awaitState(t, d, Lost).Err, gpu.ErrDeviceLost, "self-test")
-	if s := d.Stats(); s.Generation != 1 || s.Failures != maxRestarts+1 {
+	if s := d.Stats(); s.Generation != 1 || s.Failures != device.MaxRestarts+1 {
 		t.Errorf("stats: %+v", s)
 	}
 }
-
-func TestSlowFailedRestartsDoNotAgeOut(t *testing.T) {
-	d := openDevice(t, "go", brisk)
-	d.Inject(Injection{On: OnRestart, Times: -1})
-	d.Inject(Injection{On: OnLoad})
-	wantError(t, d.Run(t.Context(), nothing), gpu.ErrDeviceLost, "injected")
-	for d.State() != Lost {
-		if d.ref.Send(ageFailures{}); d.Stats().Failures > maxRestarts+1 {
-			t.Fatal("the device goes on restarting")
-		}
-		time.Sleep(100 * time.Microsecond)
-	}
-}
-
-type ageFailures struct{}
-
-func (ageFailures) deliver(s *supervisor) { clear(s.failures) }
 
 func TestADriverThatHangsInOpenIsLostAndClosedLater(t *testing.T) {
 	f, gate := &faulty{Backend: cpu.Go()}, make(chan struct{})

@@ -9,37 +9,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/device"
 	_ "github.com/granary/granary/kernels/kmath" // compiled kernels call it in place of package math
 )
 
 // ErrNoDevice means that the device asked for is not on this machine.
 var ErrNoDevice = errors.New("no such device")
-
-// Options tune a device. The zero value is the default.
-type Options struct {
-	// Logger takes restarts and fallbacks; nil means slog.Default.
-	Logger *slog.Logger
-	// Threads is the most host threads that one launch runs on; 0 means GOMAXPROCS.
-	Threads int
-	// MemoryLimit bounds the bytes in buffers; 0 means three quarters of the
-	// device's memory.
-	MemoryLimit int64
-	// MaxLaunches bounds the launches that run at once; the callers of others
-	// wait. 0 means twice GOMAXPROCS, and at least 16.
-	MaxLaunches int
-	// Needs are the features that the device must have, and NeedsMemory its least
-	// size in bytes. Open takes the best device that meets both.
-	Needs       gpu.Feature
-	NeedsMemory int64
-	// Supervision tunes self-tests, restarts and the breaker.
-	Supervision Supervision
-}
 
 // Open starts a device. The name is a device's id, a back end's name for its
 // best device, or "auto" (or "") for the best of all. Only "auto" falls back.
@@ -49,7 +28,8 @@ func Open(ctx context.Context, name string, opts Options) (*Device, error) {
 }
 
 func open(ctx context.Context, backends []gpu.Backend, name string, opts Options) (*Device, error) {
-	if err := opts.complete(); err != nil {
+	opts, err := device.Complete(opts)
+	if err != nil {
 		return nil, err
 	}
 	if name == "auto" || name == "" {
@@ -72,12 +52,12 @@ func open(ctx context.Context, backends []gpu.Backend, name string, opts Options
 	}
 	var reasons []string
 	for _, c := range found {
-		if name != wanted && name != c.info.ID {
-			reasons = append(reasons, "there is "+c.info.ID)
-		} else if lack := opts.lack(c.info); lack != "" {
+		if name != wanted && name != c.Info.ID {
+			reasons = append(reasons, "there is "+c.Info.ID)
+		} else if lack := unmet(opts, c.Info); lack != "" {
 			reasons = append(reasons, lack)
 		} else {
-			return start(ctx, c, nil, opts)
+			return device.Start(ctx, spawn, c, nil, opts)
 		}
 	}
 	return nil, fmt.Errorf("%w: %q: %s", ErrNoDevice, name, strings.Join(reasons, "; "))
@@ -91,27 +71,27 @@ func openBest(ctx context.Context, backends []gpu.Backend, opts Options) (*Devic
 		return ok && !hint.MayAccelerate()
 	})
 	found, missing := survey(ctx, likely)
-	if len(likely) < len(backends) && !slices.ContainsFunc(found, func(c candidate) bool { return c.info.ID != "go" && opts.lack(c.info) == "" }) {
+	if len(likely) < len(backends) && !slices.ContainsFunc(found, func(c device.Candidate) bool { return c.Info.ID != "go" && unmet(opts, c.Info) == "" }) {
 		found, missing = survey(ctx, backends)
 	}
-	found = slices.DeleteFunc(found, func(c candidate) bool {
-		lack := opts.lack(c.info)
+	found = slices.DeleteFunc(found, func(c device.Candidate) bool {
+		lack := unmet(opts, c.Info)
 		if lack != "" {
-			missing = append(missing, gpu.Missing{Backend: c.info.ID, Reason: lack})
+			missing = append(missing, gpu.Missing{Backend: c.Info.ID, Reason: lack})
 		}
 		return lack != ""
 	})
 	for i, c := range found {
-		if c.info.ID == "go" && ctx.Err() == nil {
-			c.note = fallbackNote(missing)
-			opts.Logger.Warn("device auto falls back to go", "note", c.note)
+		if c.Info.ID == "go" && ctx.Err() == nil {
+			c.Note = fallbackNote(missing)
+			opts.Logger.Warn("device auto falls back to go", "note", c.Note)
 		}
-		d, err := start(ctx, c, found[i+1:], opts)
+		d, err := device.Start(ctx, spawn, c, found[i+1:], opts)
 		if err == nil || ctx.Err() != nil {
 			return d, err
 		}
 		opts.Logger.Warn("device auto passes over a device that does not open", "error", err)
-		missing = append(missing, gpu.Missing{Backend: c.info.ID, Reason: err.Error()})
+		missing = append(missing, gpu.Missing{Backend: c.Info.ID, Reason: err.Error()})
 	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -123,8 +103,8 @@ func openBest(ctx context.Context, backends []gpu.Backend, opts Options) (*Devic
 	return nil, fmt.Errorf("%w: none will do: %s", ErrNoDevice, strings.Join(reasons, "; "))
 }
 
-// lack says which need a device does not meet, or is empty.
-func (o *Options) lack(info gpu.Info) string {
+// unmet says which need a device does not meet, or is empty.
+func unmet(o Options, info gpu.Info) string {
 	switch {
 	case !info.Features.Has(o.Needs):
 		return fmt.Sprintf("%s lacks %v", info.ID, o.Needs&^info.Features)
@@ -132,17 +112,4 @@ func (o *Options) lack(info gpu.Info) string {
 		return fmt.Sprintf("%s has %d bytes of memory, and %d are needed", info.ID, info.Memory, o.NeedsMemory)
 	}
 	return ""
-}
-
-func (o *Options) complete() error {
-	if o.MemoryLimit < 0 || o.MaxLaunches < 0 {
-		return fmt.Errorf("MemoryLimit is %d and MaxLaunches is %d, and neither may be negative; 0 means the default", o.MemoryLimit, o.MaxLaunches)
-	}
-	if o.Logger == nil {
-		o.Logger = slog.Default()
-	}
-	if o.MaxLaunches == 0 {
-		o.MaxLaunches = max(16, 2*runtime.GOMAXPROCS(0))
-	}
-	return o.Supervision.complete()
 }

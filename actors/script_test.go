@@ -2,6 +2,7 @@ package actors
 
 import (
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/granary/granary/internal/launch/script"
@@ -42,12 +43,13 @@ func TestAMessageMayStandForSeveralLaunches(t *testing.T) {
 		}
 
 		buffer := must(memory.From(t.Context(), d, []int32{1, 2, 3}))
-		gate := &Launch{done: make(chan struct{})}
+		open := make([]int32, 1)
+		gate := d.Start(t.Context(), spinMsg{Over: kernels.Range(1), Started: memory.Host(make([]int32, 1)), Flag: memory.Host(open)})
 		l := d.Start(t.Context(), growMsg{buffer, 5}, gate)
 		if err := buffer.Free(); err != nil {
 			t.Fatal(err)
 		}
-		close(gate.done)
+		atomic.StoreInt32(&open[0], 1)
 		if err := l.Wait(t.Context()); err != nil || l.Elapsed() == 0 {
 			t.Errorf("a script whose buffer was freed after Start took %v and gave %v", l.Elapsed(), err)
 		}

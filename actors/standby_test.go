@@ -9,6 +9,7 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/gpu/cpu"
+	"github.com/granary/granary/internal/device"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
 )
@@ -171,7 +172,7 @@ func TestStartedLaunchesAreBounded(t *testing.T) {
 	d.Inject(Injection{Delay: time.Hour})
 	gate := d.Start(t.Context(), nothing)
 	var last *Launch
-	for range maxStarted - 1 {
+	for range device.MaxStarted - 1 {
 		last = d.Start(t.Context(), nothing, gate)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/gpu/cpu"
+	"github.com/granary/granary/internal/device"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
 )
@@ -167,7 +168,7 @@ func TestADeviceIsLost(t *testing.T) {
 			t.Parallel()
 			d, f := openFaulty(t)
 			arrange(f)
-			for range maxRestarts + 1 {
+			for range device.MaxRestarts + 1 {
 				wantError(t, d.Run(t.Context(), nothing), gpu.ErrDeviceLost, "")
 			}
 			_, err := memory.New[int](t.Context(), d, 1)
@@ -233,8 +234,8 @@ func TestAFailedLoadRestartsNothingAndIsTriedAgain(t *testing.T) {
 }
 
 func TestIdleModulesAreUnloaded(t *testing.T) {
-	defer func(n int) { maxModules = n }(maxModules)
-	maxModules = 2
+	defer func(n int) { device.MaxModules = n }(device.MaxModules)
+	device.MaxModules = 2
 	d, f := openFaulty(t)
 	s := startSpinner(t.Context(), t, d)
 	for range 2 {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/granary/granary"
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/lines"
 	"github.com/granary/granary/internal/sharded"
@@ -23,7 +23,7 @@ func runRingOnCluster(ctx context.Context, config granary.ClientConfig, address,
 		return err
 	}
 	defer client.Close()
-	router, err := host.RouterOf(client)
+	router, err := contract.RouterOf(client)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/granarytest"
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/sharded"
 )
 
@@ -40,8 +40,8 @@ func TestRingRunOnAClusterPassesByANodeThatCannotCompile(t *testing.T) {
 	expect("r.go Sum --device cuda"+addr, "", 1, "", "is not cuda")
 	expect("r.go Sum --certs dir", "", 1, "", "give --addr too")
 
-	router, _ := host.RouterOf(c.Nodes[0])
-	if left, err := sharded.List(t.Context(), router); err != nil || len(left) > 0 {
+	router, _ := contract.RouterOf(c.Nodes[0])
+	if left, err := sharded.Outlines(t.Context(), router); err != nil || len(left) > 0 {
 		t.Errorf("the runs left %v, %v", left, err)
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/node/status"
 	"github.com/granary/granary/internal/sharded"
 )
@@ -78,7 +78,7 @@ func (t *target) rings(cmd *cobra.Command) ([]sharded.Outline, error) {
 		return nil, err
 	}
 	defer client.Close()
-	router, err := host.RouterOf(client)
+	router, err := contract.RouterOf(client)
 	if err != nil {
 		return nil, err
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/internal/cluster/mesh"
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/grains/contract"
 )
 
 const (
@@ -44,7 +44,7 @@ func untilSignal(stderr io.Writer) context.Context {
 // leave returns within the limit, even if a driver or a handler never does. Handing
 // over gets half of the time, so that the rest is left for the last saves.
 func leave(ctx context.Context, node *granary.Node, limit time.Duration, log *slog.Logger) error {
-	router, err := host.RouterOf(node)
+	router, err := contract.RouterOf(node)
 	if err != nil {
 		return err
 	}

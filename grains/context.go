@@ -4,8 +4,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/granary/granary/actors"
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/device"
+	"github.com/granary/granary/internal/grains/contract"
 )
 
 // A Context is a handler's view of its grain and its message. It is a
@@ -17,7 +17,7 @@ import (
 // caller gives up, when the node loses the grain, or when the handler returns.
 type Context struct{ origin }
 
-type origin = host.Origin
+type origin = contract.Origin
 
 // Key returns the grain's key.
 func (c Context) Key() string { return c.turn().Key() }
@@ -25,10 +25,10 @@ func (c Context) Key() string { return c.turn().Key() }
 // Node returns the name of the node that the grain is on.
 func (c Context) Node() string { return c.turn().Node() }
 
-// Device returns the grain's device, which meets its kind's needs and stays the
+// Device returns the grain's *actors.Device, which meets its kind's needs and stays the
 // same for the whole activation. The buffers made on it are freed when the
 // activation ends.
-func (c Context) Device() *actors.Device { return c.turn().Device() }
+func (c Context) Device() *device.Device { return c.turn().Device() }
 
 // Logger returns the node's logger, with the grain's kind and key attached.
 func (c Context) Logger() *slog.Logger { return c.turn().Logger() }
@@ -51,4 +51,4 @@ func (c Context) Err() error { return c.turn().Err() }
 // Value implements context.Context.
 func (c Context) Value(key any) any { return c.turn().Value(key) }
 
-func (c Context) turn() *host.Turn { return host.TurnOf(c.origin) }
+func (c Context) turn() contract.Turn { return contract.TurnOf(c.origin) }

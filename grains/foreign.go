@@ -12,13 +12,13 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/granary/granary/internal/cluster/fault"
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/messages"
 )
 
 // callForeign makes an ordinary call for a program that lacks the method's Go
 // types. So the grain, and what it saves for an idempotency key, cannot tell.
-func (m *Method[Request, Reply]) callForeign(ctx context.Context, from host.Caller, c host.ForeignCall) ([]byte, error) {
+func (m *Method[Request, Reply]) callForeign(ctx context.Context, from contract.Caller, c contract.ForeignCall) ([]byte, error) {
 	var request Request
 	var err error
 	switch {

@@ -4,15 +4,15 @@ import (
 	"fmt"
 
 	"github.com/granary/granary/internal/cluster/fault"
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/grains/contract"
 )
 
 // An Implementation is a kind with its code, ready to be given to any number of nodes.
-type Implementation host.Implementation
+type Implementation contract.Implementation
 
 // A Part is a piece of an implementation whose state has type State: the handler
 // of a method, a hook, or the way that state is saved.
-type Part[State any] struct{ add func(*host.Kind) error }
+type Part[State any] struct{ add func(*contract.Kind) error }
 
 // Implement binds a kind to its code. State is usually a pointer to a struct.
 //
@@ -22,21 +22,21 @@ type Part[State any] struct{ add func(*host.Kind) error }
 // its node stops, the grain starts afresh elsewhere.
 func Implement[State any](kind *Kind, activate func(Context) (State, error), parts ...Part[State]) Implementation {
 	k, err := bind(kind, activate, parts)
-	return Implementation(host.Implement(k, err))
+	return Implementation(contract.Implement(k, err))
 }
 
-func bind[State any](kind *Kind, activate func(Context) (State, error), parts []Part[State]) (*host.Kind, error) {
+func bind[State any](kind *Kind, activate func(Context) (State, error), parts []Part[State]) (*contract.Kind, error) {
 	if err := kind.check(); err != nil {
 		return nil, err
 	}
 	if activate == nil {
 		return nil, fmt.Errorf("kind %q has no function to make a grain's state", kind.name)
 	}
-	k := &host.Kind{
+	k := &contract.Kind{
 		Name: kind.name, Shards: kind.shards, Needs: uint64(kind.needs), Mailbox: kind.mailbox,
 		Memory: kind.memory, Labels: kind.labels,
-		New:     func(t *host.Turn) (any, error) { return activate(Context{host.Inside(t)}) },
-		Methods: make(map[string]*host.Method),
+		New:     func(t contract.Turn) (any, error) { return activate(Context{contract.Inside(t)}) },
+		Methods: make(map[string]*contract.Method),
 		Window:  kind.window, MaxActive: kind.maxActive, Reentrant: kind.reentrant, Stateless: kind.pool != nil,
 	}
 	for _, p := range parts {
@@ -59,12 +59,12 @@ func bind[State any](kind *Kind, activate func(Context) (State, error), parts []
 // (*book).reprice. The function may block and may call other grains; its own
 // grain takes no other message meanwhile. If it panics, that call alone fails.
 func Handle[State, Request, Reply any](m *Method[Request, Reply], handle func(State, Context, Request) (Reply, error)) Part[State] {
-	run := func(state any, t *host.Turn, in, out []byte) ([]byte, *fault.Error) {
+	run := func(state any, t contract.Turn, in, out []byte) ([]byte, *fault.Error) {
 		request, err := m.request.Decode(in)
 		if err != nil {
 			return out, fault.Refused(err)
 		}
-		reply, err := handle(as[State](state), Context{host.Inside(t)}, request)
+		reply, err := handle(as[State](state), Context{contract.Inside(t)}, request)
 		if err != nil {
 			return out, fault.Grain(err)
 		}
@@ -83,7 +83,7 @@ func Handle[State, Request, Reply any](m *Method[Request, Reply], handle func(St
 		}
 		return m.request.Append(nil, request)
 	}
-	return Part[State]{func(k *host.Kind) error {
+	return Part[State]{func(k *contract.Kind) error {
 		switch err := m.check(); {
 		case err != nil:
 			return err
@@ -94,7 +94,7 @@ func Handle[State, Request, Reply any](m *Method[Request, Reply], handle func(St
 		case k.Methods[m.name] != nil:
 			return fmt.Errorf("it has two handlers for method %q", m.name)
 		}
-		k.Methods[m.name] = &host.Method{Name: m.name, Signature: m.signature, Handle: run, Revive: revive, Foreign: m.callForeign}
+		k.Methods[m.name] = &contract.Method{Name: m.name, Signature: m.signature, Handle: run, Revive: revive, Foreign: m.callForeign}
 		return nil
 	}}
 }

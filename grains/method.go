@@ -11,13 +11,13 @@ import (
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/grains/codec"
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/messages"
 )
 
 // A Caller is a way into a cluster: a *granary.Node, a *granary.Client, or the
 // [Context] of a handler.
-type Caller interface{ host.Caller }
+type Caller interface{ contract.Caller }
 
 // A Method is one kind of message that a grain takes, with its reply.
 //
@@ -116,9 +116,9 @@ func (m *Method[Request, Reply]) send(ctx context.Context, from Caller, slot *tr
 	}
 	var failure *fault.Error
 	if slot.Once == "" {
-		failure = host.Send(ctx, from, m.kind.shards, slot)
+		failure = contract.Send(ctx, from, m.kind.shards, slot)
 	} else {
-		failure = host.SendOnce(ctx, from, m.kind.shards, m.kind.window, slot)
+		failure = contract.SendOnce(ctx, from, m.kind.shards, m.kind.window, slot)
 	}
 	if failure != nil {
 		return m.describe(key, failure)

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/messages"
 )
 
@@ -21,7 +21,7 @@ func (c Context) Timer(when Schedule, run func(Context) error) (stop func(), err
 	if run == nil {
 		return nil, errors.New("the timer's function is nil")
 	}
-	return c.turn().Timer(when.After, when.Every, func(t *host.Turn) error { return run(Context{host.Inside(t)}) })
+	return c.turn().Timer(when.After, when.Every, func(t contract.Turn) error { return run(Context{contract.Inside(t)}) })
 }
 
 // Remind has the method called on the handler's own grain, which must be durable,
@@ -39,8 +39,8 @@ func (m *Method[Request, Reply]) Remind(c Context, name string, when Schedule, r
 	if err != nil {
 		return err
 	}
-	if len(record) > host.MaxReminder {
-		return fmt.Errorf("%w: the reminder's request has %d bytes and the limit is %d", messages.ErrTooLarge, len(record), host.MaxReminder)
+	if len(record) > contract.MaxReminder {
+		return fmt.Errorf("%w: the reminder's request has %d bytes and the limit is %d", messages.ErrTooLarge, len(record), contract.MaxReminder)
 	}
 	return c.turn().Remind(name, m.kind.name, m.name, when.After, when.Every, record)
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/granary/granary/internal/grains/codec"
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/grains/contract"
 )
 
 // SaveAfterEachCall makes a kind durable. saved points into a grain's state, at
@@ -27,7 +27,7 @@ func SaveByHand[State, Saved any](saved func(State) *Saved) Part[State] {
 }
 
 func storage[State, Saved any](saved func(State) *Saved, eachCall bool) Part[State] {
-	c, err := codec.For[Saved](host.MaxState)
+	c, err := codec.For[Saved](contract.MaxState)
 	find := func(state any) (*Saved, error) {
 		part := saved(as[State](state))
 		if part == nil || part != saved(as[State](state)) {
@@ -35,7 +35,7 @@ func storage[State, Saved any](saved func(State) *Saved, eachCall bool) Part[Sta
 		}
 		return part, nil
 	}
-	return Part[State]{func(k *host.Kind) error {
+	return Part[State]{func(k *contract.Kind) error {
 		switch {
 		case err != nil:
 			return fmt.Errorf("its state cannot be saved: %w", err)
@@ -48,7 +48,7 @@ func storage[State, Saved any](saved func(State) *Saved, eachCall bool) Part[Sta
 		case k.Reentrant && eachCall:
 			return errors.New("a re-entrant kind cannot undo one call's changes alone: use SaveByHand")
 		}
-		k.Storage = &host.Storage{
+		k.Storage = &contract.Storage{
 			EachCall: eachCall,
 			Encode: func(state any) ([]byte, error) {
 				part, err := find(state)
@@ -73,7 +73,7 @@ func storage[State, Saved any](saved func(State) *Saved, eachCall bool) Part[Sta
 // first message. It is the place to fill device buffers and start timers. If it
 // fails, so does the message, and the next one tries again.
 func OnActivate[State any](run func(State, Context) error) Part[State] {
-	return hook("OnActivate", run, func(k *host.Kind) *host.Hook { return &k.OnActivate })
+	return hook("OnActivate", run, func(k *contract.Kind) *contract.Hook { return &k.OnActivate })
 }
 
 // OnDeactivate runs between messages, when a grain is passivated or handed to
@@ -81,21 +81,21 @@ func OnActivate[State any](run func(State, Context) error) Part[State] {
 // read device buffers back. It does not run when a node dies or loses its lease,
 // nor when an activation is discarded after a failure.
 func OnDeactivate[State any](run func(State, Context) error) Part[State] {
-	return hook("OnDeactivate", run, func(k *host.Kind) *host.Hook { return &k.OnDeactivate })
+	return hook("OnDeactivate", run, func(k *contract.Kind) *contract.Hook { return &k.OnDeactivate })
 }
 
 // BeforeSave runs each time the saved part of the state is about to be read, to
 // bring it up to date, as from a device buffer. If it fails, so does the save.
 func BeforeSave[State any](run func(State, Context) error) Part[State] {
-	return hook("BeforeSave", run, func(k *host.Kind) *host.Hook { return &k.BeforeSave })
+	return hook("BeforeSave", run, func(k *contract.Kind) *contract.Hook { return &k.BeforeSave })
 }
 
-func hook[State any](name string, run func(State, Context) error, of func(*host.Kind) *host.Hook) Part[State] {
-	return Part[State]{func(k *host.Kind) error {
+func hook[State any](name string, run func(State, Context) error, of func(*contract.Kind) *contract.Hook) Part[State] {
+	return Part[State]{func(k *contract.Kind) error {
 		if run == nil || *of(k) != nil {
 			return fmt.Errorf("%s is nil or is given twice", name)
 		}
-		*of(k) = func(state any, t *host.Turn) error { return run(as[State](state), Context{host.Inside(t)}) }
+		*of(k) = func(state any, t contract.Turn) error { return run(as[State](state), Context{contract.Inside(t)}) }
 		return nil
 	}}
 }

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/granary/granary/internal/cluster/transport"
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/messages"
 )
 
@@ -36,7 +36,7 @@ var (
 )
 
 func init() {
-	host.AddBuiltin(host.Implementation(Implement(streamKind,
+	contract.AddBuiltin(contract.Implementation(Implement(streamKind,
 		func(Context) (*stream, error) { return &stream{news: make(chan struct{})}, nil },
 		SaveByHand(func(s *stream) *streamRecord { return &s.saved }),
 		OnActivate((*stream).open), OnDeactivate((*stream).close),
@@ -152,7 +152,7 @@ func (l listener) tell(c Context, p publication) error {
 	defer slot.Free()
 	slot.Kind, slot.Key, slot.Method, slot.Signature = l.Kind, l.Key, l.Method, l.Signature
 	slot.Tell, slot.Payload = true, append(slot.Payload, p.Payload...)
-	if failure := host.Send(c, c, l.Shards, slot); failure != nil {
+	if failure := contract.Send(c, c, l.Shards, slot); failure != nil {
 		return failure
 	}
 	return nil

@@ -13,7 +13,7 @@ import (
 	"github.com/granary/granary/grains"
 	"github.com/granary/granary/internal/base/spans"
 	"github.com/granary/granary/internal/cluster/route"
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/remote/schedule"
 	"github.com/granary/granary/messages"
 )
@@ -52,7 +52,7 @@ type coordinator struct {
 }
 
 func coordinate(ctx context.Context, from grains.Caller, p *plan, work step) (err error) {
-	router, err := host.RouterOf(from)
+	router, err := contract.RouterOf(from)
 	if err != nil {
 		return err
 	}

@@ -16,12 +16,12 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/grains"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/wire"
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/device"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/memory"
 	"github.com/granary/granary/messages"
@@ -55,7 +55,7 @@ type Device struct {
 // first healthy one; if the node has none such, the error matches
 // messages.ErrUnmetNeed. ctx bounds only the opening.
 func Open(ctx context.Context, from grains.Caller, address, device string) (*Device, error) {
-	router, err := host.RouterOf(from)
+	router, err := contract.RouterOf(from)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func Open(ctx context.Context, from grains.Caller, address, device string) (*Dev
 // is not draining, oldest member first. If there is none, the error matches
 // messages.ErrUnmetNeed.
 func OpenAll(ctx context.Context, from grains.Caller, needs gpu.Feature) ([]*Device, error) {
-	router, err := host.RouterOf(from)
+	router, err := contract.RouterOf(from)
 	if err != nil {
 		return nil, err
 	}
@@ -202,7 +202,7 @@ func (d *Device) Pool(ctx context.Context) (*memory.Pool, error) {
 // open. Calls in progress return at once. If ctx ends first, the rest goes on in the
 // background. Close may be called again, and does not fail because the node is lost.
 func (d *Device) Close(ctx context.Context) error {
-	d.fail(fmt.Errorf("%w: %w", actors.ErrClosed, gpu.ErrDeviceLost))
+	d.fail(fmt.Errorf("%w: %w", device.ErrClosed, gpu.ErrDeviceLost))
 	d.release()
 	select {
 	case <-d.gone:

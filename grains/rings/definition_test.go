@@ -10,7 +10,7 @@ import (
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/grains/rings"
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/sharded"
 	"github.com/granary/granary/messages"
 	"github.com/granary/granary/ringkernel"
@@ -87,11 +87,17 @@ func TestNeedsHoldAndBadOptionsAreRefused(t *testing.T) {
 	}
 }
 
-func (g *grid) list() []sharded.Report {
-	router, err := host.RouterOf(g.client)
+// list returns the status of each ring's shards, without opening the rings.
+func (g *grid) list() (all [][]sharded.Status) {
+	router, err := contract.RouterOf(g.client)
 	g.must(err)
-	all, err := sharded.List(g.ctx, router)
+	definitions, err := sharded.ListCall.Registry(g.ctx, router, struct{}{})
 	g.must(err)
+	for _, d := range definitions {
+		shards, err := sharded.StatusCall.EveryShard(g.ctx, router, &d, sharded.StatusRequest{})
+		g.must(err)
+		all = append(all, shards)
+	}
 	return all
 }
 
@@ -137,7 +143,7 @@ func TestTheStoreGetsWhatChangedAndStaysBounded(t *testing.T) {
 			t.Fatalf("the store has %d bytes for %d of actors", now, whole)
 		}
 	}
-	if all := g.list(); len(all) != 1 || all[0].Shards[0].Messages != 190_010 || all[0].Shards[0].Node != "node-1" || !all[0].Shards[0].Covered {
+	if all := g.list(); len(all) != 1 || all[0][0].Messages != 190_010 || all[0][0].Node != "node-1" || !all[0][0].Clean {
 		t.Errorf("the list is %+v", all)
 	}
 	g.join("cpu")

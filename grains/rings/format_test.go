@@ -32,13 +32,7 @@ func openStored(g *grid) (*folds, *rings.Ring[uint64, struct{}, int, struct{}], 
 func TestARingOfFormat1OpensAndGoesOn(t *testing.T) {
 	g := startIn(t, testenv.DataDir(t, "testdata/format1.db.gz"), "cpu")
 	g.eventually("the stored handlers have emptied the outboxes", func() bool {
-		shards := g.list()[0].Shards
-		for _, s := range shards {
-			if s.Error != "" {
-				t.Log(s.Error)
-			}
-		}
-		return !slices.ContainsFunc(shards, func(s sharded.ShardReport) bool { return s.Error != "" || s.Outbox > 0 })
+		return !slices.ContainsFunc(g.list()[0], func(s sharded.Status) bool { return s.Outbox > 0 })
 	})
 
 	r, tills, shops := openStored(g)

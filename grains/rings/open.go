@@ -10,7 +10,7 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/grains"
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/sharded"
 	"github.com/granary/granary/ringkernel"
@@ -110,7 +110,7 @@ func New[K ringkernel.KeyType, S, M, R any](d ringkernel.Definition[S, M, R], op
 // each other. Whoever opens that name gives them all, in the same order. They share
 // their shards and their producer: to drain, pause or close one is to do so to all.
 func OpenTogether(ctx context.Context, from grains.Caller, name string, rings ...Member) (err error) {
-	router, err := host.RouterOf(from)
+	router, err := contract.RouterOf(from)
 	if err != nil {
 		return err
 	}
@@ -161,7 +161,7 @@ func (m *member) addTo(c *sharded.Config) error {
 // Delete deletes the ring of a name, if there is one, with its actors, its checkpoints
 // and its producers' positions. Those who have it open get ErrClosed.
 func Delete(ctx context.Context, from grains.Caller, name string) error {
-	router, err := host.RouterOf(from)
+	router, err := contract.RouterOf(from)
 	if err != nil {
 		return err
 	}

@@ -1,5 +1,5 @@
-// Package sharded spreads a ring over a cluster. It deals in bytes; package rings
-// is its typed face.
+// Package sharded spreads a ring over a cluster. It has the protocol and the producer,
+// and deals in bytes. Package rings adds the types, and package host is a node's side.
 //
 // The registry, which is one shard, keeps each ring's [Definition] in the store.
 // On each device that has shards of a ring, a cell runs one engine for them all.

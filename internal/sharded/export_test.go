@@ -3,15 +3,14 @@ package sharded
 import (
 	"context"
 
-	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/ring/layout"
 )
 
-func init() { ticketTerm, keeperTerm = 2*renewEvery, 2*renewEvery }
+func init() { ticketTerm, keeperTerm = 2*RenewEvery, 2*RenewEvery }
 
-// A Receipt is a receipt as tests see it.
-type Receipt struct {
+// An Outcome is a receipt as tests see it.
+type Outcome struct {
 	Taken, Refused bool
 	Count, Saved   uint64
 	Replies        []byte
@@ -19,27 +18,27 @@ type Receipt struct {
 
 // Frame returns a frame for shard 0 with one ask, from a producer that acknowledges nothing.
 func (h *Handle) Frame(first, key uint64, message []byte) []byte {
-	var w writer
-	w.header(header{h.definition.Version, h.signature, true})
-	w.section(&section{producer: "ptest", parcels: []*parcel{{first: first, n: 1, op: layout.OpAsk, keys: layout.BytesOf(&key), messages: message}}})
+	var w Writer
+	w.header(Header{h.Definition.Version, h.signature, true})
+	w.section(&Section{Producer: "ptest", Parcels: []*Batch{{First: first, N: 1, Op: layout.OpAsk, Keys: layout.BytesOf(&key), Messages: message}}})
 	return w
 }
 
 // Exchange sends a frame to the owner of shard 0, and returns the first receipt.
-func (h *Handle) Exchange(ctx context.Context, frame []byte) (Receipt, error) {
-	s, id := transport.NewSlot(), h.definition.shard(0)
-	s.Kind, s.Method, s.Signature, s.Payload = id.Kind, frameMethod, protocol, frame
-	if err := h.router.CallShard(ctx, id, uint32(h.definition.Shards), s); err != nil {
-		return Receipt{}, err
+func (h *Handle) Exchange(ctx context.Context, frame []byte) (Outcome, error) {
+	s, id := transport.NewSlot(), h.Definition.shard(0)
+	s.Kind, s.Method, s.Signature, s.Payload = id.Kind, FrameMethod, Protocol, frame
+	if err := h.router.CallShard(ctx, id, uint32(h.Definition.Shards), s); err != nil {
+		return Outcome{}, err
 	}
-	in := reader{rest: s.Result}
+	in := Reader{Rest: s.Result}
 	c := in.receipt()
-	if c.verdict == moved {
+	if c.Verdict == Moved {
 		h.router.Forget(id)
 	}
-	r := Receipt{Taken: c.verdict == taken && in.err == nil, Refused: c.verdict == refused, Count: c.count, Saved: c.saved}
-	for _, a := range c.answers {
-		r.Replies = append(r.Replies, a.replies...)
+	r := Outcome{Taken: c.Verdict == Taken && in.Err == nil, Refused: c.Verdict == Refused, Count: c.Count, Saved: c.Saved}
+	for _, a := range c.Answers {
+		r.Replies = append(r.Replies, a.Replies...)
 	}
 	return r, nil
 }
@@ -51,15 +50,4 @@ func (h *Handle) Hold(ctx context.Context, held func()) error {
 		<-ctx.Done()
 		return nil
 	})
-}
-
-// Damage changes the last byte of the ring's stored definition.
-func (h *Handle) Damage(ctx context.Context, s store.Store) error {
-	view, err := s.Read(ctx, registryShard)
-	if err != nil {
-		return err
-	}
-	record := seal(definitionID(h.definition.Name), toJSON(h.definition))
-	record.Value[len(record.Value)-1]++
-	return s.Write(ctx, store.Write{Shard: registryShard, Epoch: view.Shard.Epoch, Put: []store.Record{record}})
 }

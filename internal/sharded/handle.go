@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,14 +38,14 @@ type Config struct {
 
 // A Handle is one producer's way to a ring. Any goroutine may use it.
 type Handle struct {
-	*sender
+	*Sender
 	specs  []ring.Spec
-	queues []*queue
+	queues []*Queue
 
 	// These are under the sender's lock.
 	closing   bool
 	positions positions
-	faults    [layout.MaxRings][]failure
+	faults    [layout.MaxRings][]Failure
 }
 
 // Open makes a ring, finds it, or gives it a new program, and returns once all its shards serve.
@@ -61,28 +62,28 @@ func open(ctx context.Context, r *route.Router, c Config) (*Handle, error) {
 	if err != nil {
 		return nil, err
 	}
-	encoded := toJSON(p)
-	request := openRequest{Name: c.Name, Shards: c.Shards, Hash: hashOf(encoded)}
+	encoded := ToJSON(p)
+	request := OpenRequest{Name: c.Name, Shards: c.Shards, Hash: HashOf(encoded)}
 	if c.Temporary {
 		request.Keeper = keeperPrefix + rand.Text()
 	}
 	reply, err := request.send(ctx, r, encoded)
 	if err == nil && reply.Differs {
-		reply, err = migrate(ctx, r, reply.Definition, c, planOf(&p, encoded, c.Specs), request, encoded)
+		reply, err = migrate(ctx, r, reply.Definition, c, PlanOf(&p, encoded, c.Specs), request, encoded)
 	}
 	if err != nil {
 		return nil, err
 	}
 	d := reply.Definition
-	if _, err = statusCall.everyShard(ctx, r, d, statusRequest{Version: d.Version}); errors.Is(err, messages.ErrUnmetNeed) && !reply.Changed {
-		_, err = amend(ctx, r, change{Ring: d.named(), Pardon: true}) // what made devices refuse may have been mended
+	if _, err = StatusCall.EveryShard(ctx, r, d, StatusRequest{Version: d.Version}); errors.Is(err, messages.ErrUnmetNeed) && !reply.Changed {
+		_, err = amend(ctx, r, Change{Ring: d.Named(), Pardon: true}) // what made devices refuse may have been mended
 	}
 	if err != nil {
 		return nil, err
 	}
-	at, name := position{Counts: make([]uint64, d.Shards)}, string(passingProducer)+rand.Text()
+	at, name := Position{Counts: make([]uint64, d.Shards)}, string(PassingProducer)+rand.Text()
 	if c.Producer != "" {
-		if at, err = enrolCall.registry(ctx, r, position{Ring: d.named(), Producer: c.Producer}); err != nil {
+		if at, err = EnrolCall.Registry(ctx, r, Position{Ring: d.Named(), Producer: c.Producer}); err != nil {
 			return nil, err
 		}
 		name = string(namedProducer) + c.Producer
@@ -91,42 +92,42 @@ func open(ctx context.Context, r *route.Router, c Config) (*Handle, error) {
 	for _, s := range c.Specs {
 		shapes = append(shapes, s.Shape())
 	}
-	h := &Handle{sender: newSender(context.Background(), r, d, shapes), specs: c.Specs, positions: positions{saved: at, last: at.Position}}
+	h := &Handle{Sender: NewSender(context.Background(), r, d, shapes), specs: c.Specs, positions: positions{saved: at, last: at.Position}}
 	h.incarnation, h.limit = at.Incarnation, cmp.Or(c.ReplayBytes, defaultReplay)
 	for shard, n := range at.Counts {
-		h.queues = append(h.queues, &queue{producer: name, shard: shard, end: n, sealed: n, covered: n, settled: n, released: maxSequence, known: true})
+		h.queues = append(h.queues, &Queue{Producer: name, Shard: shard, End: n, Sealed: n, Covered: n, settled: n, Released: maxSequence, Known: true})
 	}
 	if c.Temporary {
-		h.tasks.Go(func() { h.end(keep(h.life, r, ticket{d.named(), request.Keeper}, errGone(d.Name))) })
+		h.tasks.Go(func() { h.end(keep(h.life, r, Ticket{d.Named(), request.Keeper}, ErrGone(d.Name))) })
 	}
 	return h, nil
 }
 
 // send sends the program only if the registry asks for it.
-func (o openRequest) send(ctx context.Context, r *route.Router, program []byte) (openReply, error) {
-	reply, err := openCall.registry(ctx, r, o)
+func (o OpenRequest) send(ctx context.Context, r *route.Router, program []byte) (OpenReply, error) {
+	reply, err := OpenCall.Registry(ctx, r, o)
 	if err != nil || !reply.SendProgram {
 		return reply, err
 	} else if program == nil {
 		return reply, fmt.Errorf("%w: the ring has been given another handler; open it again", ring.ErrClosed)
 	}
 	o.Program = program
-	return openCall.registry(ctx, r, o)
+	return OpenCall.Registry(ctx, r, o)
 }
 
-func (c *Config) program() (p program, err error) {
-	if err = checkName("ring", c.Name); err == nil && c.Producer != "" {
-		err = checkName("producer", c.Producer)
+func (c *Config) program() (p Program, err error) {
+	if err = CheckName("ring", c.Name); err == nil && c.Producer != "" {
+		err = CheckName("producer", c.Producer)
 	}
 	switch {
 	case err != nil:
 		return p, err
-	case c.Every < 0 || c.Every > maxEvery:
-		return p, fmt.Errorf("%w: CheckpointEvery is %v; give up to %v, or 0 for the default", ring.ErrOptions, c.Every, maxEvery)
+	case c.Every < 0 || c.Every > MaxEvery:
+		return p, fmt.Errorf("%w: CheckpointEvery is %v; give up to %v, or 0 for the default", ring.ErrOptions, c.Every, MaxEvery)
 	case c.ReplayBytes != 0 && c.ReplayBytes < minReplay:
 		return p, fmt.Errorf("%w: ReplayBytes is %d; give at least %d, or 0 for the default", ring.ErrOptions, c.ReplayBytes, minReplay)
 	}
-	p = program{Every: cmp.Or(c.Every, defaultEvery), Needs: c.Needs, Labels: c.Labels, Device: c.Device}
+	p = Program{Every: cmp.Or(c.Every, defaultEvery), Needs: c.Needs, Labels: c.Labels, Device: c.Device}
 	bytes := 0
 	for _, s := range c.Specs {
 		source, err := code.Of(s.Code)
@@ -147,17 +148,17 @@ func (c *Config) program() (p program, err error) {
 
 // Delete removes a ring, if there is one, with all that is stored of it.
 func Delete(ctx context.Context, r *route.Router, name string) error {
-	if err := checkName("ring", name); err != nil {
+	if err := CheckName("ring", name); err != nil {
 		return err
 	}
-	d, err := deleteCall.registry(ctx, r, ringName{Name: name})
+	d, err := DeleteCall.Registry(ctx, r, RingName{Name: name})
 	if err != nil {
 		return fmt.Errorf("deleting ring %q: %w", name, err)
 	}
 	if d != nil {
 		// The owners would find out by themselves within a second.
-		visit(ctx, d, refreshEvery, func(ctx context.Context, shard int) {
-			_, _ = statusCall.shard(ctx, r, d, shard, statusRequest{Version: d.Version})
+		visit(ctx, d, RefreshEvery, func(ctx context.Context, shard int) {
+			_, _ = StatusCall.shard(ctx, r, d, shard, StatusRequest{Version: d.Version})
 			r.Forget(d.shard(shard))
 		})
 	}
@@ -207,7 +208,7 @@ func (h *Handle) with(f func() error) error {
 		err = f()
 	}
 	if err != nil {
-		return fmt.Errorf("ring %q: %w", h.definition.Name, err)
+		return fmt.Errorf("ring %q: %w", h.Definition.Name, err)
 	}
 	return nil
 }
@@ -217,7 +218,7 @@ func (h *Handle) with(f func() error) error {
 func (h *Handle) block(ctx context.Context, event <-chan struct{}) error {
 	var check <-chan time.Time
 	if _, bounded := ctx.Deadline(); !bounded {
-		ticker := time.NewTicker(pollWait)
+		ticker := time.NewTicker(PollWait)
 		defer ticker.Stop()
 		check = ticker.C
 	}
@@ -243,16 +244,16 @@ func (h *Handle) blame(after time.Duration, err error) error {
 	defer h.Unlock()
 	for _, q := range h.queues {
 		if q.trouble != nil && q.busy() && time.Since(q.heard) >= after {
-			return fmt.Errorf("shard %d: %w: %w", q.shard, q.trouble, cmp.Or(err, context.DeadlineExceeded))
+			return fmt.Errorf("shard %d: %w: %w", q.Shard, q.trouble, cmp.Or(err, context.DeadlineExceeded))
 		}
 	}
 	return err
 }
 
-// until is called with the lock held, and lets go of it while it waits.
-func (h *Handle) until(ctx context.Context, ready func() bool) (err error) {
+// await is called with the lock held, and lets go of it while it waits.
+func (h *Handle) await(ctx context.Context, ready func() bool) (err error) {
 	for err == nil && !ready() {
-		changed := h.next()
+		changed := h.Changed()
 		h.Unlock()
 		err = h.block(ctx, changed)
 		if _, bounded := ctx.Deadline(); err == nil && !bounded {
@@ -269,23 +270,23 @@ func (h *Handle) Close(ctx context.Context) error {
 	h.Lock()
 	first := !h.closing
 	h.closing = true
-	h.signal()
+	h.Signal()
 	h.Unlock()
 	if !first {
 		return nil
 	}
 	err := h.checkpoint(ctx)
-	h.close(ring.ErrClosed)
+	h.Stop(ring.ErrClosed)
 	h.Lock()
 	left, unsaved := h.uncovered(), h.positions.kept < h.positions.given
 	h.Unlock()
 	switch {
 	case err != nil && (left > 0 || unsaved):
-		return fmt.Errorf("ring %q closed with %d messages that no checkpoint is known to cover, which may be lost: %w", h.definition.Name, left, err)
-	case err == nil && h.queues[0].producer[0] == passingProducer:
-		visit(ctx, h.definition, pollWait, func(ctx context.Context, shard int) {
-			if q := h.queues[shard]; q.end > 0 {
-				_, _ = partCall.shard(ctx, h.router, h.definition, shard, q.producer) // or else it is forgotten later
+		return fmt.Errorf("ring %q closed with %d messages that no checkpoint is known to cover, which may be lost: %w", h.Definition.Name, left, err)
+	case err == nil && h.queues[0].Producer[0] == PassingProducer:
+		visit(ctx, h.Definition, PollWait, func(ctx context.Context, shard int) {
+			if q := h.queues[shard]; q.End > 0 {
+				_, _ = PartCall.shard(ctx, h.router, h.Definition, shard, q.Producer) // or else it is forgotten later
 			}
 		})
 	}
@@ -293,11 +294,11 @@ func (h *Handle) Close(ctx context.Context) error {
 }
 
 // Abandon ends the handle at once.
-func (h *Handle) Abandon() { h.close(ring.ErrClosed) }
+func (h *Handle) Abandon() { h.Stop(ring.ErrClosed) }
 
 func (h *Handle) uncovered() (n int64) {
 	for _, q := range h.queues {
-		n += int64(q.end - min(q.end, q.covered))
+		n += int64(q.End - min(q.End, q.Covered))
 	}
 	return n
 }
@@ -311,7 +312,7 @@ func (h *Handle) drain(ctx context.Context) error {
 	if err := h.checkpoint(ctx); err != nil {
 		return err
 	}
-	d, err := changeCall.registry(ctx, h.router, change{Ring: h.definition.named()})
+	d, err := ChangeCall.Registry(ctx, h.router, Change{Ring: h.Definition.Named()})
 	if err != nil || !d.Sends {
 		return err
 	}
@@ -321,7 +322,7 @@ func (h *Handle) drain(ctx context.Context) error {
 // Pause returns when no handler runs anywhere, and no producer's message will until Resume.
 func (h *Handle) Pause(ctx context.Context) error {
 	return h.with(func() error {
-		d, err := changeCall.registry(ctx, h.router, change{Ring: h.definition.named(), Pause: true})
+		d, err := ChangeCall.Registry(ctx, h.router, Change{Ring: h.Definition.Named(), Pause: true})
 		if err != nil {
 			return err
 		}
@@ -332,7 +333,7 @@ func (h *Handle) Pause(ctx context.Context) error {
 // Resume ends a pause.
 func (h *Handle) Resume(ctx context.Context) error {
 	return h.with(func() error {
-		_, err := amend(ctx, h.router, change{Ring: h.definition.named(), Resume: true})
+		_, err := amend(ctx, h.router, Change{Ring: h.Definition.Named(), Resume: true})
 		return err
 	})
 }
@@ -354,9 +355,9 @@ type DeviceStats struct {
 func (h *Handle) Stats(ctx context.Context, of int) (s Stats, err error) {
 	err = h.with(func() error {
 		// A device's counters must not be read before all of its shards have been loaded.
-		all, err := statusCall.everyShard(ctx, h.router, h.definition, statusRequest{})
+		all, err := StatusCall.EveryShard(ctx, h.router, h.Definition, StatusRequest{})
 		if err == nil {
-			all, err = statusCall.everyShard(ctx, h.router, h.definition, statusRequest{Stats: true})
+			all, err = StatusCall.EveryShard(ctx, h.router, h.Definition, StatusRequest{Stats: true})
 		}
 		runs := map[string]int{}
 		for i := 0; i < len(all) && err == nil && of < len(all[i].Stats); i++ {
@@ -373,4 +374,24 @@ func (h *Handle) Stats(ctx context.Context, of int) (s Stats, err error) {
 	defer h.Unlock()
 	s.Uncovered, s.Replayed = h.uncovered(), h.replayed
 	return s, err
+}
+
+// quiet returns after a moment at which every outbox was empty and, with clean,
+// checkpoints covered everything. Two rounds that agree show that there was one
+// between them. A message leaves an outbox only once its receiver's checkpoint has
+// all that came of it, so nothing that a checkpoint covered before is then in flight.
+func quiet(ctx context.Context, r *route.Router, d *Definition, clean bool) error {
+	for last := []Status(nil); ; {
+		now, err := StatusCall.EveryShard(ctx, r, d, StatusRequest{Version: d.Version, Quiet: true, Clean: clean})
+		switch {
+		case err != nil:
+			return err
+		case slices.ContainsFunc(now, func(s Status) bool { return s.Outbox > 0 || clean && !s.Clean }):
+			last = nil
+		case slices.EqualFunc(last, now, func(a, b Status) bool { return a.Load == b.Load && a.Sent == b.Sent }):
+			return nil
+		default:
+			last = now
+		}
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/internal/base/spans"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/transport"
@@ -26,10 +27,10 @@ const (
 
 // A link carries the queues whose shards are on one node. The sender's lock guards it.
 type link struct {
-	*sender
+	*Sender
 	way     route.Way
 	news    chan struct{}
-	queues  []*queue
+	queues  []*Queue
 	running bool
 	flying  int
 	// start is the queue that goes first in the next frame.
@@ -40,7 +41,7 @@ type link struct {
 
 // A stub is what is remembered of a section that has been sent.
 type stub struct {
-	*queue
+	*Queue
 	round    int
 	expected uint64
 	fed      bool
@@ -52,20 +53,20 @@ func (l *link) run() {
 	defer timer.Stop()
 	for {
 		l.Lock()
-		if l.life.Err() != nil || !slices.ContainsFunc(l.queues, (*queue).busy) {
+		if l.life.Err() != nil || !slices.ContainsFunc(l.queues, (*Queue).busy) {
 			l.running = false
 			l.Unlock()
 			return
 		}
-		sections, stubs, wait := l.compose(time.Now())
-		h := header{l.definition.Version, l.signature, l.hurried > 0 || l.limit > 0 && l.bytes > l.limit/2}
+		sections, stubs, idle := l.compose(time.Now())
+		h := Header{l.Definition.Version, l.signature, l.Hurried > 0 || l.limit > 0 && l.Bytes > l.limit/2}
 		trace := traceOf(sections)
 		l.Unlock()
 		if sections != nil {
 			l.send(h, sections, stubs, trace)
 			continue
 		}
-		timer.Reset(wait)
+		timer.Reset(idle)
 		select {
 		case <-l.news:
 		case <-timer.C:
@@ -75,10 +76,10 @@ func (l *link) run() {
 }
 
 // compose returns the sections of the next frame, or how long there will be none.
-func (l *link) compose(now time.Time) (sections []*section, stubs []stub, wait time.Duration) {
-	wait = probeEvery
+func (l *link) compose(now time.Time) (sections []*Section, stubs []stub, idle time.Duration) {
+	idle = probeEvery
 	if l.flying == window {
-		return nil, nil, wait
+		return nil, nil, idle
 	}
 	bytes, count, start := 0, 0, l.start
 	for i := range l.queues {
@@ -89,72 +90,72 @@ func (l *link) compose(now time.Time) (sections []*section, stubs []stub, wait t
 			l.start = (start + i) % len(l.queues)
 			break
 		}
-		if q.producer[0] == passingProducer && now.Sub(q.heard) > forgetSilent/2 {
-			l.end(fmt.Errorf("%w: a shard has been out of reach for %v, and might take its messages twice; open the ring again", ring.ErrClosed, forgetSilent/2))
-			return nil, nil, wait
+		if q.Producer[0] == PassingProducer && now.Sub(q.heard) > ForgetSilent/2 {
+			l.end(fmt.Errorf("%w: a shard has been out of reach for %v, and might take its messages twice; open the ring again", ring.ErrClosed, ForgetSilent/2))
+			return nil, nil, idle
 		}
 		from := q.cursor
-		for ; q.known && q.cursor < len(q.log) && q.log[q.cursor].end() <= q.released && bytes < maxStepBytes && count < maxStep; q.cursor++ {
-			p := q.log[q.cursor]
-			if bytes, count = bytes+len(p.keys)+len(p.messages), count+p.n; p.op == layout.OpAsk {
-				bytes += p.n * l.shapes[p.ring].Reply
+		for ; q.Known && q.cursor < len(q.Log) && q.Log[q.cursor].End() <= q.Released && bytes < MaxStepBytes && count < maxStep; q.cursor++ {
+			p := q.Log[q.cursor]
+			if bytes, count = bytes+len(p.Keys)+len(p.Messages), count+p.N; p.Op == layout.OpAsk {
+				bytes += p.N * l.shapes[p.Ring].Reply
 			}
-			q.sealed, q.sent, q.fed, l.start = max(q.sealed, p.end()), max(q.sent, p.end()), now, (start+i+1)%len(l.queues)
+			q.Sealed, q.sent, q.fed, l.start = max(q.Sealed, p.End()), max(q.sent, p.End()), now, (start+i+1)%len(l.queues)
 		}
 		if q.cursor == from {
 			if q.flying > 0 {
 				continue
 			}
-			if left := l.probeAfter(q, now) - now.Sub(q.asked); q.known && left > 0 {
-				wait = min(wait, left)
+			if left := l.probeAfter(q, now) - now.Sub(q.asked); q.Known && left > 0 {
+				idle = min(idle, left)
 				continue
 			}
 		}
 		q.asked = now
 		q.flying++
-		sections = append(sections, &section{
-			shard: q.shard, producer: q.producer, incarnation: l.incarnation,
-			covered: min(q.covered, q.log[0].first), heard: q.answered(), parcels: slices.Clone(q.log[from:q.cursor]),
+		sections = append(sections, &Section{
+			Shard: q.Shard, Producer: q.Producer, Incarnation: l.incarnation,
+			Covered: min(q.Covered, q.Log[0].First), Heard: q.answered(), Parcels: slices.Clone(q.Log[from:q.cursor]),
 		})
 		stubs = append(stubs, stub{q, q.round, q.sent, q.cursor > from})
 	}
 	if sections != nil {
 		l.flying++
 	}
-	return sections, stubs, wait
+	return sections, stubs, idle
 }
 
-func (l *link) probeAfter(q *queue, now time.Time) time.Duration {
-	if l.hurried == 0 && (l.limit == 0 || l.bytes <= l.limit/2) {
+func (l *link) probeAfter(q *Queue, now time.Time) time.Duration {
+	if l.Hurried == 0 && (l.limit == 0 || l.Bytes <= l.limit/2) {
 		return probeEvery
 	}
 	return min(max(now.Sub(q.fed)/4, firstPause), hurriedProbeEvery)
 }
 
 // answered counts the messages before the first that waits for its answer.
-func (q *queue) answered() uint64 {
-	i, _ := slices.BinarySearchFunc(q.log, q.settled, func(p *parcel, n uint64) int { return int(int64(p.first - n)) })
-	for ; i < len(q.log) && q.log[i].call == nil && q.log[i].end() <= q.sealed; i++ {
-		q.settled = q.log[i].end()
+func (q *Queue) answered() uint64 {
+	i, _ := slices.BinarySearchFunc(q.Log, q.settled, func(p *Batch, n uint64) int { return int(int64(p.First - n)) })
+	for ; i < len(q.Log) && q.Log[i].call == nil && q.Log[i].End() <= q.Sealed; i++ {
+		q.settled = q.Log[i].End()
 	}
 	return q.settled
 }
 
 // send writes a frame. Its receipts are acted on in the order of the frames.
-func (l *link) send(h header, sections []*section, stubs []stub, trace spans.Parent) {
-	slot, id, size := transport.NewSlot(), l.definition.shard(sections[0].shard), 32
+func (l *link) send(h Header, sections []*Section, stubs []stub, trace spans.Parent) {
+	slot, id, size := transport.NewSlot(), l.Definition.shard(sections[0].Shard), 32
 	for _, s := range sections {
-		size += 64 + len(s.producer)
-		for _, p := range s.parcels {
-			size += len(p.keys) + len(p.messages) + 32
+		size += 64 + len(s.Producer)
+		for _, p := range s.Parcels {
+			size += len(p.Keys) + len(p.Messages) + 32
 		}
 	}
-	w := writer(slices.Grow(slot.Payload, size))
+	w := Writer(slices.Grow(slot.Payload, size))
 	w.header(h)
 	for _, s := range sections {
 		w.section(s)
 	}
-	slot.Kind, slot.Shard, slot.Method, slot.Signature, slot.Payload = id.Kind, id.Name, frameMethod, protocol, w
+	slot.Kind, slot.Shard, slot.Method, slot.Signature, slot.Payload = id.Kind, id.Name, FrameMethod, Protocol, w
 	slot.Trace = trace
 	err := l.way.Send(l.life, slot)
 	l.Lock()
@@ -176,16 +177,16 @@ func (l *link) send(h header, sections []*section, stubs []stub, trace spans.Par
 
 func (l *link) land(stubs []stub, slot *transport.Slot, failure *fault.Error) {
 	var err error
-	receipts := make([]receipt, len(stubs))
+	receipts := make([]Receipt, len(stubs))
 	if failure != nil {
 		err = failure.Cause()
 	} else {
-		in := reader{rest: slot.Result}
+		in := Reader{Rest: slot.Result}
 		for i := range receipts {
 			receipts[i] = in.receipt()
 		}
-		if in.err != nil {
-			err = fmt.Errorf("%w: a node's receipt: %w", messages.ErrBadMessage, in.err)
+		if in.Err != nil {
+			err = fmt.Errorf("%w: a node's receipt: %w", messages.ErrBadMessage, in.Err)
 		}
 	}
 	l.Lock()
@@ -193,13 +194,13 @@ func (l *link) land(stubs []stub, slot *transport.Slot, failure *fault.Error) {
 	l.flying--
 	for i, s := range stubs {
 		if s.flying--; err == nil {
-			l.receive(s.queue, s.round, s.expected, s.fed, receipts[i])
-		} else if s.round == s.queue.round {
-			l.router.Forget(l.definition.shard(s.shard))
-			l.setBack(s.queue, err)
+			l.receive(s.Queue, s.round, s.expected, s.fed, receipts[i])
+		} else if s.round == s.Queue.round {
+			l.router.Forget(l.Definition.shard(s.Shard))
+			l.setBack(s.Queue, err)
 		}
-		l.attend(s.queue)
+		l.Attend(s.Queue)
 	}
-	wake(l.news)
-	l.signal()
+	wait.Wake(l.news)
+	l.Signal()
 }

@@ -9,13 +9,13 @@ import (
 
 func TestARefusalEndsAProducerButNotAnOutbox(t *testing.T) {
 	for producer, ends := range map[string]bool{"s3": false, "nfeed": true} {
-		for _, refuse := range []func(*sender, *queue){
-			func(s *sender, q *queue) { s.setBack(q, messages.ErrBadMessage) },
-			func(s *sender, q *queue) { s.receive(q, 0, 0, false, receipt{verdict: refused}) },
+		for _, refuse := range []func(*Sender, *Queue){
+			func(s *Sender, q *Queue) { s.setBack(q, messages.ErrBadMessage) },
+			func(s *Sender, q *Queue) { s.receive(q, 0, 0, false, Receipt{Verdict: Refused}) },
 		} {
-			s := newSender(t.Context(), nil, new(Definition), nil)
-			s.log = slog.New(slog.DiscardHandler)
-			if refuse(s, &queue{producer: producer}); (s.life.Err() != nil) != ends {
+			s := NewSender(t.Context(), nil, new(Definition), nil)
+			s.Log = slog.New(slog.DiscardHandler)
+			if refuse(s, &Queue{Producer: producer}); (s.life.Err() != nil) != ends {
 				t.Errorf("producer %s is left with %v", producer, s.life.Err())
 			}
 		}

@@ -21,13 +21,13 @@ type Outline struct {
 // Outlines lists a cluster's rings, in order of name. It asks none of their shards,
 // which would bring a ring that nobody uses into a device's memory.
 func Outlines(ctx context.Context, r *route.Router) ([]Outline, error) {
-	all, err := listCall.registry(ctx, r, struct{}{})
+	all, err := ListCall.Registry(ctx, r, struct{}{})
 	if err != nil {
 		return nil, fmt.Errorf("listing rings: %w", err)
 	}
 	outlines := make([]Outline, len(all))
 	for i := range all {
-		outlines[i] = Outline{Name: all[i].Name, Paused: all[i].Paused, Shards: all[i].Shards, Kind: all[i].kind()}
+		outlines[i] = Outline{Name: all[i].Name, Paused: all[i].Paused, Shards: all[i].Shards, Kind: all[i].Kind()}
 		for _, f := range all[i].Forms {
 			outlines[i].Handlers = append(outlines[i].Handlers, f.Handler)
 		}

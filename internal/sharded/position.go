@@ -5,14 +5,15 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/ring"
 )
 
 // positions are a named producer's. The sender's lock guards them.
 type positions struct {
-	saved position
+	saved Position
 	// latest is the last that the caller gave, unless nil: it has then been taken for saving.
-	latest *position
+	latest *Position
 	last   int64
 	// given counts the caller's positions, and kept those up to the one that is saved.
 	given, kept int
@@ -23,7 +24,7 @@ type positions struct {
 func (h *Handle) ends() []uint64 {
 	ends := make([]uint64, len(h.queues))
 	for i, q := range h.queues {
-		ends[i] = q.end
+		ends[i] = q.End
 	}
 	return ends
 }
@@ -31,7 +32,7 @@ func (h *Handle) ends() []uint64 {
 // covers reports whether checkpoints cover so many messages of each queue, and they have been answered.
 func (h *Handle) covers(counts []uint64) bool {
 	for i, q := range h.queues {
-		if len(q.log) > 0 && q.log[0].first < counts[i] {
+		if len(q.Log) > 0 && q.Log[0].First < counts[i] {
 			return false
 		}
 	}
@@ -67,27 +68,27 @@ func (h *Handle) keepPositions() {
 	p := &h.positions
 	for p.latest != nil && h.life.Err() == nil {
 		next, number := p.latest, p.given
-		if p.latest = nil; h.monitor.until(h.life, func() bool { return h.covers(next.Counts) }) != nil {
+		if p.latest = nil; h.Until(h.life, func() bool { return h.covers(next.Counts) }) != nil {
 			break
 		}
 		h.Unlock()
-		_, err := advanceCall.registry(h.life, h.router, *next)
+		_, err := AdvanceCall.Registry(h.life, h.router, *next)
 		if err != nil {
-			_ = sleep(h.life, retryAfter) // the loop sees the end
+			_ = wait.Sleep(h.life, RetryAfter) // the loop sees the end
 		}
 		h.Lock()
 		switch {
 		case err == nil:
 			p.saved, p.kept = *next, number
-		case final(err):
+		case IsFinal(err):
 			h.end(err)
 		case p.latest == nil:
 			p.latest = next
 		}
-		h.signal()
+		h.Signal()
 	}
 	p.keeping = false
-	h.signal()
+	h.Signal()
 }
 
 // Position returns the last position that was saved.
@@ -106,11 +107,11 @@ func (h *Handle) checkpoint(ctx context.Context) error {
 	h.Lock()
 	defer h.Unlock()
 	ends, given := h.ends(), h.positions.given
-	h.hurried++
-	defer func() { h.hurried-- }()
+	h.Hurried++
+	defer func() { h.Hurried-- }()
 	for _, q := range h.queues {
 		q.fed, q.asked = time.Now(), time.Time{}
-		h.attend(q)
+		h.Attend(q)
 	}
-	return h.until(ctx, func() bool { return h.covers(ends) && h.positions.kept >= given })
+	return h.await(ctx, func() bool { return h.covers(ends) && h.positions.kept >= given })
 }

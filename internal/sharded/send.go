@@ -33,7 +33,7 @@ type Call struct {
 
 func (h *Handle) do(ctx context.Context, c *Call) ([]ring.Failure, error) {
 	sendErr := h.Start(ctx, c)
-	if !answered(c.Op) {
+	if !HasReply(c.Op) {
 		return nil, sendErr
 	}
 	failures, err := h.Wait(ctx, c)
@@ -59,15 +59,15 @@ func (h *Handle) Wait(ctx context.Context, c *Call) ([]ring.Failure, error) {
 	case <-c.done:
 		return c.sorted(), nil
 	default:
-		return nil, fmt.Errorf("ring %q: no reply, so what was sent may or may not take effect: %w", h.definition.Name, err)
+		return nil, fmt.Errorf("ring %q: no reply, so what was sent may or may not take effect: %w", h.Definition.Name, err)
 	}
 }
 
 // Start queues a call's messages, and leaves the replies for Wait.
 func (h *Handle) Start(ctx context.Context, c *Call) error {
 	shape := &h.shapes[c.Ring]
-	size, _ := messageBytes(shape, c.Op)
-	if answered(c.Op) {
+	size, _ := MessageBytes(shape, c.Op)
+	if HasReply(c.Op) {
 		c.sending, c.done = true, make(chan struct{})
 		defer func() {
 			h.Lock()
@@ -76,7 +76,7 @@ func (h *Handle) Start(ctx context.Context, c *Call) error {
 			c.settle(0)
 		}()
 	}
-	step := min(maxStep, max(min(maxStepBytes, h.limit/4)/(8*shape.KeyWords+max(size, shape.Reply)), 1))
+	step := min(maxStep, max(min(MaxStepBytes, h.limit/4)/(8*shape.KeyWords+max(size, shape.Reply)), 1))
 	err := h.specs[c.Ring].CheckKeys(&c.Call)
 	for err == nil && c.Sent < c.Len() {
 		n := min(step, c.Len()-c.Sent)
@@ -97,7 +97,7 @@ func (h *Handle) Start(ctx context.Context, c *Call) error {
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("ring %q: %d of %d messages were not sent: %w", h.definition.Name, c.Len()-c.Sent, c.Len(), err)
+		return fmt.Errorf("ring %q: %d of %d messages were not sent: %w", h.Definition.Name, c.Len()-c.Sent, c.Len(), err)
 	}
 	return nil
 }
@@ -115,10 +115,10 @@ func (h *Handle) enqueue(ctx context.Context, of int, add func()) error {
 	}
 	h.Lock()
 	defer h.Unlock()
-	if h.bytes >= h.limit && h.specs[of].Refuse && h.usable() == nil {
-		return fmt.Errorf("%w, with %d bytes that no checkpoint covers yet; send later, or raise ReplayBytes", ring.ErrQueueFull, h.bytes)
+	if h.Bytes >= h.limit && h.specs[of].Refuse && h.usable() == nil {
+		return fmt.Errorf("%w, with %d bytes that no checkpoint covers yet; send later, or raise ReplayBytes", ring.ErrQueueFull, h.Bytes)
 	}
-	if err := h.until(ctx, func() bool { return h.bytes < h.limit || h.closing }); err != nil {
+	if err := h.await(ctx, func() bool { return h.Bytes < h.limit || h.closing }); err != nil {
 		return err
 	}
 	if err := h.usable(); err != nil {
@@ -128,22 +128,22 @@ func (h *Handle) enqueue(ctx context.Context, of int, add func()) error {
 	return nil
 }
 
-func (h *Handle) post(q *queue, p *parcel) {
+func (h *Handle) post(q *Queue, p *Batch) {
 	if p.call != nil {
 		p.call.pending++
 	}
 	h.add(q, p)
-	h.attend(q)
+	h.Attend(q)
 }
 
 // keyOf appends the only key of a call as it travels, and returns its queue.
-func (h *Handle) keyOf(c *ring.Call, room []byte) ([]byte, *queue) {
+func (h *Handle) keyOf(c *ring.Call, room []byte) ([]byte, *Queue) {
 	shards := uint32(len(h.queues))
 	if c.Strings == nil {
-		return append(room, layout.Bytes(c.Numbers)...), h.queues[shardOfNumber(c.Numbers[0], shards)]
+		return append(room, layout.Bytes(c.Numbers)...), h.queues[ShardOfNumber(c.Numbers[0], shards)]
 	}
 	key := c.Strings[0]
-	return append(append(room, byte(len(key))), key...), h.queues[shardOfString(&h.shapes[c.Ring], key, shards)]
+	return append(append(room, byte(len(key))), key...), h.queues[ShardOfString(&h.shapes[c.Ring], key, shards)]
 }
 
 var onlyIndex = []int32{0}
@@ -153,34 +153,34 @@ func (h *Handle) one(ctx context.Context, c *Call, size int) error {
 	key, q := h.keyOf(&c.Call, room[:0])
 	return h.enqueue(ctx, c.Ring, func() {
 		if c.Op == layout.OpTell {
-			h.tell(q, c.Ring, key, c.Messages[:size])
-			h.attend(q)
+			h.Tell(q, c.Ring, key, c.Messages[:size])
+			h.Attend(q)
 			return
 		}
 		both := slices.Concat(key, c.Messages[:size])
-		h.post(q, &parcel{n: 1, op: c.Op, ring: c.Ring, keys: both[:len(key)], messages: both[len(key):], call: c, indexes: onlyIndex})
+		h.post(q, &Batch{N: 1, Op: c.Op, Ring: c.Ring, Keys: both[:len(key)], Messages: both[len(key):], call: c, indexes: onlyIndex})
 	})
 }
 
 // split deals the next n messages of a call into parcels, by shard. Each has memory of
 // its own, so that one that must be kept long keeps no other's.
-func (h *Handle) split(c *Call, n, size int) []*parcel {
+func (h *Handle) split(c *Call, n, size int) []*Batch {
 	shards, first := uint32(len(h.queues)), c.Sent
 	homes, counts, keyBytes := make([]uint16, n), make([]int, shards), make([]int, shards)
 	if c.Strings == nil {
 		for i, key := range c.Numbers[first:][:n] {
-			shard := shardOfNumber(key, shards)
+			shard := ShardOfNumber(key, shards)
 			homes[i] = uint16(shard)
 			counts[shard]++
 		}
 	} else {
 		for i, key := range c.Strings[first:][:n] {
-			shard := shardOfString(&h.shapes[c.Ring], key, shards)
+			shard := ShardOfString(&h.shapes[c.Ring], key, shards)
 			homes[i], keyBytes[shard] = uint16(shard), keyBytes[shard]+1+len(key)
 			counts[shard]++
 		}
 	}
-	parcels, order, ends := make([]*parcel, shards), make([]int32, n), make([]int, shards)
+	parcels, order, ends := make([]*Batch, shards), make([]int32, n), make([]int, shards)
 	for shard := 1; shard < len(ends); shard++ {
 		ends[shard] = ends[shard-1] + counts[shard-1]
 	}
@@ -193,17 +193,17 @@ func (h *Handle) split(c *Call, n, size int) []*parcel {
 			continue
 		}
 		indexes := order[ends[shard]-count : ends[shard]]
-		p := &parcel{n: count, op: c.Op, ring: c.Ring, messages: pick(c.Messages[first*size:], indexes, size)}
+		p := &Batch{N: count, Op: c.Op, Ring: c.Ring, Messages: pick(c.Messages[first*size:], indexes, size)}
 		if c.Strings == nil {
-			p.keys = pick(layout.Bytes(c.Numbers[first:]), indexes, 8)
+			p.Keys = pick(layout.Bytes(c.Numbers[first:]), indexes, 8)
 		} else {
-			p.keys = make([]byte, 0, keyBytes[shard])
+			p.Keys = make([]byte, 0, keyBytes[shard])
 			for _, i := range indexes {
 				key := c.Strings[first+int(i)]
-				p.keys = append(append(p.keys, byte(len(key))), key...)
+				p.Keys = append(append(p.Keys, byte(len(key))), key...)
 			}
 		}
-		if parcels[shard] = p; answered(c.Op) {
+		if parcels[shard] = p; HasReply(c.Op) {
 			p.call, p.indexes, p.base = c, slices.Clone(indexes), first
 		}
 	}
@@ -231,12 +231,12 @@ func eights(b []byte) [][8]byte {
 }
 
 // deliver gives a parcel's answer to its call.
-func (s *sender) deliver(p *parcel, a *answer) {
+func (s *Sender) deliver(p *Batch, a *Answer) {
 	c, size := p.call, 0
-	if p.op == layout.OpAsk {
-		size = s.shapes[p.ring].Reply
+	if p.Op == layout.OpAsk {
+		size = s.shapes[p.Ring].Reply
 	}
-	if a.n != p.n || len(a.replies) != (a.n-a.repeats)*size {
+	if a.N != p.N || len(a.Replies) != (a.N-a.Repeats)*size {
 		s.end(fmt.Errorf("%w: a node's answer does not fit its messages", messages.ErrBadMessage))
 		return
 	}
@@ -246,9 +246,9 @@ func (s *sender) deliver(p *parcel, a *answer) {
 		return
 	}
 	defer c.settle(1)
-	for _, i := range indexes[:a.repeats] {
+	for _, i := range indexes[:a.Repeats] {
 		at := p.base + int(i)
-		f := &ring.Fault{Ring: s.definition.Forms[p.ring].Handler, Err: ErrRepeat, Reason: "an earlier run of this producer sent the message, so it did not run again, and its reply is gone"}
+		f := &ring.Fault{Ring: s.Definition.Forms[p.Ring].Handler, Err: ErrRepeat, Reason: "an earlier run of this producer sent the message, so it did not run again, and its reply is gone"}
 		if c.Strings == nil {
 			f.Key = fmt.Sprint(c.Numbers[at])
 		} else {
@@ -256,22 +256,22 @@ func (s *sender) deliver(p *parcel, a *answer) {
 		}
 		c.failures = append(c.failures, ring.Failure{Index: at, Err: f})
 	}
-	for _, f := range a.failures {
-		c.failures = append(c.failures, ring.Failure{Index: p.base + int(indexes[f.index]), Err: f.Fault})
+	for _, f := range a.Failures {
+		c.failures = append(c.failures, ring.Failure{Index: p.base + int(indexes[f.Index]), Err: f.Fault})
 	}
-	replies, failures := c.Replies[p.base*size:], a.failures
+	replies, failures := c.Replies[p.base*size:], a.Failures
 	if size == 8 && len(failures) == 0 {
-		from, to := eights(a.replies), eights(replies)
-		for i, at := range indexes[a.repeats:] {
+		from, to := eights(a.Replies), eights(replies)
+		for i, at := range indexes[a.Repeats:] {
 			to[at] = from[i]
 		}
 		return
 	}
-	for i := a.repeats; i < a.n; i++ {
-		if len(failures) > 0 && failures[0].index == i {
+	for i := a.Repeats; i < a.N; i++ {
+		if len(failures) > 0 && failures[0].Index == i {
 			failures = failures[1:]
 		} else {
-			copy(replies[int(indexes[i])*size:][:size], a.replies[(i-a.repeats)*size:])
+			copy(replies[int(indexes[i])*size:][:size], a.Replies[(i-a.Repeats)*size:])
 		}
 	}
 }
@@ -281,11 +281,11 @@ func (h *Handle) Broadcast(ctx context.Context, of int, message []byte) error {
 	message = bytes.Clone(message)
 	err := h.enqueue(ctx, of, func() {
 		for _, q := range h.queues {
-			h.post(q, &parcel{n: 1, op: layout.OpBroadcast, ring: of, messages: message})
+			h.post(q, &Batch{N: 1, Op: layout.OpBroadcast, Ring: of, Messages: message})
 		}
 	})
 	if err != nil {
-		return fmt.Errorf("ring %q: the broadcast was not sent: %w", h.definition.Name, err)
+		return fmt.Errorf("ring %q: the broadcast was not sent: %w", h.Definition.Name, err)
 	}
 	return nil
 }
@@ -299,18 +299,18 @@ func (h *Handle) Read(ctx context.Context, c *ring.Call) error {
 		}
 		key, q := h.keyOf(c, nil)
 		h.Lock()
-		after := q.end
-		err := h.until(ctx, func() bool { return max(q.taken, q.covered) >= after })
-		if q.covered >= after {
+		after := q.End
+		err := h.await(ctx, func() bool { return max(q.taken, q.Covered) >= after })
+		if q.Covered >= after {
 			after = 0
 		}
 		h.Unlock()
 		if err != nil {
 			return err
 		}
-		reply, err := readCall.shard(ctx, h.router, h.definition, q.shard, readRequest{h.definition.Version, h.signature, c.Ring, key, q.producer, after})
+		reply, err := ReadCall.shard(ctx, h.router, h.Definition, q.Shard, ReadRequest{h.Definition.Version, h.signature, c.Ring, key, q.Producer, after})
 		if copy(c.Replies, reply.State); err == nil && !reply.Found {
-			f := &ring.Fault{Ring: h.definition.Forms[c.Ring].Handler, Reason: "there is no such actor", Err: ring.ErrNoActor, Key: string(key[1:])}
+			f := &ring.Fault{Ring: h.Definition.Forms[c.Ring].Handler, Reason: "there is no such actor", Err: ring.ErrNoActor, Key: string(key[1:])}
 			if c.Strings == nil {
 				f.Key = fmt.Sprint(c.Numbers[0])
 			}

@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/grains"
 	"github.com/granary/granary/granarytest"
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
 	"github.com/granary/granary/internal/sharded"
@@ -45,7 +47,7 @@ func (f fixture) must(err error) {
 }
 
 func (f fixture) open(from grains.Caller, c sharded.Config) *sharded.Handle {
-	router, err1 := host.RouterOf(from)
+	router, err1 := contract.RouterOf(from)
 	spec, err2 := ring.SpecOf(ringkernel.New[uint64](bank.PayRing, ringkernel.Options{}))
 	f.must(errors.Join(err1, err2))
 	c.Specs, c.Shards = []ring.Spec{spec}, 1
@@ -56,7 +58,7 @@ func (f fixture) open(from grains.Caller, c sharded.Config) *sharded.Handle {
 }
 
 // until sends a frame again and again, until its receipt will do.
-func (f fixture) until(h *sharded.Handle, frame []byte, good func(sharded.Receipt) bool) sharded.Receipt {
+func (f fixture) until(h *sharded.Handle, frame []byte, good func(sharded.Outcome) bool) sharded.Outcome {
 	for ; ; time.Sleep(time.Millisecond) {
 		r, err := h.Exchange(f.ctx, slices.Clone(frame))
 		if f.must(err); r.Taken && good(r) {
@@ -67,14 +69,14 @@ func (f fixture) until(h *sharded.Handle, frame []byte, good func(sharded.Receip
 
 var order = layout.BytesOf(&bank.Payment{Amount: 1})
 
-func anyReceipt(sharded.Receipt) bool { return true }
+func anyReceipt(sharded.Outcome) bool { return true }
 
 func TestAReplyThatWasNotHeardOutlivesItsNode(t *testing.T) {
 	f := start(t)
 	h := f.open(f.Add(onGo), sharded.Config{Name: "r"})
 	f.until(h, h.Frame(0, 5, order), anyReceipt)
 	second := h.Frame(1, 5, order)
-	f.until(h, second, func(r sharded.Receipt) bool { return r.Saved == 2 })
+	f.until(h, second, func(r sharded.Outcome) bool { return r.Saved == 2 })
 	f.Add(onGo)
 	f.must(errors.Join(f.Nodes[0].Drain(f.ctx), f.Nodes[1].Drain(f.ctx)))
 	if r := f.until(h, second, anyReceipt); r.Count != 2 || len(r.Replies) != 8 || r.Replies[0] != 2 {
@@ -118,24 +120,35 @@ func TestWhatAVanishedClientHeldIsLetGo(t *testing.T) {
 	}))
 	_, err := stays.Do(f.ctx, &sharded.Call{Call: ring.Call{Op: layout.OpAsk, Numbers: []uint64{1}, Messages: order, Replies: make([]byte, 8)}})
 	f.must(err)
-	router, _ := host.RouterOf(f.Nodes[0])
-	for all := make([]sharded.Report, 2); len(all) > 1; time.Sleep(50 * time.Millisecond) {
-		all, err = sharded.List(f.ctx, router)
+	router, _ := contract.RouterOf(f.Nodes[0])
+	for all := make([]sharded.Outline, 2); len(all) > 1; time.Sleep(50 * time.Millisecond) {
+		all, err = sharded.Outlines(f.ctx, router)
 		f.must(err)
 	}
+}
+
+// damage changes the last byte of a ring's stored definition.
+func damage(ctx context.Context, s store.Store, name string) error {
+	view, err1 := s.Read(ctx, sharded.RegistryShard)
+	record, found, err2 := s.Get(ctx, sharded.RegistryKind, store.RecordID{Class: store.Ring, Name: name})
+	if !found || err1 != nil {
+		return errors.Join(errors.New("the definition cannot be read"), err1, err2)
+	}
+	record.Value[len(record.Value)-1]++
+	return s.Write(ctx, store.Write{Shard: sharded.RegistryShard, Epoch: view.Shard.Epoch, Put: []store.Record{record}})
 }
 
 func TestADamagedDefinitionCostsOnlyItsRing(t *testing.T) {
 	f := start(t)
 	client := f.Client()
-	damaged := f.open(client, sharded.Config{Name: "damaged"})
+	f.open(client, sharded.Config{Name: "damaged"})
 	f.open(client, sharded.Config{Name: "sound"})
 	f.open(client, sharded.Config{Name: "temporary", Temporary: true})
 	var log testenv.Transcript
 	heir := f.Add(granary.Config{Devices: onGo.Devices, Logger: slog.New(slog.NewTextHandler(&log, nil))})
-	router, err := host.RouterOf(heir)
+	router, err := contract.RouterOf(heir)
 	f.must(err)
-	f.must(errors.Join(client.Close(), damaged.Damage(f.ctx, router.Local().Store())))
+	f.must(errors.Join(client.Close(), damage(f.ctx, mesh.Of(router).Store(), "damaged")))
 	f.Stop(f.Nodes[0])
 
 	// The temporary ring goes only if the registry's new owner has recovered its ticket.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
@@ -34,10 +35,10 @@ func (h *Handle) Subscribe(ctx context.Context, of int, output string, size int)
 		if code := h.specs[of].Code; !slices.ContainsFunc(code.Handles, func(o ir.Handle) bool { return o.Kind == ir.Output && o.Name == output && o.Size == size }) {
 			return fmt.Errorf("%w: %s publishes to no output %q of that type; subscribe with the variable that its handler uses", ring.ErrOptions, code.Name, output)
 		}
-		t := ticket{h.definition.named(), rand.Text()}
+		t := Ticket{h.Definition.Named(), rand.Text()}
 		started := &Subscription{shape: &h.shapes[of], queue: make(chan []byte, subscriptionSize), done: make(chan struct{})}
 		started.life, started.end = context.WithCancelCause(h.life)
-		d, err := changeCall.registry(ctx, h.router, change{Ring: t.Ring, Subscribe: &subscription{t.ID, of, output, size}})
+		d, err := ChangeCall.Registry(ctx, h.router, Change{Ring: t.Ring, Subscribe: &Subscriber{t.ID, of, output, size}})
 		h.Lock()
 		if h.life.Err() == nil {
 			h.tasks.Go(func() { started.run(h, t, size, err == nil) })
@@ -46,7 +47,7 @@ func (h *Handle) Subscribe(ctx context.Context, of int, output string, size int)
 		}
 		h.Unlock()
 		if err == nil {
-			_, err = statusCall.everyShard(ctx, h.router, d, statusRequest{Version: d.Version})
+			_, err = StatusCall.EveryShard(ctx, h.router, d, StatusRequest{Version: d.Version})
 		}
 		if err != nil {
 			started.end(err)
@@ -58,25 +59,25 @@ func (h *Handle) Subscribe(ctx context.Context, of int, output string, size int)
 	return s, err
 }
 
-func (s *Subscription) run(h *Handle, t ticket, size int, stands bool) {
+func (s *Subscription) run(h *Handle, t Ticket, size int, stands bool) {
 	defer close(s.done)
 	var pullers sync.WaitGroup
-	for shard := 0; stands && shard < h.definition.Shards; shard++ {
+	for shard := 0; stands && shard < h.Definition.Shards; shard++ {
 		pullers.Go(func() { s.end(s.pull(h, t.ID, shard, size)) })
 	}
 	s.end(keep(s.life, h.router, t, errMissed))
 	pullers.Wait()
-	ctx, cancel := context.WithTimeout(context.Background(), renewEvery)
+	ctx, cancel := context.WithTimeout(context.Background(), RenewEvery)
 	defer cancel()
-	_, _ = amend(ctx, h.router, change{Ring: t.Ring, Cancel: t.ID}) // or else the ticket runs out
+	_, _ = amend(ctx, h.router, Change{Ring: t.Ring, Cancel: t.ID}) // or else the ticket runs out
 }
 
 // pull acknowledges a publication only once it is in the queue, which is what holds
 // the ring back for a slow subscriber.
 func (s *Subscription) pull(h *Handle, ticket string, shard, size int) error {
-	for request := (pullRequest{Ticket: ticket}); ; {
-		reply, err := pullCall.shard(s.life, h.router, h.definition, shard, request)
-		if final(err) || err != nil && sleep(s.life, retryAfter) != nil {
+	for request := (PullRequest{Ticket: ticket}); ; {
+		reply, err := PullCall.shard(s.life, h.router, h.Definition, shard, request)
+		if IsFinal(err) || err != nil && wait.Sleep(s.life, RetryAfter) != nil {
 			return err
 		}
 		for _, p := range reply.Publications {
@@ -156,14 +157,14 @@ func (h *Handle) popFault(of int) *ring.Fault {
 func (h *Handle) fetchFaults(ctx context.Context, of int) error {
 	var found bool
 	var failed error
-	visit(context.WithoutCancel(ctx), h.definition, pollWait, func(ctx context.Context, shard int) {
-		reply, err := faultsCall.shard(ctx, h.router, h.definition, shard, faultsRequest{Ring: of})
-		in := reader{rest: reply}
+	visit(context.WithoutCancel(ctx), h.Definition, PollWait, func(ctx context.Context, shard int) {
+		reply, err := FaultsCall.shard(ctx, h.router, h.Definition, shard, FaultsRequest{Ring: of})
+		in := Reader{Rest: reply}
 		h.Lock()
 		defer h.Unlock()
-		if final(err) {
+		if IsFinal(err) {
 			failed = err
-		} else if faults := in.failures(layout.MaxRings); in.err == nil && faults != nil {
+		} else if faults := in.Failures(layout.MaxRings); in.Err == nil && faults != nil {
 			h.faults[of], found = append(h.faults[of], faults...), true
 		}
 	})
@@ -172,11 +173,11 @@ func (h *Handle) fetchFaults(ctx context.Context, of int) error {
 	}
 	waiting, stop := context.WithCancel(ctx)
 	defer stop()
-	visit(waiting, h.definition, pollWait, func(ctx context.Context, shard int) {
-		reply, err := faultsCall.shard(ctx, h.router, h.definition, shard, faultsRequest{Ring: of, Wait: true})
-		if in := (reader{rest: reply}); err != nil {
+	visit(waiting, h.Definition, PollWait, func(ctx context.Context, shard int) {
+		reply, err := FaultsCall.shard(ctx, h.router, h.Definition, shard, FaultsRequest{Ring: of, Wait: true})
+		if in := (Reader{Rest: reply}); err != nil {
 			<-ctx.Done()
-		} else if in.flag() {
+		} else if in.Flag() {
 			stop()
 		}
 	})

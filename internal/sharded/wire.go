@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
@@ -12,49 +13,49 @@ import (
 
 var errMalformed = errors.New("its bytes are cut short or malformed")
 
-// A writer appends varints, and bytes after their length.
-type writer []byte
+// A Writer appends varints, and bytes after their length.
+type Writer []byte
 
-func (w *writer) number(n uint64) { *w = binary.AppendUvarint(*w, n) }
-func (w *writer) count(n int)     { w.number(uint64(n)) }
+func (w *Writer) Number(n uint64) { *w = binary.AppendUvarint(*w, n) }
+func (w *Writer) Count(n int)     { w.Number(uint64(n)) }
 
-func (w *writer) bytes(b []byte) {
-	w.count(len(b))
+func (w *Writer) Bytes(b []byte) {
+	w.Count(len(b))
 	*w = append(*w, b...)
 }
 
-func (w *writer) text(s string) {
-	w.count(len(s))
+func (w *Writer) Text(s string) {
+	w.Count(len(s))
 	*w = append(*w, s...)
 }
 
-func (w *writer) flag(set bool) {
+func (w *Writer) Flag(set bool) {
 	if *w = append(*w, 0); set {
 		(*w)[len(*w)-1] = 1
 	}
 }
 
-// A reader undoes a writer. After the first mistake it gives zeros.
-type reader struct {
-	rest []byte
-	err  error
+// A Reader undoes a writer. After the first mistake it gives zeros.
+type Reader struct {
+	Rest []byte
+	Err  error
 }
 
-func (r *reader) fail() { r.rest, r.err = nil, errMalformed }
+func (r *Reader) fail() { r.Rest, r.Err = nil, errMalformed }
 
-func (r *reader) number() uint64 {
-	n, size := binary.Uvarint(r.rest)
+func (r *Reader) Number() uint64 {
+	n, size := binary.Uvarint(r.Rest)
 	if size <= 0 {
 		r.fail()
 		return 0
 	}
-	r.rest = r.rest[size:]
+	r.Rest = r.Rest[size:]
 	return n
 }
 
-// below reads a number that must be less than limit.
-func (r *reader) below(limit int) int {
-	n := r.number()
+// Below reads a number that must be less than limit.
+func (r *Reader) Below(limit int) int {
+	n := r.Number()
 	if n >= uint64(limit) {
 		r.fail()
 		return 0
@@ -62,32 +63,32 @@ func (r *reader) below(limit int) int {
 	return int(n)
 }
 
-// count reads the length of a list, whose elements take at least a byte each.
-func (r *reader) count() int { return r.below(len(r.rest)) }
+// Count reads the length of a list, whose elements take at least a byte each.
+func (r *Reader) Count() int { return r.Below(len(r.Rest)) }
 
-func (r *reader) bytes() []byte {
-	n := r.number()
-	if n > uint64(len(r.rest)) {
+func (r *Reader) Bytes() []byte {
+	n := r.Number()
+	if n > uint64(len(r.Rest)) {
 		r.fail()
 		return nil
 	}
-	b := r.rest[:n:n]
-	r.rest = r.rest[n:]
+	b := r.Rest[:n:n]
+	r.Rest = r.Rest[n:]
 	return b
 }
 
-func (r *reader) text() string { return string(r.bytes()) }
-func (r *reader) flag() bool   { return r.below(2) == 1 }
+func (r *Reader) Text() string { return string(r.Bytes()) }
+func (r *Reader) Flag() bool   { return r.Below(2) == 1 }
 
-// A parcel is some messages of one producer for one shard, with one operation.
-type parcel struct {
-	// first counts the producer's messages to the shard before these n.
-	first uint64
-	n     int
-	op    layout.Op
-	ring  int
+// A Batch is some messages of one producer for one shard, with one operation.
+type Batch struct {
+	// First counts the producer's messages to the shard before these n.
+	First uint64
+	N     int
+	Op    layout.Op
+	Ring  int
 	// A key is 8 bytes, or a string after its length. A broadcast has none.
-	keys, messages []byte
+	Keys, Messages []byte
 
 	// call, in a producer, waits for the answer. The messages are at those indexes of it.
 	call    *Call
@@ -95,42 +96,42 @@ type parcel struct {
 	base    int
 }
 
-func (p *parcel) end() uint64 { return p.first + uint64(p.n) }
+func (p *Batch) End() uint64 { return p.First + uint64(p.N) }
 
 // size is what a parcel counts for in a limit.
-func (p *parcel) size() int { return len(p.keys) + len(p.messages) + 160 }
+func (p *Batch) size() int { return len(p.Keys) + len(p.Messages) + 160 }
 
-func answered(op layout.Op) bool { return op != layout.OpTell && op != layout.OpBroadcast }
+func HasReply(op layout.Op) bool { return op != layout.OpTell && op != layout.OpBroadcast }
 
-func (w *writer) parcel(p *parcel) {
-	w.number(p.first)
-	w.count(p.n)
-	w.count(int(p.op))
-	w.count(p.ring)
-	w.bytes(p.keys)
-	w.bytes(p.messages)
+func (w *Writer) Batch(p *Batch) {
+	w.Number(p.First)
+	w.Count(p.N)
+	w.Count(int(p.Op))
+	w.Count(p.Ring)
+	w.Bytes(p.Keys)
+	w.Bytes(p.Messages)
 }
 
-func (r *reader) parcel() *parcel {
-	return &parcel{
-		first: uint64(r.below(maxSequence)), n: r.below(maxStep + 1), op: layout.Op(r.below(int(layout.OpExpire) + 1)), ring: r.below(layout.MaxRings),
-		keys: r.bytes(), messages: r.bytes(),
+func (r *Reader) Batch() *Batch {
+	return &Batch{
+		First: uint64(r.Below(maxSequence)), N: r.Below(maxStep + 1), Op: layout.Op(r.Below(int(layout.OpExpire) + 1)), Ring: r.Below(layout.MaxRings),
+		Keys: r.Bytes(), Messages: r.Bytes(),
 	}
 }
 
-// An answer is the outcome of a parcel.
-type answer struct {
-	first uint64
-	n     int
-	// repeats counts the messages, from the first, that an earlier run of the producer
+// An Answer is the outcome of a parcel.
+type Answer struct {
+	First uint64
+	N     int
+	// Repeats counts the messages, from the first, that an earlier run of the producer
 	// had sent. The replies are those of the rest.
-	repeats  int
-	replies  []byte
-	failures []failure
+	Repeats  int
+	Replies  []byte
+	Failures []Failure
 }
 
-type failure struct {
-	index int
+type Failure struct {
+	Index int
 	*ring.Fault
 }
 
@@ -140,93 +141,93 @@ const maxReason = 400
 // causes numbers the causes of faults, in the store too.
 var causes = []error{kernels.ErrFault, ring.ErrBudget, ring.ErrOverflow, ring.ErrTableFull, ring.ErrKey, ring.ErrNoActor}
 
-func (w *writer) failures(all []failure) {
-	w.count(len(all))
+func (w *Writer) Failures(all []Failure) {
+	w.Count(len(all))
 	for _, f := range all {
-		w.count(f.index)
-		w.count(max(slices.Index(causes, f.Err), 0))
-		w.text(f.Ring)
-		w.text(f.Key)
-		w.text(f.File)
-		w.count(f.Line)
-		w.text(f.Reason[:min(len(f.Reason), maxReason)])
+		w.Count(f.Index)
+		w.Count(max(slices.Index(causes, f.Err), 0))
+		w.Text(f.Ring)
+		w.Text(f.Key)
+		w.Text(f.File)
+		w.Count(f.Line)
+		w.Text(f.Reason[:min(len(f.Reason), maxReason)])
 	}
 }
 
-func (r *reader) failures(indexes int) (all []failure) {
-	for n := r.count(); n > 0 && r.err == nil; n-- {
-		all = append(all, failure{r.below(indexes), &ring.Fault{
-			Err: causes[r.below(len(causes))], Ring: r.text(), Key: r.text(), File: r.text(), Line: int(r.number()), Reason: r.text(),
+func (r *Reader) Failures(indexes int) (all []Failure) {
+	for n := r.Count(); n > 0 && r.Err == nil; n-- {
+		all = append(all, Failure{r.Below(indexes), &ring.Fault{
+			Err: causes[r.Below(len(causes))], Ring: r.Text(), Key: r.Text(), File: r.Text(), Line: int(r.Number()), Reason: r.Text(),
 		}})
 	}
 	return all
 }
 
-func (w *writer) answers(all []*answer) {
-	w.count(len(all))
+func (w *Writer) Answers(all []*Answer) {
+	w.Count(len(all))
 	for _, a := range all {
-		w.number(a.first)
-		w.count(a.n)
-		w.count(a.repeats)
-		w.bytes(a.replies)
-		w.failures(a.failures)
+		w.Number(a.First)
+		w.Count(a.N)
+		w.Count(a.Repeats)
+		w.Bytes(a.Replies)
+		w.Failures(a.Failures)
 	}
 }
 
-func (r *reader) answers() (all []*answer) {
-	for n := r.count(); n > 0 && r.err == nil; n-- {
-		a := &answer{first: r.number(), n: r.below(maxStep + 1)}
-		a.repeats, a.replies, a.failures = r.below(a.n+1), r.bytes(), r.failures(a.n)
+func (r *Reader) Answers() (all []*Answer) {
+	for n := r.Count(); n > 0 && r.Err == nil; n-- {
+		a := &Answer{First: r.Number(), N: r.Below(maxStep + 1)}
+		a.Repeats, a.Replies, a.Failures = r.Below(a.N+1), r.Bytes(), r.Failures(a.N)
 		all = append(all, a)
 	}
 	return all
 }
 
-// A header starts a frame, which is what one sender has for one node at a time.
+// A Header starts a frame, which is what one sender has for one node at a time.
 // Sections follow, to its end.
-type header struct {
-	// version is that of the definition that the sender knows, and signature that of its messages.
-	version, signature uint64
-	// hurry asks for a checkpoint soon.
-	hurry bool
+type Header struct {
+	// Version is that of the definition that the sender knows, and Signature that of its messages.
+	Version, Signature uint64
+	// Hurry asks for a checkpoint soon.
+	Hurry bool
 }
 
-func (w *writer) header(h header) {
-	w.number(h.version)
-	w.number(h.signature)
-	w.flag(h.hurry)
+func (w *Writer) header(h Header) {
+	w.Number(h.Version)
+	w.Number(h.Signature)
+	w.Flag(h.Hurry)
 }
 
-func (r *reader) header() header { return header{r.number(), r.number(), r.flag()} }
+func (r *Reader) Header() Header { return Header{r.Number(), r.Number(), r.Flag()} }
 
-// A section is one producer's parcels for one shard. With none it only asks for a receipt.
-type section struct {
-	shard       int
-	producer    string
-	incarnation uint64
-	// covered is how many messages the producer has let go of, and heard how many
+// A Section is one producer's parcels for one shard. With none it only asks for a receipt.
+type Section struct {
+	Shard       int
+	Producer    string
+	Incarnation uint64
+	// Covered is how many messages the producer has let go of, and Heard how many
 	// it needs no answer to.
-	covered, heard uint64
-	parcels        []*parcel
+	Covered, Heard uint64
+	Parcels        []*Batch
 
-	receipt // the node's answer
+	Receipt // the node's answer
 }
 
-func (w *writer) section(s *section) {
-	w.count(s.shard)
-	w.text(s.producer)
-	w.number(s.incarnation)
-	w.number(s.covered)
-	w.number(s.heard)
-	w.count(len(s.parcels))
-	for _, p := range s.parcels {
-		w.parcel(p)
+func (w *Writer) section(s *Section) {
+	w.Count(s.Shard)
+	w.Text(s.Producer)
+	w.Number(s.Incarnation)
+	w.Number(s.Covered)
+	w.Number(s.Heard)
+	w.Count(len(s.Parcels))
+	for _, p := range s.Parcels {
+		w.Batch(p)
 	}
 }
 
-// sections reads a frame to its end, and refuses one that no sender would make.
-func (r *reader) sections() (all []*section) {
-	for room := 2 * maxStep; len(r.rest) > 0; {
+// Sections reads a frame to its end, and refuses one that no sender would make.
+func (r *Reader) Sections() (all []*Section) {
+	for room := 2 * maxStep; len(r.Rest) > 0; {
 		if all = append(all, r.section(&room)); len(all) > maxSections {
 			r.fail()
 		}
@@ -234,15 +235,15 @@ func (r *reader) sections() (all []*section) {
 	return all
 }
 
-func (r *reader) section(room *int) *section {
-	s := &section{shard: r.below(MaxShards), producer: r.text(), incarnation: r.number(), covered: uint64(r.below(maxSequence)), heard: r.number()}
-	for n := r.count(); n > 0 && r.err == nil; n-- {
-		p := r.parcel()
-		if s.parcels, *room = append(s.parcels, p), *room-max(p.n, 1); *room < 0 {
+func (r *Reader) section(room *int) *Section {
+	s := &Section{Shard: r.Below(MaxShards), Producer: r.Text(), Incarnation: r.Number(), Covered: uint64(r.Below(maxSequence)), Heard: r.Number()}
+	for n := r.Count(); n > 0 && r.Err == nil; n-- {
+		p := r.Batch()
+		if s.Parcels, *room = append(s.Parcels, p), *room-max(p.N, 1); *room < 0 {
 			r.fail()
 		}
 	}
-	if s.producer == "" || len(s.producer) > maxName+1 {
+	if s.Producer == "" || len(s.Producer) > maxName+1 {
 		r.fail()
 	}
 	return s
@@ -251,30 +252,61 @@ func (r *reader) section(room *int) *section {
 type verdict int
 
 const (
-	taken   verdict = iota
-	held            // the rest of the receipt holds, but the shard takes no parcels now
-	later           // the shard is here, and takes nothing now
-	moved           // the shard is not here
-	refused         // for good
+	Taken   verdict = iota
+	Held            // the rest of the receipt holds, but the shard takes no parcels now
+	Later           // the shard is here, and takes nothing now
+	Moved           // the shard is not here
+	Refused         // for good
 )
 
-// A receipt answers a section.
-type receipt struct {
-	verdict verdict
-	reason  string
-	// count is the shard's mark for the producer, and saved that mark in its last checkpoint.
-	count, saved uint64
-	answers      []*answer
+// A Receipt answers a section.
+type Receipt struct {
+	Verdict verdict
+	Reason  string
+	// Count is the shard's mark for the producer, and Saved that mark in its last checkpoint.
+	Count, Saved uint64
+	Answers      []*Answer
 }
 
-func (w *writer) receipt(c *receipt) {
-	w.count(int(c.verdict))
-	w.text(c.reason)
-	w.number(c.count)
-	w.number(c.saved)
-	w.answers(c.answers)
+func (w *Writer) Receipt(c *Receipt) {
+	w.Count(int(c.Verdict))
+	w.Text(c.Reason)
+	w.Number(c.Count)
+	w.Number(c.Saved)
+	w.Answers(c.Answers)
 }
 
-func (r *reader) receipt() receipt {
-	return receipt{verdict(r.below(int(refused) + 1)), r.text(), r.number(), r.number(), r.answers()}
+func (r *Reader) receipt() Receipt {
+	return Receipt{verdict(r.Below(int(Refused) + 1)), r.Text(), r.Number(), r.Number(), r.Answers()}
 }
+
+// MessageBytes returns the size of the message of an operation that a parcel may have.
+func MessageBytes(shape *layout.Ring, op layout.Op) (size int, known bool) {
+	switch op {
+	case layout.OpTell, layout.OpAsk, layout.OpBroadcast:
+		return shape.Message, true
+	case layout.OpWrite:
+		return shape.State, true
+	case layout.OpExpire:
+		return layout.SizeOf[time.Duration](), true
+	}
+	return 0, op == layout.OpDelete
+}
+
+func ShardOfNumber(key uint64, shards uint32) int {
+	return int(layout.Scale(uint32(layout.Mix(0, key)>>32), shards))
+}
+
+func ShardOfString(shape *layout.Ring, s string, shards uint32) int {
+	var key ring.Key
+	layout.PutString(key[:len(s)/8+1], s)
+	return int(shape.Shard(key[:], shards))
+}
+
+// A producer's name starts with its sort.
+const (
+	ShardProducer, namedProducer, PassingProducer = 's', 'n', 'p'
+)
+
+// FrameMethod takes a frame for any of the ring's shards on the node.
+const FrameMethod = "frame"

@@ -66,7 +66,7 @@ func (t *Turn) Await(wait func() error) error {
 	switch {
 	case a.baton == nil:
 		return fmt.Errorf("kind %q takes one message at a time: declare it with grains.Reentrant to use Await", a.shard.kind.Name)
-	case t.stage.Load() == finished:
+	case t.Finished():
 		return errNotHeld
 	case x.awaiting.Load() || !x.handling: // a hook keeps the grain, whose state is not ready for others
 		return wait()

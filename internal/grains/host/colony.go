@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/cluster/store"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/mesh"
 )
@@ -28,7 +29,7 @@ const (
 
 // A colony is the grains of one kind on one node.
 type colony struct {
-	kind     *Kind
+	kind     *hostedKind
 	node     *mesh.Node // set by Start
 	active   atomic.Int64
 	retiring atomic.Int64 // of the active, those whose deactivation is queued or running
@@ -47,25 +48,10 @@ func (h *Host) Start(node *mesh.Node) {
 		if c.kind.passivates() {
 			h.chores.Go(func() { c.passivate(h.working) })
 		}
-		if c.kind.Storage != nil && !c.kind.builtin {
+		if c.kind.Storage != nil && !c.kind.Builtin {
 			h.chores.Go(func() { c.pollReminders(h.working) })
 			h.chores.Go(func() { c.expireReceipts(h.working) })
 		}
-	}
-}
-
-// tick runs a chore at each period and each signal, until ctx ends.
-func tick(ctx context.Context, period time.Duration, signal <-chan struct{}, chore func()) {
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-		case <-signal:
-		case <-ctx.Done():
-			return
-		}
-		chore()
 	}
 }
 
@@ -93,10 +79,7 @@ func (c *colony) list() []*shard {
 func (s *shard) count(change int) {
 	s.host.active.Add(int64(change))
 	if n := s.colony.active.Add(int64(change)); change > 0 && s.kind.MaxActive > 0 && n > int64(s.kind.MaxActive) {
-		select {
-		case s.colony.crowded <- struct{}{}:
-		default:
-		}
+		wait.Wake(s.colony.crowded)
 	}
 }
 
@@ -123,7 +106,7 @@ func (c *colony) passivate(ctx context.Context) {
 	if c.kind.IdleAfter > 0 {
 		period = c.kind.IdleAfter / 4
 	}
-	tick(ctx, min(max(period, minSweep), maxSweep), c.crowded, func() {
+	wait.Every(ctx, min(max(period, minSweep), maxSweep), c.crowded, func() {
 		if c.kind.IdleAfter > 0 || c.active.Load() > int64(c.kind.MaxActive) {
 			_ = retire(ctx, c.unwanted(), false) // each failure is logged
 		}
@@ -196,12 +179,12 @@ func retire(ctx context.Context, grains []*activation, final bool) error {
 			a.shard.colony.retiring.Add(-1)
 			r.done(failure)
 		}
-		turn := &Turn{extra: &extra{done: done}, method: &Method{Name: "(deactivation)", chore: func(t *Turn) *fault.Error {
+		turn := &Turn{extra: &extra{done: done}, method: newChore("(deactivation)", func(t *Turn) *fault.Error {
 			if !final && (a.used.Load() != used || a.admitted.Load()>>countShift > 1) {
 				return nil
 			}
 			return t.deactivate()
-		}}}
+		})}
 		if !a.post(turn, final) {
 			done(nil)
 		}

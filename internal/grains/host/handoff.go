@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/naming"
 	"github.com/granary/granary/internal/cluster/transport"
@@ -57,15 +58,9 @@ func (s *shard) Pause(ctx context.Context, insist bool) bool {
 
 // advance moves a pause to a stage at a moment when no grain has work.
 func (s *shard) advance(ctx context.Context, to pauseStage) error {
-	ticker := time.NewTicker(time.Millisecond)
-	defer ticker.Stop()
 	for busy := s.advanceIfIdle(to); busy != nil; busy = s.advanceIfIdle(to) {
-		for busy.admitted.Load() != 0 {
-			select {
-			case <-ticker.C:
-			case <-ctx.Done():
-				return fmt.Errorf("gave up on unfinished messages: %w", ctx.Err())
-			}
+		if err := wait.Until(ctx, time.Millisecond, func() bool { return busy.admitted.Load() == 0 }); err != nil {
+			return fmt.Errorf("gave up on unfinished messages: %w", err)
 		}
 	}
 	return nil

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,11 +15,10 @@ import (
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/base/actor"
-	"github.com/granary/granary/internal/base/meter"
-	"github.com/granary/granary/internal/cluster/fault"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/cluster/transport"
-	"github.com/granary/granary/messages"
+	"github.com/granary/granary/internal/grains/contract"
 )
 
 const (
@@ -37,100 +35,9 @@ const (
 	workerPrefix = 4
 )
 
-// A Kind is a kind of grain with its code.
-type Kind struct {
-	Name    string
-	Shards  uint32
-	Needs   uint64
-	Memory  int64
-	Labels  map[string]string
-	Mailbox int
-	// New makes the state of an activation.
-	New     func(*Turn) (any, error)
-	Methods map[string]*Method
-
-	Storage                              *Storage // nil if state lives only in memory
-	OnActivate, OnDeactivate, BeforeSave Hook     // each may be nil
-	// Window is how long idempotency keys are kept.
-	Window time.Duration
-	// IdleAfter and MaxActive are the bounds of passivation, or 0.
-	IdleAfter            time.Duration
-	MaxActive            int
-	Reentrant, Stateless bool
-	builtin              bool
-}
-
-// A Hook is a kind's code for a step in the life of a grain.
-type Hook func(state any, t *Turn) error
-
-// Movable reports whether the kind's grains lose nothing when they change nodes.
-func (k *Kind) Movable() bool { return k.Storage != nil || k.Stateless }
-
-func (k *Kind) passivates() bool { return k.IdleAfter > 0 || k.MaxActive > 0 }
-
-// A Method is one handler.
-type Method struct {
-	Name      string
-	Signature uint64
-	// Handle decodes a request, runs the handler and appends its reply to out.
-	Handle func(state any, t *Turn, request, out []byte) ([]byte, *fault.Error)
-	// Revive turns the saved request of a reminder into one for Handle.
-	Revive func(saved []byte) ([]byte, error)
-	// Foreign calls the method with a request in JSON or protobuf.
-	Foreign func(context.Context, Caller, ForeignCall) ([]byte, error)
-	// chore, in one of the host's own methods, takes the whole turn.
-	chore func(*Turn) *fault.Error
-	meter *meter.Meter // in a host's own copy, unless it is a chore
-}
-
-// An Implementation is a Kind, or the mistake in its declaration.
-type Implementation struct {
-	kind *Kind
-	err  error
-}
-
-// Implement wraps a Kind so that users can hold it and not look inside.
-func Implement(kind *Kind, err error) Implementation {
-	if err == nil && kind.Storage != nil {
-		kind.Methods[remind] = &Method{Name: remind, chore: fire}
-	}
-	return Implementation{kind, err}
-}
-
-// Kinds are the kinds of one node.
-type Kinds map[string]*Kind
-
-var builtins = make(Kinds)
-
-// AddBuiltin gives every node a kind, which has no reminders or idempotency keys.
-// It is for package initialisation.
-func AddBuiltin(i Implementation) {
-	if err := builtins.Add(i); err != nil {
-		panic(err)
-	}
-	i.kind.builtin = true
-}
-
-// Builtins returns a new set of the kinds that every node has.
-func Builtins() Kinds { return maps.Clone(builtins) }
-
-// Add checks an implementation and adds it.
-func (k Kinds) Add(i Implementation) error {
-	switch {
-	case i.err != nil:
-		return i.err
-	case i.kind == nil:
-		return errors.New("an implementation is empty: make it with grains.Implement")
-	case k[i.kind.Name] != nil:
-		return fmt.Errorf("kind %q is implemented twice: give each kind its own name", i.kind.Name)
-	}
-	k[i.kind.Name] = i.kind
-	return nil
-}
-
 // A Host is the mesh.Host that runs grains.
 type Host struct {
-	kinds   Kinds
+	kinds   map[string]*hostedKind
 	devices map[string]*actors.Device
 	inOrder []*actors.Device
 	system  *actor.System
@@ -151,13 +58,13 @@ type Host struct {
 }
 
 // New returns a host. The devices stay the caller's to close.
-func New(kinds Kinds, devices []*actors.Device, log *slog.Logger) *Host {
-	h := &Host{kinds: make(Kinds), devices: make(map[string]*actors.Device), system: actor.NewSystem(log), log: log}
+func New(kinds contract.Kinds, devices []*actors.Device, log *slog.Logger) *Host {
+	h := &Host{kinds: make(map[string]*hostedKind), devices: make(map[string]*actors.Device), system: actor.NewSystem(log), log: log}
 	h.queueLimit = DefaultQueueLimit
 	h.working, h.rest = context.WithCancel(context.Background())
 	h.colonies = make(map[string]*colony)
-	for name, kind := range kinds {
-		kind = kind.metered()
+	for name, declared := range kinds {
+		kind := hostKind(declared)
 		h.kinds[name] = kind
 		h.colonies[name] = &colony{kind: kind, crowded: make(chan struct{}, 1), shards: make(map[store.ShardID]*shard)}
 	}
@@ -166,15 +73,6 @@ func New(kinds Kinds, devices []*actors.Device, log *slog.Logger) *Host {
 		h.inOrder = append(h.inOrder, d)
 	}
 	return h
-}
-
-// Describe returns the kinds as placement sees them.
-func (k Kinds) Describe() []*messages.Kind {
-	var kinds []*messages.Kind
-	for _, name := range slices.Sorted(maps.Keys(k)) {
-		kinds = append(kinds, &messages.Kind{Name: name, Shards: k[name].Shards, Needs: k[name].Needs, Memory: k[name].Memory, Labels: k[name].Labels})
-	}
-	return kinds
 }
 
 // Open implements mesh.Host.
@@ -210,14 +108,8 @@ func (h *Host) Drain(ctx context.Context) error {
 }
 
 func (h *Host) awaitIdle(ctx context.Context) error {
-	ticker := time.NewTicker(time.Millisecond)
-	defer ticker.Stop()
-	for n := h.Backlog(); n > 0; n = h.Backlog() {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return fmt.Errorf("gave up on %d unfinished messages: %w", n, ctx.Err())
-		}
+	if err := wait.Until(ctx, time.Millisecond, func() bool { return h.Backlog() == 0 }); err != nil {
+		return fmt.Errorf("gave up on %d unfinished messages: %w", h.Backlog(), err)
 	}
 	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/cluster/transport"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/messages"
 )
 
@@ -45,7 +46,7 @@ type member struct {
 	ran              atomic.Int64
 }
 
-func (m *member) handle(state any, t *Turn, request, out []byte) ([]byte, *fault.Error) {
+func (m *member) handle(state any, t contract.Turn, request, out []byte) ([]byte, *fault.Error) {
 	m.ran.Add(1)
 	if string(request) == "wait" {
 		close(m.entered)
@@ -63,9 +64,9 @@ func start(t *testing.T, name, dir string) *member {
 		t.Fatal(err)
 	}
 	m := &member{store: &flaky{Store: s}, entered: make(chan struct{}), release: make(chan struct{})}
-	kinds := Kinds{"k": {
-		Name: "k", Mailbox: 8, New: func(*Turn) (any, error) { return new(int), nil },
-		Methods: map[string]*Method{"": {Handle: m.handle}},
+	kinds := contract.Kinds{"k": {
+		Name: "k", Mailbox: 8, New: func(contract.Turn) (any, error) { return new(int), nil },
+		Methods: map[string]*contract.Method{"": {Handle: m.handle}},
 	}}
 	log, loopback := slog.New(slog.DiscardHandler), netip.MustParseAddrPort("127.0.0.1:0")
 	m.host = New(kinds, nil, log)
@@ -97,7 +98,7 @@ func (m *member) call(ctx context.Context, request string) <-chan answer {
 		s := transport.NewSlot()
 		defer s.Free()
 		s.Kind, s.Key, s.Payload = "k", "key", append(s.Payload, request...)
-		if err := Send(ctx, Outside(m.Router), 0, s); err != nil {
+		if err := contract.Send(ctx, contract.NewEndpoint(m.Router), 0, s); err != nil {
 			done <- answer{err: err}
 			return
 		}

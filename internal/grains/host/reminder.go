@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/cluster/store"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/naming"
 	"github.com/granary/granary/internal/cluster/transport"
@@ -17,8 +18,6 @@ import (
 )
 
 const (
-	// MaxReminder is the size of the largest request that a reminder holds.
-	MaxReminder = 64 << 10
 	// maxStaged bounds the reminders that change in one save.
 	maxStaged = 64
 	// pollEvery is how often a node looks for reminders that are due, and the shortest period.
@@ -70,7 +69,7 @@ func parseReminder(sealed []byte) (reminder, error) {
 // Remind sets a reminder, for a method of the grain's own kind, at its next save.
 func (t *Turn) Remind(name, kind, method string, after, every time.Duration, request []byte) error {
 	switch own := t.grain.shard.kind; {
-	case kind != own.Name || own.Methods[method] == nil:
+	case kind != own.Name || own.handlers[method] == nil:
 		return fmt.Errorf("%w: a grain of kind %q can be reminded only through one of its own handlers, not %s.%s", messages.ErrUnknownMethod, own.Name, kind, method)
 	case every != 0 && every < pollEvery:
 		return fmt.Errorf("a reminder's period of %v is under the least, %v: use a timer", every, pollEvery)
@@ -146,9 +145,9 @@ func fire(t *Turn) *fault.Error {
 		if again, found, _ := t.read(store.Reminder, name); !found || !again.Due.Equal(stored.Due) {
 			return failure
 		}
-		wait := min(firstRetry<<min(r.failures, 10), lastRetry)
+		pause := min(firstRetry<<min(r.failures, 10), lastRetry)
 		r.failures++
-		stored = *r.record(a.key, name, wait)
+		stored = *r.record(a.key, name, pause)
 	}
 	if err := a.shard.write([]store.Record{stored}); err != nil {
 		return fault.Unknown(err)
@@ -159,7 +158,7 @@ func fire(t *Turn) *fault.Error {
 // deliver runs the handler of a reminder that had some time left when it was read.
 func (t *Turn) deliver(name string, r reminder, left time.Duration, read time.Time) *fault.Error {
 	a := t.grain
-	m := a.shard.kind.Methods[r.method]
+	m := a.shard.kind.handlers[r.method]
 	if m == nil || m.Revive == nil {
 		return fault.Grain(fmt.Errorf("%w %q on node %s", messages.ErrUnknownMethod, r.method, t.Node()))
 	}
@@ -202,7 +201,7 @@ type poller struct {
 func (c *colony) pollReminders(ctx context.Context) {
 	p := &poller{colony: c, firing: make(map[store.RecordID]bool)}
 	defer p.running.Wait()
-	tick(ctx, pollEvery, nil, func() {
+	wait.Every(ctx, pollEvery, nil, func() {
 		for after, more := (store.Record{}), true; more; {
 			reading, cancel := context.WithTimeout(ctx, readWait)
 			page, _ := c.node.Store().Due(reading, c.kind.Name, after, maxFiring) // the lease reports a failing store
@@ -245,7 +244,7 @@ func (c *colony) serves(key string) bool {
 }
 
 func (c *colony) expireReceipts(ctx context.Context) {
-	tick(ctx, min(expireEvery, c.kind.Window), nil, func() {
+	wait.Every(ctx, min(expireEvery, c.kind.Window), nil, func() {
 		for n := expireBatch; n == expireBatch; {
 			n, _ = c.node.Store().Expire(ctx, c.kind.Name, expireBatch) // what is left waits for the next time
 		}

@@ -20,7 +20,7 @@ import (
 type shard struct {
 	mesh.Shard
 	host   *Host
-	kind   *Kind
+	kind   *hostedKind
 	colony *colony
 	device *actors.Device
 
@@ -32,7 +32,7 @@ type shard struct {
 // Serve admits a message to its grain's mailbox, or turns it away at once: to
 // wait here would hold up every other call on the caller's stream.
 func (s *shard) Serve(r *transport.Request, to transport.Replier) *fault.Error {
-	method := s.kind.Methods[r.Method]
+	method := s.kind.handlers[r.Method]
 	switch {
 	case method == nil:
 		return fault.Refused(fmt.Errorf("%w %q: kind %q on node %s has no grains.Handle for it", messages.ErrUnknownMethod, r.Method, r.Kind, s.Node.Name()))

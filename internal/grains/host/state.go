@@ -9,24 +9,15 @@ import (
 	"time"
 
 	"github.com/granary/granary/cluster/store"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/messages"
 )
 
 const (
-	// MaxState is the size of the largest saved state.
-	MaxState = 16 << 20
 	// readWait bounds a read of the store, and readPause is the time between tries.
 	readWait, readPause = 10 * time.Second, 100 * time.Millisecond
 )
-
-// Storage says how a kind's state is saved.
-type Storage struct {
-	// EachCall saves after every handler that changed the state.
-	EachCall bool
-	Encode   func(state any) ([]byte, error)
-	Decode   func(state any, saved []byte) error
-}
 
 // A digest tells whether state has changed, without a second copy of it.
 type digest [16]byte
@@ -53,20 +44,18 @@ type extra struct {
 // and repeats the call. Nobody would repeat a told message, so that waits.
 func (t *Turn) read(class store.Class, name string) (store.Record, bool, *fault.Error) {
 	s := t.grain.shard
-	for {
+	for range wait.Attempts(s.Context(), readPause, readPause) {
 		ctx, cancel := context.WithTimeout(s.Context(), readWait)
 		r, found, err := s.Node.Store().Get(ctx, s.kind.Name, store.RecordID{Key: t.grain.key, Class: class, Name: name})
 		cancel()
 		switch {
 		case err == nil:
 			return r, found, nil
-		case s.Context().Err() != nil:
-			return r, false, s.Lapsed()
-		case !t.Told():
+		case !t.Told() && !s.gone():
 			return r, false, fault.Busy(err)
 		}
-		time.Sleep(readPause)
 	}
+	return store.Record{}, false, s.Lapsed()
 }
 
 func (t *Turn) restore(saved []byte) error {
@@ -105,7 +94,7 @@ func (t *Turn) checkSavable() error {
 	switch kind := t.grain.shard.kind; {
 	case kind.Storage == nil:
 		return fmt.Errorf("kind %q has no saved state: implement it with grains.SaveAfterEachCall or grains.SaveByHand", kind.Name)
-	case t.stage.Load() == finished || t.extra.awaiting.Load():
+	case t.Finished() || t.extra.awaiting.Load():
 		return errNotHeld
 	case !t.extra.savable:
 		return errors.New("the state is still being made or saved: do this in a handler or in OnActivate")
@@ -173,7 +162,7 @@ func (t *Turn) runSaved(out []byte) ([]byte, *fault.Error) {
 }
 
 // transact runs a handler and saves what must be saved before its reply.
-func (t *Turn) transact(m *Method, request, out []byte) ([]byte, *fault.Error) {
+func (t *Turn) transact(m *handler, request, out []byte) ([]byte, *fault.Error) {
 	a, in, x := t.grain, t.instance, t.extra
 	eachCall, settled := a.shard.kind.Storage.EachCall, false
 	defer func() {

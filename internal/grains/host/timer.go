@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/internal/cluster/fault"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/messages"
 )
 
@@ -47,8 +48,8 @@ func (t *timer) set(d time.Duration) {
 
 // Timer runs code in a turn of this grain after a time and then, unless every is
 // 0, that long after each run ends.
-func (t *Turn) Timer(after, every time.Duration, code func(*Turn) error) (stop func(), err error) {
-	if t.stage.Load() == finished || t.extra != nil && t.extra.awaiting.Load() {
+func (t *Turn) Timer(after, every time.Duration, code func(contract.Turn) error) (stop func(), err error) {
+	if t.Finished() || t.extra != nil && t.extra.awaiting.Load() {
 		return nil, errNotHeld
 	}
 	a, in := t.grain, t.instance
@@ -70,12 +71,12 @@ func (t *Turn) Timer(after, every time.Duration, code func(*Turn) error) (stop f
 		in.timers = make(map[*timer]struct{})
 	}
 	own := new(timer)
-	m := &Method{Name: "(timer)", Handle: func(_ any, t *Turn, _, out []byte) ([]byte, *fault.Error) {
+	m := &handler{Method: contract.Method{Name: "(timer)", Handle: func(_ any, t contract.Turn, _, out []byte) ([]byte, *fault.Error) {
 		if err := code(t); err != nil {
 			return out, fault.Grain(err)
 		}
 		return out, nil
-	}}
+	}}}
 	m.chore = func(t *Turn) (failure *fault.Error) {
 		if !own.running() { // as it is once its instance has ended
 			return nil

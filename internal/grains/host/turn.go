@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/granary/granary/actors"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/transport"
+	"github.com/granary/granary/internal/grains/contract"
 )
 
 // A Turn is one message, from its admission to its reply, and is the context of
@@ -22,7 +24,7 @@ type Turn struct {
 	grain    *activation
 	instance *instance // set once the turn has come
 	extra    *extra    // nil for a plain call to a plain kind
-	method   *Method
+	method   *handler
 	to       transport.Replier // nil for a tell
 	id       uint64
 	deadline time.Time
@@ -45,7 +47,7 @@ const (
 	finished
 )
 
-func newTurn(r *transport.Request, method *Method, to transport.Replier) *Turn {
+func newTurn(r *transport.Request, method *handler, to transport.Replier) *Turn {
 	t := &Turn{method: method}
 	t.payload = transport.Keep(t.room[:], r.Payload)
 	if !r.Tell { // nobody waits for a tell, so it starts a chain of its own
@@ -79,6 +81,12 @@ func (t *Turn) Device() *actors.Device { return t.instance.device.of(t.grain.sha
 func (t *Turn) Logger() *slog.Logger {
 	return t.grain.shard.host.log.With("kind", t.grain.shard.kind.Name, logKey(t.grain.key))
 }
+
+// Router returns that of the grain's node.
+func (t *Turn) Router() *route.Router { return t.grain.shard.Node.Router }
+
+// Finished reports whether the handler has returned.
+func (t *Turn) Finished() bool { return t.stage.Load() == finished }
 
 // Cancel ends the context.
 func (t *Turn) Cancel() { t.reach(cancelled) }
@@ -132,12 +140,10 @@ func (t *Turn) Done() <-chan struct{} { return t.context().Done() }
 // Err implements context.Context.
 func (t *Turn) Err() error { return t.context().Err() }
 
-type turnKey struct{}
-
 // Value implements context.Context. Passing other keys on lets package context
 // attach children without a goroutine.
 func (t *Turn) Value(key any) any {
-	if key == (turnKey{}) {
+	if key == (contract.TurnKey{}) {
 		return t
 	}
 	return t.context().Value(key)

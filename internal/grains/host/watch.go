@@ -20,19 +20,6 @@ type watch struct {
 	span   spans.Span
 }
 
-// metered returns a copy of the kind for one host, whose methods have meters.
-func (k *Kind) metered() *Kind {
-	own := *k
-	own.Methods = make(map[string]*Method, len(k.Methods))
-	for name, m := range k.Methods {
-		own.Methods[name] = new(*m)
-		if m.chore == nil {
-			own.Methods[name].meter = new(meter.Meter)
-		}
-	}
-	return &own
-}
-
 // watch is called as a turn enters its mailbox. A call from outside any trace
 // starts one, unless it is Granary's own.
 func (t *Turn) watch(r *transport.Request) {
@@ -40,7 +27,7 @@ func (t *Turn) watch(r *transport.Request) {
 		return
 	}
 	sample := t.method.meter.Begin()
-	traced := spans.On() && (r.Trace != "" || !t.grain.shard.kind.builtin)
+	traced := spans.On() && (r.Trace != "" || !t.grain.shard.kind.Builtin)
 	if !traced && !sample.Taken() {
 		return
 	}
@@ -91,8 +78,8 @@ type Census struct {
 func (h *Host) Census() (all []Census) {
 	for _, name := range slices.Sorted(maps.Keys(h.colonies)) {
 		c := h.colonies[name]
-		kind := Census{Kind: name, Builtin: c.kind.builtin, Shards: len(c.list()), Activations: int(c.active.Load()), Refusals: c.refusals.Load(), Methods: map[string]meter.Reading{}}
-		for method, m := range c.kind.Methods {
+		kind := Census{Kind: name, Builtin: c.kind.Builtin, Shards: len(c.list()), Activations: int(c.active.Load()), Refusals: c.refusals.Load(), Methods: map[string]meter.Reading{}}
+		for method, m := range c.kind.handlers {
 			if m.meter != nil {
 				kind.Methods[method] = m.meter.Read()
 			}
@@ -106,7 +93,7 @@ func (h *Host) Census() (all []Census) {
 // and of those among them that failed.
 func (h *Host) Counts() (active int, handled, failed uint64) {
 	for _, kind := range h.kinds {
-		for _, m := range kind.Methods {
+		for _, m := range kind.handlers {
 			if m.meter != nil {
 				events, failures := m.meter.Counts()
 				handled, failed = handled+events, failed+failures

@@ -13,7 +13,7 @@ import (
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/wire"
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/messages"
 )
 
@@ -29,7 +29,7 @@ func (g *gateway) Call(ctx context.Context, r *wire.CallRequest) (*wire.CallResp
 		response, err := forward(metadata.AppendToOutgoingContext(ctx, forwardedHeader, "1"), g.origin, r)
 		return response, statusOf(err)
 	}
-	c := host.ForeignCall{Key: r.Key, Once: r.IdempotencyKey, Tell: r.Tell, Request: []byte(r.GetJson())}
+	c := contract.ForeignCall{Key: r.Key, Once: r.IdempotencyKey, Tell: r.Tell, Request: []byte(r.GetJson())}
 	if request, ok := r.Request.(*wire.CallRequest_Protobuf); ok {
 		c.Protobuf, c.Request = true, request.Protobuf
 	}
@@ -60,7 +60,7 @@ type Call struct {
 
 // Do makes the call, and returns the reply as JSON, or nothing for a tell. Its
 // errors are as those of grains.Method.Call.
-func (c Call) Do(ctx context.Context, from host.Caller) (reply string, err error) {
+func (c Call) Do(ctx context.Context, from contract.Caller) (reply string, err error) {
 	for _, text := range []string{c.Kind, c.Key, c.Method, c.JSON, c.IdempotencyKey} {
 		if !utf8.ValidString(text) {
 			return "", fault.Refused(fmt.Errorf("%w: %.80q is not UTF-8", messages.ErrBadMessage, text))
@@ -76,8 +76,8 @@ func (c Call) Do(ctx context.Context, from host.Caller) (reply string, err error
 }
 
 // forward hands a request to any member that implements its kind.
-func forward(ctx context.Context, from host.Caller, r *wire.CallRequest) (*wire.CallResponse, error) {
-	router, err := host.RouterOf(from)
+func forward(ctx context.Context, from contract.Caller, r *wire.CallRequest) (*wire.CallResponse, error) {
+	router, err := contract.RouterOf(from)
 	if err != nil {
 		return nil, fault.Refused(err)
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/wire"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/grains/host"
 	"github.com/granary/granary/internal/remote/code"
 	"github.com/granary/granary/kernels"
@@ -26,7 +27,7 @@ import (
 
 type gateway struct {
 	wire.UnimplementedGranaryServer
-	origin    host.Origin
+	origin    contract.Caller
 	host      *host.Host
 	devices   []*actors.Device
 	catalogue *code.Catalogue
@@ -35,7 +36,7 @@ type gateway struct {
 
 // Offers returns the service, and reflection in both versions that tools speak.
 func Offers(router *route.Router, h *host.Host, devices []*actors.Device, catalogue *code.Catalogue) []transport.Offer {
-	g := &gateway{origin: host.Outside(router), host: h, devices: devices, catalogue: catalogue, places: make(chan struct{}, maxRuns)}
+	g := &gateway{origin: contract.NewEndpoint(router), host: h, devices: devices, catalogue: catalogue, places: make(chan struct{}, maxRuns)}
 	listed := reflection.ServerOptions{Services: listing{}}
 	return []transport.Offer{
 		{Service: &wire.Granary_ServiceDesc, Server: g, Access: transport.Public},

@@ -20,7 +20,7 @@ import (
 	"github.com/granary/granary/granarytest"
 	"github.com/granary/granary/internal/cluster/trust"
 	"github.com/granary/granary/internal/cluster/wire"
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/node/gateway"
 	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/messages"
@@ -224,7 +224,7 @@ func TestTheGoClient(t *testing.T) {
 func TestARunWithVastListsIsNotDecoded(t *testing.T) {
 	c := granarytest.Start(t, 0)
 	node := c.Add(granary.Config{Devices: []string{"go"}})
-	router, err := host.RouterOf(c.Client())
+	router, err := contract.RouterOf(c.Client())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/wire"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/grains/host"
 	"github.com/granary/granary/messages"
 )
@@ -46,8 +47,8 @@ func NewReporter(p Parts) *Reporter {
 }
 
 // Of returns the reporter of a *granary.Node, and nil for any other caller.
-func Of(node host.Caller) *Reporter {
-	if router, err := host.RouterOf(node); err == nil && mesh.Of(router) != nil {
+func Of(node contract.Caller) *Reporter {
+	if router, err := contract.RouterOf(node); err == nil && mesh.Of(router) != nil {
 		if s, ok := mesh.Of(router).Offered(&wire.Reporter_ServiceDesc).(service); ok {
 			return s.reporter
 		}

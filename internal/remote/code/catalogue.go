@@ -9,10 +9,10 @@ import (
 	"log/slog"
 	"sync"
 
-	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/wire"
+	"github.com/granary/granary/internal/device"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/messages"
 )
@@ -34,7 +34,7 @@ var ErrRaw = errors.New("the node does not run raw CUDA C, PTX or OpenCL C from 
 // A Catalogue is the code that a node has been sent. It drops what was used
 // longest ago, and the sender then sends that again.
 type Catalogue struct {
-	devices  []*actors.Device
+	devices  []*device.Device
 	allowRaw bool
 	log      *slog.Logger
 	limits   limits
@@ -61,7 +61,7 @@ type slot struct {
 }
 
 // NewCatalogue returns an empty catalogue for a node's devices.
-func NewCatalogue(devices []*actors.Device, allowRaw bool, log *slog.Logger) *Catalogue {
+func NewCatalogue(devices []*device.Device, allowRaw bool, log *slog.Logger) *Catalogue {
 	c := &Catalogue{
 		devices: devices, allowRaw: allowRaw, log: log, limits: limits{maxTrialTime, maxTrialMemory},
 		turns: make(chan struct{}, maxCompiling), slots: make(map[Hash]*slot),

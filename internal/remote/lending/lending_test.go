@@ -10,7 +10,7 @@ import (
 	"github.com/granary/granary/granarytest"
 	"github.com/granary/granary/internal/cluster/wire"
 	"github.com/granary/granary/internal/compiler/source"
-	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/remote/code"
 	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/kernels"
@@ -35,7 +35,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 	testenv.Program(t, "cc")
 	c, ctx := granarytest.Start(t, 0), t.Context()
 	node := c.Add(granary.Config{Devices: []string{"cpu"}})
-	line := must(must(host.RouterOf(c.Client())).Line(ctx, node.Address()))
+	line := must(must(contract.RouterOf(c.Client())).Line(ctx, node.Address()))
 	stub := wire.NewDevicesClient(line)
 	attach := func() string {
 		stream := must(stub.Attach(ctx))

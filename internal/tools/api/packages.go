@@ -127,9 +127,12 @@ func (l *lister) object(o types.Object) {
 		hidden := l.behind(o)
 		if o.IsAlias() && (hidden == nil || l.aliases[hidden.Obj()] != o) {
 			l.add("%s = %s", head, l.spell(types.Unalias(o.Type())))
-		} else {
-			l.members(head, o.Name(), types.Unalias(o.Type()))
+			// What a second name of one of our own types offers is promised under that name too.
+			if named, ok := types.Unalias(o.Type()).(*types.Named); !ok || hidden != nil || named.Obj().Pkg() == nil || !l.isOurs(named.Obj().Pkg().Path()) {
+				return
+			}
 		}
+		l.members(head, o.Name(), types.Unalias(o.Type()))
 	}
 }
 

@@ -1,0 +1,38 @@
+package host
+
+import (
+	"github.com/granary/granary/internal/base/meter"
+	"github.com/granary/granary/internal/cluster/fault"
+	"github.com/granary/granary/internal/grains/contract"
+)
+
+// A hostedKind is a kind as one node runs it.
+type hostedKind struct {
+	*contract.Kind
+	handlers map[string]*handler
+}
+
+// A handler is a user's method, or one of the host's own.
+type handler struct {
+	contract.Method
+	// chore, in one of the host's own, takes the whole turn.
+	chore func(*Turn) *fault.Error
+	meter *meter.Meter // nil for a chore
+}
+
+func hostKind(k *contract.Kind) *hostedKind {
+	hosted := &hostedKind{k, make(map[string]*handler)}
+	for name, m := range k.Methods {
+		hosted.handlers[name] = &handler{Method: *m, meter: new(meter.Meter)}
+	}
+	if k.Storage != nil {
+		hosted.handlers[remind] = newChore(remind, fire)
+	}
+	return hosted
+}
+
+func newChore(name string, chore func(*Turn) *fault.Error) *handler {
+	return &handler{Method: contract.Method{Name: name}, chore: chore}
+}
+
+func (k *hostedKind) passivates() bool { return k.IdleAfter > 0 || k.MaxActive > 0 }
