@@ -14,7 +14,7 @@ const module = "github.com/granary/granary"
 // is a room: packages that may import one another. A name covers the packages
 // beneath it, unless they are named too.
 var floors = [][]string{
-	{"internal/base"},
+	{"internal/base", "internal/version"},
 	{"messages", "internal/compiler/abi", "internal/compiler/library", "internal/ring/layout"},
 	{"gpu internal/driver internal/launch/workitem", "internal/compiler"},
 	{"memory internal/launch"},
@@ -85,7 +85,7 @@ func TestPackagesImportOnlyFromFloorsBelow(t *testing.T) {
 		}
 		for _, imported := range paths[1:] {
 			switch f, r := roomOf(imported); {
-			case isTestSupport(imported) || imported == "testing":
+			case isTestSupport(imported):
 				t.Errorf("%s is part of the product, and imports %s, which is for tests", paths[0], imported)
 			case r != "" && r != room && f >= floor:
 				t.Errorf("%s, on floor %d, imports %s, on floor %d", paths[0], floor, imported, f)

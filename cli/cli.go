@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/granary/granary/grains"
-	"github.com/granary/granary/internal/base/version"
+	"github.com/granary/granary/internal/version"
 )
 
 // rootCommand has every subcommand, under the headings of the help.

@@ -19,7 +19,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/granary/granary/internal/base/lograte"
-	"github.com/granary/granary/internal/base/version"
+	"github.com/granary/granary/internal/version"
 )
 
 // flushWait bounds the sending of the last spans, so that a collector which is

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/granary/granary/internal/base/version"
 	"github.com/granary/granary/internal/cluster/storeurl"
+	"github.com/granary/granary/internal/version"
 )
 
 type build struct {

@@ -13,7 +13,7 @@ ARG PACKAGE=./cmd/node
 ARG VERSION=
 # The tag adds a GPU's sensors, and is harmless without a GPU.
 RUN go build -trimpath -tags nvml -o /out/granary \
-    -ldflags "-X github.com/granary/granary/internal/base/version.stamp=${VERSION}" "${PACKAGE}"
+    -ldflags "-X github.com/granary/granary/internal/version.stamp=${VERSION}" "${PACKAGE}"
 
 FROM debian:bookworm-slim AS base
 # gcc compiles kernels to vector code, and tini reaps what a cancelled compiler leaves.

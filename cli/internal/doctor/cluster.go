@@ -16,12 +16,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/granary/granary/internal/base/version"
 	"github.com/granary/granary/internal/cluster/bind"
 	"github.com/granary/granary/internal/cluster/storeurl"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/trust"
 	"github.com/granary/granary/internal/node/status"
+	"github.com/granary/granary/internal/version"
 	"github.com/granary/granary/messages"
 )
 

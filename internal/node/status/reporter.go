@@ -9,13 +9,13 @@ import (
 	"time"
 
 	"github.com/granary/granary/actors"
-	"github.com/granary/granary/internal/base/version"
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/rpc"
 	"github.com/granary/granary/internal/cluster/wire"
 	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/grains/host"
+	"github.com/granary/granary/internal/version"
 	"github.com/granary/granary/messages"
 )
 

@@ -15,7 +15,7 @@ import (
 const (
 	program = "granary"
 	source  = "./cmd/node"
-	stamp   = "github.com/granary/granary/internal/base/version.stamp"
+	stamp   = "github.com/granary/granary/internal/version.stamp"
 
 	neverRun = `This program was cross-compiled for macOS and has NEVER BEEN RUN there.
 It is not notarised. Run "granary doctor" before you rely on it.

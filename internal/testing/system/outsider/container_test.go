@@ -63,7 +63,7 @@ func (r release) testImages(t *testing.T) {
 	// The flags that name something in the source.
 	dockerfile := read(t, string(r), "deploy/Dockerfile")
 	goRelease := regexp.MustCompile(`(?m)^go (\d+\.\d+)`).FindStringSubmatch(read(t, testenv.Root(t), "go.mod"))[1]
-	for _, want := range []string{"FROM golang:" + goRelease + "-", "PACKAGE=./cmd/node\n", "-X " + self + "/internal/base/version.stamp="} {
+	for _, want := range []string{"FROM golang:" + goRelease + "-", "PACKAGE=./cmd/node\n", "-X " + self + "/internal/version.stamp="} {
 		if !strings.Contains(dockerfile, want) {
 			t.Errorf("the Dockerfile lacks %q", want)
 		}

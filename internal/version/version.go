@@ -10,7 +10,7 @@ const module = "github.com/granary/granary"
 
 // stamp is for a build that has no module version, as from an archive:
 //
-//	go build -ldflags "-X github.com/granary/granary/internal/base/version.stamp=v1.0.0"
+//	go build -ldflags "-X github.com/granary/granary/internal/version.stamp=v1.0.0"
 var stamp string
 
 // String returns Granary's version, even in a user's own node binary, or "devel".
