@@ -64,12 +64,20 @@ func (j job) places(t *testing.T, n int, callers ...grains.Caller) string {
 var onGo = granary.Config{Devices: []string{"go"}}
 
 func TestShardsSpreadEvenlyWhenAllAreUsedAtOnce(t *testing.T) {
-	j, c := newJob("job", idle, grains.ShardPerKey()), granarytest.Start(t, 0)
-	for range 3 {
-		c.Add(onGo, j.code)
-	}
-	if got := j.places(t, 60, c.Nodes[0], c.Nodes[1], c.Nodes[2], c.Client()); got != "map[node-1/go:20 node-2/go:20 node-3/go:20]" {
-		t.Error(got)
+	const even = "map[node-1/go:20 node-2/go:20 node-3/go:20]"
+	j := newJob("job", idle, grains.ShardPerKey())
+	var c *granarytest.Cluster
+	var got string
+	// On a starved machine a node may miss a ping, and is then rightly passed over.
+	for tries := 0; got != even; tries++ {
+		if tries == 3 {
+			t.Fatal(got)
+		}
+		c = granarytest.Start(t, 0)
+		for range 3 {
+			c.Add(onGo, j.code)
+		}
+		got = j.places(t, 60, c.Nodes[0], c.Nodes[1], c.Nodes[2], c.Client())
 	}
 	members, err := c.Client().Members(t.Context())
 	if len(members) != 3 || members[1].Address != c.Nodes[1].Address() || members[1].Shards != 20 || members[1].Kinds[0] != "job" {

@@ -13,10 +13,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/internal/base/utf"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/node/gateway"
 	"github.com/granary/granary/messages"
@@ -104,7 +103,7 @@ func readText(name string, in io.Reader) ([]byte, error) {
 		defer f.Close()
 		in = f
 	}
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), transport.MaxPayload+1))
+	text, err := io.ReadAll(io.LimitReader(utf.NewReader(in), transport.MaxPayload+1))
 	if len(text) > transport.MaxPayload {
 		return nil, fmt.Errorf("it is over the limit of %d bytes", transport.MaxPayload)
 	}

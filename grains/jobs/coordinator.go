@@ -12,6 +12,7 @@ import (
 	"github.com/granary/granary/cluster"
 	"github.com/granary/granary/grains"
 	"github.com/granary/granary/internal/base/spans"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/remote/schedule"
@@ -131,12 +132,7 @@ func (c *coordinator) post(event func()) bool {
 func (c *coordinator) survey() {
 	for {
 		members, err := c.router.Members(c.life)
-		if !c.post(func() { c.surveyed(members, err) }) {
-			return
-		}
-		select {
-		case <-time.After(surveyEvery):
-		case <-c.life.Done():
+		if !c.post(func() { c.surveyed(members, err) }) || wait.Sleep(c.life, surveyEvery) != nil {
 			return
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/grains/remote"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/remote/schedule"
@@ -55,10 +56,8 @@ func (d *device) open(ctx context.Context) (*session, error) {
 		})
 	}
 	d.mu.Unlock()
-	select {
-	case <-s.ready:
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if _, err := wait.For(ctx, s.ready); err != nil {
+		return nil, err
 	}
 	err := s.err
 	if err == nil {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/grains"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/wire"
 	"github.com/granary/granary/internal/device"
@@ -204,10 +205,8 @@ func (d *Device) Pool(ctx context.Context) (*memory.Pool, error) {
 func (d *Device) Close(ctx context.Context) error {
 	d.fail(fmt.Errorf("%w: %w", device.ErrClosed, gpu.ErrDeviceLost))
 	d.release()
-	select {
-	case <-d.gone:
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("%v is still closing: %w", d, ctx.Err())
+	if _, err := wait.For(ctx, d.gone); err != nil {
+		return fmt.Errorf("%v is still closing: %w", d, err)
 	}
+	return nil
 }

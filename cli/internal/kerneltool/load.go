@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/granary/granary/internal/base/utf"
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/compiler/kernelfile"
 	"github.com/granary/granary/internal/compiler/source"
@@ -92,7 +93,7 @@ func (r Request) readArgs(l *Launch) error {
 		}
 		in = f
 	}
-	text, err := io.ReadAll(io.LimitReader(typedjson.Text(in), MaxArgsText+1))
+	text, err := io.ReadAll(io.LimitReader(utf.NewReader(in), MaxArgsText+1))
 	if err != nil {
 		return fmt.Errorf("--args: %w", err)
 	} else if len(text) > MaxArgsText {

@@ -4,8 +4,10 @@ package lograte
 import (
 	"context"
 	"log/slog"
-	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -19,52 +21,33 @@ const (
 // next to pass says how many were dropped, under "suppressed". Lower levels are
 // for debugging and always pass.
 func Limit(log *slog.Logger) *slog.Logger {
-	return slog.New(handler{log.Handler(), new(allowance)})
-}
-
-type allowance struct {
-	mu      sync.Mutex
-	repaid  time.Time // when the whole burst is available again
-	dropped int
-}
-
-func (a *allowance) take(now time.Time) (dropped int, ok bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.repaid.Before(now) {
-		a.repaid = now
-	}
-	if a.repaid.Sub(now) > (Burst-1)*Every {
-		a.dropped++
-		return 0, false
-	}
-	dropped, a.dropped, a.repaid = a.dropped, 0, a.repaid.Add(Every)
-	return dropped, true
+	return slog.New(handler{log.Handler(), rate.NewLimiter(rate.Every(Every), Burst), new(atomic.Int64)})
 }
 
 type handler struct {
 	slog.Handler
-	*allowance
+	limiter *rate.Limiter
+	dropped *atomic.Int64
 }
 
 func (h handler) Handle(ctx context.Context, r slog.Record) error {
 	if r.Level >= slog.LevelWarn {
-		dropped, ok := h.take(time.Now())
-		if !ok {
+		if !h.limiter.Allow() {
+			h.dropped.Add(1)
 			return nil
 		}
-		if dropped > 0 {
+		if dropped := h.dropped.Swap(0); dropped > 0 {
 			r = r.Clone()
-			r.AddAttrs(slog.Int("suppressed", dropped))
+			r.AddAttrs(slog.Int64("suppressed", dropped))
 		}
 	}
 	return h.Handler.Handle(ctx, r)
 }
 
 func (h handler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return handler{h.Handler.WithAttrs(attrs), h.allowance}
+	return handler{h.Handler.WithAttrs(attrs), h.limiter, h.dropped}
 }
 
 func (h handler) WithGroup(name string) slog.Handler {
-	return handler{h.Handler.WithGroup(name), h.allowance}
+	return handler{h.Handler.WithGroup(name), h.limiter, h.dropped}
 }

@@ -11,6 +11,8 @@ import (
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
+
+	"github.com/granary/granary/internal/base/wait"
 )
 
 const (
@@ -82,7 +84,7 @@ func (o *outbox) progress() <-chan struct{} {
 // put replaces the batch with a longer one. The caller holds mu.
 func (o *outbox) put(longer []byte) {
 	if len(o.batch) == 0 {
-		o.rouse()
+		wait.Wake(o.wake)
 	}
 	o.batch = longer
 }
@@ -90,15 +92,8 @@ func (o *outbox) put(longer []byte) {
 // shut makes the writer stop after what is already here. The caller holds mu.
 func (o *outbox) shut() {
 	o.closed = true
-	o.rouse()
+	wait.Wake(o.wake)
 	o.makeRoom()
-}
-
-func (o *outbox) rouse() {
-	select {
-	case o.wake <- struct{}{}:
-	default:
-	}
 }
 
 func (o *outbox) makeRoom() {
@@ -119,7 +114,7 @@ func (o *outbox) next(empty []byte) (batch []byte, last bool) {
 	batch = o.ahead[0]
 	o.ahead = slices.Delete(o.ahead, 0, 1)
 	o.spill.Add(int64(cap(batch)))
-	o.rouse()
+	wait.Wake(o.wake)
 	return batch, false
 }
 

@@ -12,8 +12,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/granary/granary/internal/base/utf"
 	"github.com/granary/granary/internal/compiler/source"
-	"github.com/granary/granary/internal/compiler/typedjson"
 	_ "github.com/granary/granary/kernels" // the two register their source
 	_ "github.com/granary/granary/kernels/kmath"
 )
@@ -81,7 +81,7 @@ func read(path string, limit int) (source.File, error) {
 		return source.File{}, err
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(typedjson.Text(f), int64(limit)+1))
+	text, err := io.ReadAll(io.LimitReader(utf.NewReader(f), int64(limit)+1))
 	if err == nil && len(text) > limit {
 		err = fmt.Errorf("%w: %s:1:1: the file is over the limit of %d bytes; pass large tables as slices", source.ErrRefused, path, limit)
 	}

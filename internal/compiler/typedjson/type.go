@@ -11,11 +11,7 @@ package typedjson
 import (
 	"fmt"
 	"go/types"
-	"io"
 	"slices"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/compiler/source"
@@ -103,9 +99,4 @@ func (t *Type) At(offset int) (path string, leaf *Type) {
 		}
 	}
 	return "", nil
-}
-
-// Text reads UTF-8 from r, or UTF-16 after a byte order mark, and drops the mark.
-func Text(r io.Reader) io.Reader {
-	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }

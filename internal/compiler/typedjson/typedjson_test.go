@@ -16,6 +16,7 @@ import (
 	"testing"
 	"unicode/utf16"
 
+	"github.com/granary/granary/internal/base/utf"
 	"github.com/granary/granary/internal/launch/pool"
 )
 
@@ -193,7 +194,7 @@ func TestTextDecodesByteOrderMarks(t *testing.T) {
 		little, big = append(little, byte(unit), byte(unit>>8)), append(big, byte(unit>>8), byte(unit))
 	}
 	for _, in := range [][]byte{[]byte(want), []byte("\ufeff" + want), little, big} {
-		if got, err := io.ReadAll(Text(bytes.NewReader(in))); string(got) != want || err != nil {
+		if got, err := io.ReadAll(utf.NewReader(bytes.NewReader(in))); string(got) != want || err != nil {
 			t.Errorf("%x gave %q, %v", in, got, err)
 		}
 	}

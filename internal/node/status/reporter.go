@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/granary/granary/actors"
+	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/rpc"
@@ -17,6 +20,8 @@ import (
 	"github.com/granary/granary/internal/grains/host"
 	"github.com/granary/granary/internal/version"
 	"github.com/granary/granary/messages"
+
+	"golang.org/x/sync/singleflight"
 )
 
 // senseWait bounds the reading of all sensors. A sick card's driver may never return.
@@ -38,12 +43,12 @@ type Reporter struct {
 	Warnings atomic.Pointer[[]Warning]
 
 	started time.Time
-	sensing []atomic.Pointer[sensing] // the reading of each device that is under way
+	sensing singleflight.Group // the reading of each device that is under way
 }
 
 // NewReporter returns the reporter of a node that is starting.
 func NewReporter(p Parts) *Reporter {
-	return &Reporter{Parts: p, started: time.Now(), sensing: make([]atomic.Pointer[sensing], len(p.Devices))}
+	return &Reporter{Parts: p, started: time.Now()}
 }
 
 // Of returns the reporter of a *granary.Node, and nil for any other caller.
@@ -127,36 +132,21 @@ func (r *Reporter) describe(self *messages.Node) Node {
 	return n
 }
 
-type sensing struct {
-	done   chan struct{}
-	result Device
-}
-
 // sense shares one reading among all who ask, so that a driver that hangs holds
 // one goroutine and not one for each snapshot.
 func (r *Reporter) sense(ctx context.Context, i int, into *Device) {
-	s := &sensing{done: make(chan struct{})}
-	if r.sensing[i].CompareAndSwap(nil, s) {
-		go func(s *sensing) {
-			defer close(s.done)
-			defer r.sensing[i].Store(nil)
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), senseWait)
-			defer cancel()
-			if readings, err := r.Devices[i].Sense(ctx); err == nil {
-				s.result.Sensors = &readings
-			} else if !errors.Is(err, errors.ErrUnsupported) {
-				s.result.SensorError = err.Error()
-			}
-		}(s)
-	} else if s = r.sensing[i].Load(); s == nil {
-		r.sense(ctx, i, into)
-		return
-	}
-	select {
-	case <-s.done:
-		into.Sensors, into.SensorError = s.result.Sensors, s.result.SensorError
-	case <-ctx.Done():
+	read, err := wait.For(ctx, r.sensing.DoChan(strconv.Itoa(i), func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), senseWait)
+		defer cancel()
+		return r.Devices[i].Sense(ctx)
+	}))
+	switch {
+	case err != nil:
 		into.SensorError = "the sensors did not answer in time"
+	case read.Err == nil:
+		into.Sensors = new(read.Val.(gpu.Readings))
+	case !errors.Is(read.Err, errors.ErrUnsupported):
+		into.SensorError = read.Err.Error()
 	}
 }
 

@@ -1,7 +1,7 @@
 package code
 
 import (
-	"container/list"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -10,11 +10,14 @@ import (
 	"sync"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/wire"
 	"github.com/granary/granary/internal/device"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/messages"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
 const (
@@ -44,28 +47,25 @@ type Catalogue struct {
 	working  sync.WaitGroup // added to only under mu, while alive
 
 	mu      sync.Mutex
-	slots   map[Hash]*slot
-	recent  list.List // of the slots that are done, the latest first
-	bytes   int
-	pending int
+	pending map[Hash]*slot
+	done    *simplelru.LRU[Hash, *slot]
+	bytes   int // the weight of those that are done
 }
 
 // A slot holds the one result of compiling some source. A refusal is kept too, so
 // that source that runs into a limit costs the node that once.
 type slot struct {
-	done  chan struct{}
-	entry *Entry
-	err   error
-	place *list.Element
-	bytes int // the entry's weight
+	result *wait.Future[*Entry]
+	bytes  int // the entry's weight
 }
 
 // NewCatalogue returns an empty catalogue for a node's devices.
 func NewCatalogue(devices []*device.Device, allowRaw bool, log *slog.Logger) *Catalogue {
 	c := &Catalogue{
 		devices: devices, allowRaw: allowRaw, log: log, limits: limits{maxTrialTime, maxTrialMemory},
-		turns: make(chan struct{}, maxCompiling), slots: make(map[Hash]*slot),
+		turns: make(chan struct{}, maxCompiling), pending: make(map[Hash]*slot),
 	}
+	c.done, _ = simplelru.NewLRU(maxEntries, func(_ Hash, s *slot) { c.bytes -= s.bytes }) // only a size below 1 fails
 	c.life, c.end = context.WithCancel(context.Background())
 	return c
 }
@@ -76,10 +76,7 @@ func (c *Catalogue) Find(ctx context.Context, hash []byte) (*Entry, error) {
 		return nil, fmt.Errorf("%w: a hash has %d bytes, not %d", kernels.ErrMessage, len(Hash{}), len(hash))
 	}
 	c.mu.Lock()
-	s := c.slots[Hash(hash)]
-	if s != nil && s.place != nil {
-		c.recent.MoveToFront(s.place)
-	}
+	s := c.slot(Hash(hash))
 	c.mu.Unlock()
 	if s == nil {
 		return nil, fmt.Errorf("%w: this node has nothing of hash %x; send the source", ErrUnknown, hash)
@@ -87,16 +84,17 @@ func (c *Catalogue) Find(ctx context.Context, hash []byte) (*Entry, error) {
 	return s.wait(ctx)
 }
 
+// slot returns nil if the catalogue has none for a hash. The caller holds mu.
+func (c *Catalogue) slot(hash Hash) *slot {
+	s, _ := c.done.Get(hash)
+	return cmp.Or(s, c.pending[hash])
+}
+
 func (s *slot) wait(ctx context.Context) (*Entry, error) {
-	select {
-	case <-s.done:
-	case <-ctx.Done():
-		return nil, fmt.Errorf("waiting for the compiler: %w", ctx.Err())
+	if _, err := wait.For(ctx, s.result.Done()); err != nil {
+		return nil, fmt.Errorf("waiting for the compiler: %w", err)
 	}
-	if s.err != nil {
-		return nil, s.err
-	}
-	return s.entry, nil
+	return s.result.Result()
 }
 
 // Add checks and compiles a Code's Source, trusting nothing about it, and keeps
@@ -115,30 +113,29 @@ func (c *Catalogue) Add(ctx context.Context, source []byte) (*Entry, error) {
 func (c *Catalogue) begin(hash Hash, source []byte, build func(*Entry) error) (*slot, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch s := c.slots[hash]; {
+	switch s := c.slot(hash); {
 	case s != nil:
-		if s.place != nil {
-			c.recent.MoveToFront(s.place)
-		}
 		return s, nil
 	case c.life.Err() != nil:
 		return nil, errClosed
-	case c.pending == maxPending:
+	case len(c.pending) == maxPending:
 		return nil, fmt.Errorf("%w: the node has its limit of %d sources waiting to be compiled; try again later", messages.ErrFull, maxPending)
 	}
-	s := &slot{done: make(chan struct{}), entry: &Entry{Hash: hash, Source: source}}
-	c.slots[hash] = s
-	c.pending++
+	s := &slot{result: wait.NewFuture[*Entry]()}
+	c.pending[hash] = s
 	c.working.Go(func() {
-		defer close(s.done)
+		entry, err := &Entry{Hash: hash, Source: source}, errClosed
 		select {
 		case c.turns <- struct{}{}:
-			s.err = build(s.entry)
+			err = build(entry)
 			<-c.turns
 		case <-c.life.Done():
-			s.err = errClosed
 		}
-		c.keep(s)
+		s.bytes = entry.weigh()
+		if c.keep(hash, s, err); err != nil {
+			entry = nil
+		}
+		s.result.Set(entry, err)
 	})
 	return s, nil
 }
@@ -170,22 +167,18 @@ func (c *Catalogue) build(e *Entry) error {
 	return e.compile(s)
 }
 
-func (c *Catalogue) keep(s *slot) {
-	s.bytes = s.entry.weigh()
+func (c *Catalogue) keep(hash Hash, s *slot, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.pending--
-	if s.err != nil && !errors.Is(s.err, kernels.ErrRefused) { // the node's trouble, which may pass
-		delete(c.slots, s.entry.Hash)
+	delete(c.pending, hash)
+	if err != nil && !errors.Is(err, kernels.ErrRefused) { // the node's trouble, which may pass
 		return
 	}
-	s.place = c.recent.PushFront(s)
 	c.bytes += s.bytes
+	c.done.Add(hash, s)
 	// The newest stays whatever it weighs, or its sender could never name it.
-	for c.recent.Len() > maxEntries || c.bytes > maxBytes && c.recent.Len() > 1 {
-		oldest := c.recent.Remove(c.recent.Back()).(*slot)
-		delete(c.slots, oldest.entry.Hash)
-		c.bytes -= oldest.bytes
+	for c.bytes > maxBytes && c.done.Len() > 1 {
+		c.done.RemoveOldest()
 	}
 }
 
@@ -194,17 +187,10 @@ func (c *Catalogue) Close(ctx context.Context) error {
 	c.mu.Lock()
 	c.end()
 	c.mu.Unlock()
-	stopped := make(chan struct{})
-	go func() {
-		c.working.Wait()
-		close(stopped)
-	}()
-	select {
-	case <-stopped:
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("a kernel is still being compiled: %w", ctx.Err())
+	if err := wait.Group(ctx, &c.working); err != nil {
+		return fmt.Errorf("a kernel is still being compiled: %w", err)
 	}
+	return nil
 }
 
 // Offer returns the service that Code.Install talks to.

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"weak"
 
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/wire"
 	"github.com/granary/granary/internal/compiler"
@@ -19,6 +20,8 @@ import (
 	"github.com/granary/granary/internal/launch"
 	"github.com/granary/granary/internal/launch/program"
 	"github.com/granary/granary/kernels"
+
+	"golang.org/x/sync/singleflight"
 )
 
 // ErrUnknown means that a node has no code of some hash: it was never sent there,
@@ -40,7 +43,7 @@ type Code struct {
 	// Source is the form that travels, and that Catalogue.Add takes.
 	Source []byte
 
-	sending sync.Map // from *transport.Line to a channel that is closed when its Install ends
+	installing singleflight.Group // by channel
 }
 
 // Of returns the code of a *compiler.Ring, or of a launch.Call's Kernel unless that is
@@ -98,28 +101,19 @@ func remember[T any](kernel *T, build func() (*Code, error)) (*Code, error) {
 // device can, the error matches messages.ErrUnmetNeed; if the source is at fault,
 // kernels.ErrRefused.
 func (c *Code) Install(ctx context.Context, line *transport.Line) (devices []string, err error) {
-	// Those who miss together take turns, so that only the first sends the source.
-	turn := make(chan struct{})
-	for {
-		other, taken := c.sending.LoadOrStore(line, turn)
-		if !taken {
-			break
+	// Those who miss together share one request, which goes on if they give up.
+	installed, err := wait.For(ctx, c.installing.DoChan(fmt.Sprintf("%p", line), func() (any, error) {
+		ctx, catalogue := context.WithoutCancel(ctx), wire.NewCatalogueClient(line)
+		response, err := catalogue.Install(ctx, &wire.InstallRequest{Hash: c.Hash[:]})
+		if errors.Is(err, ErrUnknown) {
+			response, err = catalogue.Install(ctx, &wire.InstallRequest{Hash: c.Hash[:], Source: c.Source})
 		}
-		select {
-		case <-other.(chan struct{}):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
+		return response.GetDevices(), err
+	}))
+	if err != nil {
+		return nil, err
 	}
-	defer close(turn)
-	defer c.sending.Delete(line)
-
-	catalogue := wire.NewCatalogueClient(line)
-	response, err := catalogue.Install(ctx, &wire.InstallRequest{Hash: c.Hash[:]})
-	if errors.Is(err, ErrUnknown) {
-		response, err = catalogue.Install(ctx, &wire.InstallRequest{Hash: c.Hash[:], Source: c.Source})
-	}
-	return response.GetDevices(), err
+	return installed.Val.([]string), installed.Err
 }
 
 // With makes a request that names the code by its hash. If that fails with

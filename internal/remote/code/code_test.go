@@ -201,8 +201,8 @@ func TestACatalogueDropsWhatWasUsedLongestAgo(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if _, err := c.Find(t.Context(), dropped.Hash[:]); !errors.Is(err, ErrUnknown) || len(c.slots) != maxEntries {
-		t.Errorf("%d entries, and the oldest gives %v", len(c.slots), err)
+	if _, err := c.Find(t.Context(), dropped.Hash[:]); !errors.Is(err, ErrUnknown) || c.done.Len() != maxEntries {
+		t.Errorf("%d entries, and the oldest gives %v", c.done.Len(), err)
 	}
 }
 
@@ -253,9 +253,9 @@ func TestACatalogueWeighsInstructionsAndTables(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		<-s.done
+		<-s.result.Done()
 	}
-	if n := len(c.slots); n != maxBytes>>20-1 {
+	if n := c.done.Len(); n != maxBytes>>20-1 {
 		t.Errorf("it keeps %d kernels with a table of 1 MiB", n)
 	}
 }

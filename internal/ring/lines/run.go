@@ -11,6 +11,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/granary/granary/internal/base/utf"
 	"github.com/granary/granary/internal/compiler/typedjson"
 	"github.com/granary/granary/internal/ring"
 )
@@ -97,7 +98,7 @@ func Run(ctx context.Context, engine Rings, specs []ring.Spec, streams Streams) 
 }
 
 func (s *session) read(ctx context.Context, in io.Reader, requests chan<- *request) error {
-	lines, number := bufio.NewScanner(typedjson.Text(in)), 1
+	lines, number := bufio.NewScanner(utf.NewReader(in)), 1
 	for lines.Buffer(nil, MaxLineBytes); lines.Scan(); number++ {
 		if len(bytes.TrimSpace(lines.Bytes())) == 0 {
 			continue
