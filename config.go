@@ -95,12 +95,12 @@ func (c Config) Check() error {
 // resolve checks the configuration and fills in defaults, opening no port.
 func (c Config) resolve() (m mesh.Config, err error) {
 	m = mesh.Config{
-		Name:      cmp.Or(c.Name, "node-"+strings.ToLower(rand.Text()[:6])),
-		Advertise: c.Advertise,
-		Join:      c.Join,
-		Labels:    maps.Clone(c.Labels),
-		Term:      cmp.Or(c.Lease, mesh.DefaultTerm),
-		Patience:  cmp.Or(c.CallTimeout, route.DefaultPatience),
+		Name:        cmp.Or(c.Name, "node-"+strings.ToLower(rand.Text()[:6])),
+		Advertise:   c.Advertise,
+		Join:        c.Join,
+		Labels:      maps.Clone(c.Labels),
+		Term:        cmp.Or(c.Lease, mesh.DefaultTerm),
+		CallTimeout: cmp.Or(c.CallTimeout, route.DefaultCallTimeout),
 	}
 	m.Logger = cmp.Or(c.Logger, slog.Default()).With("node", m.Name)
 	switch {
@@ -110,8 +110,8 @@ func (c Config) resolve() (m mesh.Config, err error) {
 		return m, fmt.Errorf("a lease of %v is too short: want at least %v", m.Term, mesh.MinTerm)
 	case c.QueueLimit != 0 && c.QueueLimit < host.MinQueueLimit:
 		return m, fmt.Errorf("a queue limit of %d bytes is too small: want at least %d", c.QueueLimit, host.MinQueueLimit)
-	case m.Patience < 0:
-		return m, fmt.Errorf("a call timeout of %v is negative", m.Patience)
+	case m.CallTimeout < 0:
+		return m, fmt.Errorf("a call timeout of %v is negative", m.CallTimeout)
 	}
 	if _, err := storeurl.Parse(cmp.Or(c.Store, storeIn(c.DataDir))); err != nil {
 		return m, err

@@ -88,8 +88,8 @@ func (n *Node) start(ctx context.Context, config Config, implementations []grain
 	catalogue := code.NewCatalogue(n.devices, config.AllowRaw, c.Logger)
 	n.rings = ringhost.New(c.Store, catalogue, n.devices, c.Logger)
 	n.undo = append(n.undo, catalogue.Close, n.rings.Close)
-	c.Lodger, c.Kinds = n.rings, append(c.Kinds, n.rings.Kind())
-	c.Offers = func(m *mesh.Node) []transport.Offer { return n.offers(m, catalogue) }
+	c.DynamicHost, c.Kinds = n.rings, append(c.Kinds, n.rings.Kind())
+	c.Services = func(m *mesh.Node) []transport.Registration { return n.services(m, catalogue) }
 	if n.mesh, err = mesh.Start(ctx, c); err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ store, and may run beside the node.`,
 			return err
 		}
 		invalid := o.vet(cmd)
-		report := doctor.Examine(cmd.Context(), doctor.Patient{Config: o.config, HTTP: o.http, Invalid: invalid, Timeout: *timeout})
+		report := doctor.Examine(cmd.Context(), doctor.Target{Config: o.config, HTTP: o.http, Invalid: invalid, Timeout: *timeout})
 		if err := cmd.Context().Err(); err != nil {
 			return err
 		}

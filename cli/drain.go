@@ -36,7 +36,7 @@ it back in service. With certificates, this needs a node's, and not a client's.`
 		if t.identity != nil && trust.RoleOf(t.identity.Certificates()[0]) != trust.Node {
 			return fmt.Errorf("%s is a client's, which may not drain a node; give --certs a node's directory, or send the node SIGTERM", t.certs)
 		}
-		err := t.ask(cmd.Context(), *timeout, func(ctx context.Context, line *transport.Line) error {
+		err := t.ask(cmd.Context(), *timeout, func(ctx context.Context, line *transport.Channel) error {
 			_, err := wire.NewOperatorClient(line).Drain(ctx, new(wire.DrainRequest))
 			return err
 		})

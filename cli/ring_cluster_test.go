@@ -41,7 +41,7 @@ func TestRingRunOnAClusterPassesByANodeThatCannotCompile(t *testing.T) {
 	expect("r.go Sum --certs dir", "", 1, "", "give --addr too")
 
 	router, _ := contract.RouterOf(c.Nodes[0])
-	if left, err := sharded.Outlines(t.Context(), router); err != nil || len(left) > 0 {
+	if left, err := sharded.Summaries(t.Context(), router); err != nil || len(left) > 0 {
 		t.Errorf("the runs left %v, %v", left, err)
 	}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 type ringRow struct {
-	sharded.Outline
+	sharded.Summary
 	// Placed counts the shards that have a node. Those that are in no part are loading,
 	// or their node does not answer.
 	Placed int        `json:"placed"`
@@ -50,7 +50,7 @@ does not answer.`,
 		}
 		rows := make([]ringRow, len(outlines))
 		for i, outline := range outlines {
-			rows[i] = ringRow{Outline: outline, Parts: []ringPart{}}
+			rows[i] = ringRow{Summary: outline, Parts: []ringPart{}}
 			for _, n := range c.Nodes {
 				for _, h := range n.Shards {
 					if h.Kind == outline.Kind {
@@ -72,7 +72,7 @@ does not answer.`,
 	return cmd
 }
 
-func (t *target) rings(cmd *cobra.Command) ([]sharded.Outline, error) {
+func (t *target) rings(cmd *cobra.Command) ([]sharded.Summary, error) {
 	client, err := t.connect(cmd)
 	if err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func (t *target) rings(cmd *cobra.Command) ([]sharded.Outline, error) {
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), reportWait)
 	defer cancel()
-	outlines, err := sharded.Outlines(ctx, router)
+	outlines, err := sharded.Summaries(ctx, router)
 	if err != nil {
 		return nil, fmt.Errorf("%w; status --json has what each node holds", err)
 	}

@@ -85,7 +85,7 @@ func (o *nodeOptions) define(f *pflag.FlagSet) {
 	f.BoolVar(&config.AllowRaw, "allow-raw", false, "let callers run raw CUDA C, PTX and OpenCL C, which can read and damage the node's memory")
 	f.BoolVar(&config.Insecure, "insecure", false, "allow addresses off loopback with no encryption or authentication")
 	f.DurationVar(&config.Lease, "lease", mesh.DefaultTerm, "how long a silent node keeps its shards")
-	f.DurationVar(&config.CallTimeout, "call-timeout", route.DefaultPatience, "deadline of a grain's calls when they have none")
+	f.DurationVar(&config.CallTimeout, "call-timeout", route.DefaultCallTimeout, "deadline of a grain's calls when they have none")
 	config.QueueLimit = host.DefaultQueueLimit
 	f.Var((*settings.Size)(&config.QueueLimit), "queue-limit", "size of the messages in all mailboxes, beyond which senders wait")
 	f.DurationVar(&o.stopTimeout, "stop-timeout", defaultStopTimeout, "time from SIGTERM to the exit, in which to hand over shards and save")

@@ -55,7 +55,7 @@ func leave(ctx context.Context, node *granary.Node, limit time.Duration, log *sl
 		defer cancel()
 		half, cancel := context.WithTimeout(ctx, limit/2)
 		defer cancel()
-		mesh.Of(router).Bequeath(half)
+		mesh.Of(router).HandOverNow(half)
 		if shards := node.Stats().Shards; shards > 0 {
 			log.Info("saving and freeing the shards that no other node has taken", "shards", shards)
 		}

@@ -74,7 +74,7 @@ func (t *target) open(cmd *cobra.Command) error {
 	if err := t.resolve(cmd); err != nil {
 		return err
 	}
-	err := t.ask(cmd.Context(), greetWait, func(ctx context.Context, line *transport.Line) (err error) {
+	err := t.ask(cmd.Context(), greetWait, func(ctx context.Context, line *transport.Channel) (err error) {
 		t.node, err = status.AskNode(ctx, line)
 		return err
 	})
@@ -88,7 +88,7 @@ func (t *target) open(cmd *cobra.Command) error {
 	return err
 }
 
-func (t *target) ask(ctx context.Context, wait time.Duration, question func(context.Context, *transport.Line) error) error {
+func (t *target) ask(ctx context.Context, wait time.Duration, question func(context.Context, *transport.Channel) error) error {
 	line, hangUp, err := transport.Direct(t.address, t.node.Cluster, t.identity)
 	if err != nil {
 		return err
@@ -105,7 +105,7 @@ func (t *target) cluster(cmd *cobra.Command, whole bool) (c status.Cluster, err 
 	if err := t.open(cmd); err != nil {
 		return c, err
 	}
-	err = t.ask(cmd.Context(), reportWait, func(ctx context.Context, line *transport.Line) (err error) {
+	err = t.ask(cmd.Context(), reportWait, func(ctx context.Context, line *transport.Channel) (err error) {
 		c, err = status.AskCluster(ctx, line)
 		return err
 	})

@@ -44,11 +44,11 @@ func (c Chunk) Run(ctx context.Context, m kernels.Message) error {
 		return errChunkOver
 	}
 	job, life := c.state.job, c.state.life
-	p, err := pack(m, job.plan.shared)
+	p, err := prepare(m, job.plan.shared)
 	if err != nil {
 		return err
 	}
-	t := &task{Task: schedule.Task{Kernel: p.identity()}, parcel: p, chunk: c.state, span: spans.Of(ctx), ended: make(chan struct{})}
+	t := &task{Task: schedule.Task{Kernel: p.identity()}, preparedLaunch: p, chunk: c.state, span: spans.Of(ctx), ended: make(chan struct{})}
 	if !job.post(func() { job.add(t) }) {
 		return context.Cause(job.life) // the chunk's own may end a moment later
 	}
@@ -82,27 +82,27 @@ var errChunkOver = errors.New("a chunk runs kernels only inside the function tha
 // A task is a launch that a chunk waits for.
 type task struct {
 	schedule.Task
-	parcel *parcel
-	chunk  *chunkState
-	span   spans.Span // of Run's context
+	preparedLaunch *preparedLaunch
+	chunk          *chunkState
+	span           spans.Span // of Run's context
 
 	reading sync.RWMutex // held by each attempt
 	left    bool         // Run has returned
 
 	ended  chan struct{} // closed once result or err is set
-	result draft
+	result attemptArgs
 	err    error
 }
 
 // attempt runs the task on a device, unless its caller has gone.
-func (t *task) attempt(ctx context.Context, d *device) (draft, schedule.Outcome, error) {
+func (t *task) attempt(ctx context.Context, d *device) (attemptArgs, schedule.Outcome, error) {
 	t.reading.RLock()
 	defer t.reading.RUnlock()
 	if t.left {
 		return nil, schedule.Away, context.Canceled
 	}
-	result := t.parcel.draft()
-	outcome, err := d.run(t.span.Over(ctx), t.parcel, result)
+	result := t.preparedLaunch.attemptArgs()
+	outcome, err := d.run(t.span.Over(ctx), t.preparedLaunch, result)
 	return result, outcome, err
 }
 

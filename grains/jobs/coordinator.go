@@ -42,14 +42,14 @@ type coordinator struct {
 	events chan func()
 	others sync.WaitGroup
 
-	scheduler schedule.Scheduler
-	devices   map[string]*device // by the scheduler's id
-	tasks     map[*schedule.Task]*task
-	attempts  map[*schedule.Attempt]context.CancelFunc
-	blind     error // why the last survey failed
-	opened    int
-	progress  Progress
-	panicked  atomic.Pointer[error] // the first; any chunk may set it
+	scheduler  schedule.Scheduler
+	devices    map[string]*device // by the scheduler's id
+	tasks      map[*schedule.Task]*task
+	attempts   map[*schedule.Attempt]context.CancelFunc
+	membersErr error // why the last survey failed
+	opened     int
+	progress   Progress
+	panicked   atomic.Pointer[error] // the first; any chunk may set it
 }
 
 func coordinate(ctx context.Context, from grains.Caller, p *plan, work step) (err error) {
@@ -62,7 +62,7 @@ func coordinate(ctx context.Context, from grains.Caller, p *plan, work step) (er
 	}
 	c := &coordinator{
 		plan: p, from: from, router: router, events: make(chan func()), progress: Progress{Total: p.n},
-		scheduler: schedule.Scheduler{Patience: router.Patience()},
+		scheduler: schedule.Scheduler{Patience: router.CallTimeout()},
 		devices:   map[string]*device{}, tasks: map[*schedule.Task]*task{}, attempts: map[*schedule.Attempt]context.CancelFunc{},
 	}
 	ctx, span := spans.Start(ctx, spans.Internal, "job")
@@ -82,7 +82,7 @@ func coordinate(ctx context.Context, from grains.Caller, p *plan, work step) (er
 		for c.opened < p.chunks() && c.opened-c.progress.Chunks < min(c.scheduler.Appetite(), maxOpen) {
 			c.open(work)
 		}
-		c.obey()
+		c.runOrders()
 		if c.progress.Chunks > reported {
 			reported = c.progress.Chunks
 			c.report()
@@ -139,7 +139,7 @@ func (c *coordinator) survey() {
 }
 
 func (c *coordinator) surveyed(members []cluster.Member, err error) {
-	if c.blind = err; errors.Is(err, messages.ErrClosed) {
+	if c.membersErr = err; errors.Is(err, messages.ErrClosed) {
 		c.end(err)
 	} else if err != nil {
 		return // the devices that are known may still answer
@@ -228,7 +228,7 @@ func (c *coordinator) drop(t *task) {
 	c.scheduler.Drop(&t.Task)
 }
 
-func (c *coordinator) obey() {
+func (c *coordinator) runOrders() {
 	for _, o := range c.scheduler.Step(time.Now()) {
 		switch t := c.tasks[o.Task]; o.Verb {
 		case schedule.Start:
@@ -251,9 +251,9 @@ func (c *coordinator) obey() {
 func (c *coordinator) explain(t *task, err error) error {
 	switch {
 	case errors.Is(err, schedule.ErrDeadly):
-		return fmt.Errorf("kernel %s: %w: %w", t.parcel.call.Name, messages.ErrNodeLost, err)
+		return fmt.Errorf("kernel %s: %w: %w", t.preparedLaunch.call.Name, messages.ErrNodeLost, err)
 	case errors.Is(err, schedule.ErrNoDevice):
-		return errors.Join(fmt.Errorf("kernel %s: %w: %w", t.parcel.call.Name, messages.ErrUnmetNeed, err), c.blind)
+		return errors.Join(fmt.Errorf("kernel %s: %w: %w", t.preparedLaunch.call.Name, messages.ErrUnmetNeed, err), c.membersErr)
 	}
 	return err
 }
@@ -265,7 +265,7 @@ func (c *coordinator) start(a *schedule.Attempt, t *task) {
 	c.attempts[a] = cancel
 	c.others.Go(func() {
 		defer cancel()
-		var result draft
+		var result attemptArgs
 		var outcome schedule.Outcome
 		var err error
 		if t == nil {

@@ -113,7 +113,7 @@ func (d *device) probe(ctx context.Context) (schedule.Outcome, error) {
 	return min(outcomeOf(err), schedule.Away), err
 }
 
-func (d *device) run(ctx context.Context, p *parcel, args draft) (schedule.Outcome, error) {
+func (d *device) run(ctx context.Context, p *preparedLaunch, args attemptArgs) (schedule.Outcome, error) {
 	s, err := d.open(ctx)
 	if err != nil {
 		return min(outcomeOf(err), schedule.Away), err

@@ -36,7 +36,7 @@ const localOnly = gpu.HostMemory | gpu.MappedMemory | gpu.UnifiedMemory | gpu.Pe
 // The node frees its buffers at Close, and when this process dies or falls silent.
 // Nobody else can reach them, not even through another Device on the same hardware.
 type Device struct {
-	line    *transport.Line
+	channel *transport.Channel
 	stub    wire.DevicesClient
 	session string
 	node    string
@@ -60,11 +60,11 @@ func Open(ctx context.Context, from grains.Caller, address, device string) (*Dev
 	if err != nil {
 		return nil, err
 	}
-	line, err := router.Line(ctx, address)
+	channel, err := router.Channel(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	d := &Device{line: line, stub: wire.NewDevicesClient(line), gone: make(chan struct{})}
+	d := &Device{channel: channel, stub: wire.NewDevicesClient(channel), gone: make(chan struct{})}
 	if err := d.attach(ctx, device); err != nil {
 		return nil, fmt.Errorf("device %.80s at %s: %w", device, address, err)
 	}
@@ -177,7 +177,7 @@ func (d *Device) Info() gpu.Info { return d.info }
 func (d *Device) Node() string { return d.node }
 
 // Address returns where the device's node listens.
-func (d *Device) Address() string { return d.line.Address() }
+func (d *Device) Address() string { return d.channel.Address() }
 
 // String names the device and its node.
 func (d *Device) String() string { return fmt.Sprintf("device %s of node %s", d.info.ID, d.node) }

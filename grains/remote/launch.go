@@ -86,7 +86,7 @@ func (q *sequence) send(c *code.Code, call *launch.Call, places []place) (err er
 	}
 
 	var response *wire.LaunchResponse
-	err = c.With(ctx, q.d.line, func() (err error) {
+	err = c.With(ctx, q.d.channel, func() (err error) {
 		if response, err = q.d.stub.Launch(ctx, request); err != nil && q.ctx.Err() == nil {
 			err = launchError{err}
 		}

@@ -68,7 +68,7 @@ type Device struct {
 
 // A core is what all scopes of a device share.
 type core struct {
-	fitting
+	vitalsHolder
 	info     gpu.Info
 	backend  gpu.Backend
 	opts     Options
@@ -128,7 +128,7 @@ func Start(ctx context.Context, spawn Spawner, c Candidate, others []Candidate, 
 		info: driver.Info(), backend: c.Backend, opts: opts, standbys: newStandbys(others),
 		spawn: spawn, places: make(chan struct{}, opts.MaxLaunches), started: make(chan struct{}, MaxStarted),
 	}}
-	vitals.Of(&d.fitting).Unfreed = d.unfreed
+	vitals.Of(&d.vitalsHolder).Unfreed = d.unfreed
 	d.info.Note = cmp.Or(c.Note, d.info.Note)
 	d.life, d.stop = context.WithCancelCause(context.Background())
 	d.status.Store(&status{state: Starting, current: d.newGeneration(driver, 1), replaced: make(chan struct{})})

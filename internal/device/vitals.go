@@ -12,7 +12,7 @@ import (
 	"github.com/granary/granary/memory"
 )
 
-type fitting = vitals.Fitting
+type vitalsHolder = vitals.Holder
 
 func (d *Device) unfreed() []memory.Origin {
 	return (*memory.Pool)(d.status.Load().current.pool.For(nil)).Unfreed()

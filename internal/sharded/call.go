@@ -42,7 +42,7 @@ func (m Method[Request, Reply]) call(ctx context.Context, r *route.Router, id na
 		switch {
 		case failure == nil:
 			return reply, err
-		case !errors.Is(failure, messages.ErrOutcomeUnknown) || ctx.Err() != nil || time.Since(start) > r.Patience():
+		case !errors.Is(failure, messages.ErrOutcomeUnknown) || ctx.Err() != nil || time.Since(start) > r.CallTimeout():
 			return reply, failure.Cause()
 		}
 		r.Forget(id)
@@ -50,6 +50,7 @@ func (m Method[Request, Reply]) call(ctx context.Context, r *route.Router, id na
 	return reply, fault.Refused(ctx.Err()).Cause()
 }
 
+// Registry calls the registry.
 func (m Method[Request, Reply]) Registry(ctx context.Context, r *route.Router, request Request) (Reply, error) {
 	return m.call(ctx, r, RegistryShard, 1, request)
 }

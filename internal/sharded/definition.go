@@ -22,17 +22,19 @@ import (
 // Limits and defaults.
 const (
 	// MaxShards keeps the heads of all shards within one write.
-	MaxShards, DefaultShards = 1024, 32
+	MaxShards     = 1024
+	DefaultShards = 32
 	// MaxBufferBytes bounds a ring's buffers, which travel with its definition.
 	MaxBufferBytes = 32 << 20
 
-	defaultEvery, MaxEvery   = time.Second, time.Hour
+	// MaxEvery is the longest time between checkpoints.
+	MaxEvery, defaultEvery   = time.Hour, time.Second
 	defaultReplay, minReplay = 256 << 20, 4 << 10
 	maxName                  = 255
 	maxSequence              = 1 << 62
-	// maxStep and MaxStepBytes bound what is taken of a batch at a time, and so a
-	// parcel. A frame takes no more parcels once it has that much.
-	maxStep, MaxStepBytes = 1 << 16, 1 << 20
+	// MaxStepBytes and maxStep bound what is taken of a call at a time, and so a
+	// batch. A frame takes no more batches once it has that much.
+	MaxStepBytes, maxStep = 1 << 20, 1 << 16
 
 	// RefreshEvery is how often a node reads a ring's definition unasked.
 	RefreshEvery = time.Second
@@ -45,14 +47,17 @@ const (
 	ChunkBytes = 1 << 20
 
 	// RegistryKind has one shard. The kind of a ring's shards is its name and id after RingPrefix.
-	RegistryKind, RingPrefix = "(rings)", "(ring) "
+	RegistryKind = "(rings)"
+	RingPrefix   = "(ring) "
 )
 
 var (
-	validName     = regexp.MustCompile(`^[\pL\pN_./-]+$`)
+	validName = regexp.MustCompile(`^[\pL\pN_./-]+$`)
+	// RegistryShard is the shard of the registry.
 	RegistryShard = naming.ShardID{Kind: RegistryKind, Name: "0"}
 )
 
+// CheckName checks the name of a ring or of a producer.
 func CheckName(what, name string) error {
 	if len(name) > maxName || !validName.MatchString(name) {
 		return fmt.Errorf(`%w: %s %.300q: a name has 1 to %d bytes of letters, digits and "_./-"`, ring.ErrOptions, what, name, maxName)
@@ -105,10 +110,12 @@ type Form struct {
 	MaxKeyLen, StateBytes int
 }
 
+// Shape returns the layout of the keys and states.
 func (f Form) Shape() *layout.Ring {
 	return &layout.NewShape([]layout.Ring{{MaxKeyLen: f.MaxKeyLen, State: f.StateBytes}}, -1).Rings[0]
 }
 
+// A Subscriber listens to one output, for as long as it renews its ticket.
 type Subscriber struct {
 	Ticket string
 	Ring   int
@@ -125,16 +132,19 @@ func (p *Plan) Signature() uint64 {
 	return sum.Sum64()
 }
 
+// Kind is that under which the ring's shards are placed and stored.
 func (d *Definition) Kind() string { return RingPrefix + d.Name + " " + d.ID }
 
 func (d *Definition) shard(n int) naming.ShardID {
 	return naming.ShardID{Kind: d.Kind(), Name: strconv.Itoa(n)}
 }
 
+// Subscribed reports whether a ticket is a subscriber's.
 func (d *Definition) Subscribed(ticket string) bool {
 	return slices.ContainsFunc(d.Subscriptions, func(s Subscriber) bool { return s.Ticket == ticket })
 }
 
+// Tickets returns all those that the ring depends on.
 func (d *Definition) Tickets() (all []string) {
 	for _, s := range d.Subscriptions {
 		all = append(all, s.Ticket)
@@ -148,6 +158,7 @@ func NameIn(kind string) string {
 	return name
 }
 
+// ErrGone is the error of using a ring that has been deleted.
 func ErrGone(name string) error {
 	return fmt.Errorf("%w: ring %q has been deleted", ring.ErrClosed, name)
 }
@@ -174,11 +185,13 @@ type buffer struct {
 	Bytes []byte
 }
 
+// HashOf returns the name of an encoded program.
 func HashOf(program []byte) string {
 	sum := sha256.Sum256(program)
 	return hex.EncodeToString(sum[:])
 }
 
+// PlanOf returns the plan of a program that has been compiled to specs.
 func PlanOf(p *Program, encoded []byte, specs []ring.Spec) Plan {
 	plan := Plan{Program: HashOf(encoded), Chunks: (len(encoded) + ChunkBytes - 1) / ChunkBytes, Needs: p.Needs, Labels: p.Labels, Device: p.Device}
 	for _, s := range specs {
@@ -192,4 +205,17 @@ func PlanOf(p *Program, encoded []byte, specs []ring.Spec) Plan {
 	return plan
 }
 
+// ErrChanged refuses a producer whose types are not those of the ring's handler.
 var ErrChanged = fmt.Errorf("%w: it now has a handler with another state, message or reply; open it again with that one", ring.ErrClosed)
+
+// ShardOfNumber returns a key's shard. It is part of the stored format.
+func ShardOfNumber(key uint64, shards uint32) int {
+	return int(layout.Scale(uint32(layout.Mix(0, key)>>32), shards))
+}
+
+// ShardOfString is ShardOfNumber for a string.
+func ShardOfString(shape *layout.Ring, s string, shards uint32) int {
+	var key ring.Key
+	layout.PutString(key[:len(s)/8+1], s)
+	return int(shape.Shard(key[:], shards))
+}

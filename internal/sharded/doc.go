@@ -2,7 +2,7 @@
 // and deals in bytes. Package rings adds the types, and package host is a node's side.
 //
 // The registry, which is one shard, keeps each ring's [Definition] in the store.
-// On each device that has shards of a ring, a cell runs one engine for them all.
+// On each device that has shards of a ring, a group runs one engine for them all.
 // A [Handle] is a producer, and so is each shard, through its outbox.
 //
 // These rules make a message take effect exactly once:
@@ -17,5 +17,5 @@
 //     shards of a device in one fenced write.
 //  4. A send to another device leaves only after that commit, so nothing outside a
 //     device depends on what it could lose.
-//  5. A cell that is in doubt drops everything and loads its shards again.
+//  5. A group that is in doubt drops everything and loads its shards again.
 package sharded

@@ -20,7 +20,7 @@ type Outcome struct {
 func (h *Handle) Frame(first, key uint64, message []byte) []byte {
 	var w Writer
 	w.header(Header{h.Definition.Version, h.signature, true})
-	w.section(&Section{Producer: "ptest", Parcels: []*Batch{{First: first, N: 1, Op: layout.OpAsk, Keys: layout.BytesOf(&key), Messages: message}}})
+	w.section(&Section{Producer: "ptest", Batches: []*Batch{{First: first, N: 1, Op: layout.OpAsk, Keys: layout.BytesOf(&key), Messages: message}}})
 	return w
 }
 

@@ -3,38 +3,16 @@ package sharded
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/cluster/route"
-	"github.com/granary/granary/internal/remote/code"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
-	"github.com/granary/granary/messages"
 )
-
-// Config describes a ring and a producer. Package rings documents most of it.
-type Config struct {
-	Name  string
-	Specs []ring.Spec
-	// Migrations are by ring. It may be short.
-	Migrations []Migration
-	Shards     int
-	Needs      gpu.Feature
-	Labels     map[string]string
-	// Device, unless empty, is the id or the back end of the only devices that will do.
-	Device      string
-	Every       time.Duration
-	Producer    string
-	ReplayBytes int
-	// Temporary has a new ring deleted some time after this handle has ended or its process died.
-	Temporary bool
-}
 
 // A Handle is one producer's way to a ring. Any goroutine may use it.
 type Handle struct {
@@ -46,123 +24,6 @@ type Handle struct {
 	closing   bool
 	positions positions
 	faults    [layout.MaxRings][]Failure
-}
-
-// Open makes a ring, finds it, or gives it a new program, and returns once all its shards serve.
-func Open(ctx context.Context, r *route.Router, c Config) (*Handle, error) {
-	h, err := open(ctx, r, c)
-	if err != nil {
-		return nil, fmt.Errorf("opening ring %.300q: %w", c.Name, err)
-	}
-	return h, nil
-}
-
-func open(ctx context.Context, r *route.Router, c Config) (*Handle, error) {
-	p, err := c.program()
-	if err != nil {
-		return nil, err
-	}
-	encoded := ToJSON(p)
-	request := OpenRequest{Name: c.Name, Shards: c.Shards, Hash: HashOf(encoded)}
-	if c.Temporary {
-		request.Keeper = keeperPrefix + rand.Text()
-	}
-	reply, err := request.send(ctx, r, encoded)
-	if err == nil && reply.Differs {
-		reply, err = migrate(ctx, r, reply.Definition, c, PlanOf(&p, encoded, c.Specs), request, encoded)
-	}
-	if err != nil {
-		return nil, err
-	}
-	d := reply.Definition
-	if _, err = StatusCall.EveryShard(ctx, r, d, StatusRequest{Version: d.Version}); errors.Is(err, messages.ErrUnmetNeed) && !reply.Changed {
-		_, err = amend(ctx, r, Change{Ring: d.Named(), Pardon: true}) // what made devices refuse may have been mended
-	}
-	if err != nil {
-		return nil, err
-	}
-	at, name := Position{Counts: make([]uint64, d.Shards)}, string(PassingProducer)+rand.Text()
-	if c.Producer != "" {
-		if at, err = EnrolCall.Registry(ctx, r, Position{Ring: d.Named(), Producer: c.Producer}); err != nil {
-			return nil, err
-		}
-		name = string(namedProducer) + c.Producer
-	}
-	var shapes []layout.Ring
-	for _, s := range c.Specs {
-		shapes = append(shapes, s.Shape())
-	}
-	h := &Handle{Sender: NewSender(context.Background(), r, d, shapes), specs: c.Specs, positions: positions{saved: at, last: at.Position}}
-	h.incarnation, h.limit = at.Incarnation, cmp.Or(c.ReplayBytes, defaultReplay)
-	for shard, n := range at.Counts {
-		h.queues = append(h.queues, &Queue{Producer: name, Shard: shard, End: n, Sealed: n, Covered: n, settled: n, Released: maxSequence, Known: true})
-	}
-	if c.Temporary {
-		h.tasks.Go(func() { h.end(keep(h.life, r, Ticket{d.Named(), request.Keeper}, ErrGone(d.Name))) })
-	}
-	return h, nil
-}
-
-// send sends the program only if the registry asks for it.
-func (o OpenRequest) send(ctx context.Context, r *route.Router, program []byte) (OpenReply, error) {
-	reply, err := OpenCall.Registry(ctx, r, o)
-	if err != nil || !reply.SendProgram {
-		return reply, err
-	} else if program == nil {
-		return reply, fmt.Errorf("%w: the ring has been given another handler; open it again", ring.ErrClosed)
-	}
-	o.Program = program
-	return OpenCall.Registry(ctx, r, o)
-}
-
-func (c *Config) program() (p Program, err error) {
-	if err = CheckName("ring", c.Name); err == nil && c.Producer != "" {
-		err = CheckName("producer", c.Producer)
-	}
-	switch {
-	case err != nil:
-		return p, err
-	case c.Every < 0 || c.Every > MaxEvery:
-		return p, fmt.Errorf("%w: CheckpointEvery is %v; give up to %v, or 0 for the default", ring.ErrOptions, c.Every, MaxEvery)
-	case c.ReplayBytes != 0 && c.ReplayBytes < minReplay:
-		return p, fmt.Errorf("%w: ReplayBytes is %d; give at least %d, or 0 for the default", ring.ErrOptions, c.ReplayBytes, minReplay)
-	}
-	p = Program{Every: cmp.Or(c.Every, defaultEvery), Needs: c.Needs, Labels: c.Labels, Device: c.Device}
-	bytes := 0
-	for _, s := range c.Specs {
-		source, err := code.Of(s.Code)
-		if err != nil {
-			return p, err
-		}
-		m := member{source.Source, s.MaxKeyLen, s.InitialKeys, s.MaxKeys, s.IdleExpiry, s.Sizes, map[string]buffer{}}
-		for name, b := range s.Buffers {
-			if bytes += b.Bytes; b.Block != nil || bytes > MaxBufferBytes {
-				return p, fmt.Errorf("%w: buffer %q must travel to every node; bind it to memory.Host(slice), with up to %d bytes in all buffers", ring.ErrOptions, name, MaxBufferBytes)
-			}
-			m.Buffers[name] = buffer{b.Len, b.Host}
-		}
-		p.Members = append(p.Members, m)
-	}
-	return p, ring.Check(c.Specs)
-}
-
-// Delete removes a ring, if there is one, with all that is stored of it.
-func Delete(ctx context.Context, r *route.Router, name string) error {
-	if err := CheckName("ring", name); err != nil {
-		return err
-	}
-	d, err := DeleteCall.Registry(ctx, r, RingName{Name: name})
-	if err != nil {
-		return fmt.Errorf("deleting ring %q: %w", name, err)
-	}
-	if d != nil {
-		// The owners would find out by themselves within a second.
-		visit(ctx, d, RefreshEvery, func(ctx context.Context, shard int) {
-			_, _ = StatusCall.shard(ctx, r, d, shard, StatusRequest{Version: d.Version})
-			r.Forget(d.shard(shard))
-		})
-	}
-	return nil
 }
 
 // visit does something for all shards at once, within a time.
@@ -214,7 +75,7 @@ func (h *Handle) with(f func() error) error {
 }
 
 // block waits for an event. Without a deadline it gives up once some shard has been
-// out of reach for the router's patience.
+// out of reach for the router's call timeout.
 func (h *Handle) block(ctx context.Context, event <-chan struct{}) error {
 	var check <-chan time.Time
 	if _, bounded := ctx.Deadline(); !bounded {
@@ -229,17 +90,17 @@ func (h *Handle) block(ctx context.Context, event <-chan struct{}) error {
 		case <-h.life.Done():
 			return h.Err()
 		case <-ctx.Done():
-			return h.blame(0, ctx.Err())
+			return h.explain(0, ctx.Err())
 		case <-check:
-			if err := h.blame(h.router.Patience(), nil); err != nil {
+			if err := h.explain(h.router.CallTimeout(), nil); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-// blame adds to an error the trouble of a shard that has been out of reach for a time.
-func (h *Handle) blame(after time.Duration, err error) error {
+// explain adds to an error the trouble of a shard that has been out of reach for a time.
+func (h *Handle) explain(after time.Duration, err error) error {
 	h.Lock()
 	defer h.Unlock()
 	for _, q := range h.queues {
@@ -257,7 +118,7 @@ func (h *Handle) await(ctx context.Context, ready func() bool) (err error) {
 		h.Unlock()
 		err = h.block(ctx, changed)
 		if _, bounded := ctx.Deadline(); err == nil && !bounded {
-			err = h.blame(h.router.Patience(), nil) // the other shards' news must not keep it waiting
+			err = h.explain(h.router.CallTimeout(), nil) // the other shards' news must not keep it waiting
 		}
 		h.Lock()
 	}
@@ -283,7 +144,7 @@ func (h *Handle) Close(ctx context.Context) error {
 	switch {
 	case err != nil && (left > 0 || unsaved):
 		return fmt.Errorf("ring %q closed with %d messages that no checkpoint is known to cover, which may be lost: %w", h.Definition.Name, left, err)
-	case err == nil && h.queues[0].Producer[0] == PassingProducer:
+	case err == nil && h.queues[0].Producer[0] == AnonymousProducer:
 		visit(ctx, h.Definition, PollWait, func(ctx context.Context, shard int) {
 			if q := h.queues[shard]; q.End > 0 {
 				_, _ = PartCall.shard(ctx, h.router, h.Definition, shard, q.Producer) // or else it is forgotten later

@@ -28,7 +28,7 @@ const (
 // A link carries the queues whose shards are on one node. The sender's lock guards it.
 type link struct {
 	*Sender
-	way     route.Way
+	path    route.Path
 	news    chan struct{}
 	queues  []*Queue
 	running bool
@@ -39,8 +39,8 @@ type link struct {
 	last chan struct{}
 }
 
-// A stub is what is remembered of a section that has been sent.
-type stub struct {
+// A sentSection is what is remembered of a section that has been sent.
+type sentSection struct {
 	*Queue
 	round    int
 	expected uint64
@@ -58,12 +58,12 @@ func (l *link) run() {
 			l.Unlock()
 			return
 		}
-		sections, stubs, idle := l.compose(time.Now())
+		sections, sent, idle := l.compose(time.Now())
 		h := Header{l.Definition.Version, l.signature, l.Hurried > 0 || l.limit > 0 && l.Bytes > l.limit/2}
 		trace := traceOf(sections)
 		l.Unlock()
 		if sections != nil {
-			l.send(h, sections, stubs, trace)
+			l.send(h, sections, sent, trace)
 			continue
 		}
 		timer.Reset(idle)
@@ -76,7 +76,7 @@ func (l *link) run() {
 }
 
 // compose returns the sections of the next frame, or how long there will be none.
-func (l *link) compose(now time.Time) (sections []*Section, stubs []stub, idle time.Duration) {
+func (l *link) compose(now time.Time) (sections []*Section, sent []sentSection, idle time.Duration) {
 	idle = probeEvery
 	if l.flying == window {
 		return nil, nil, idle
@@ -90,7 +90,7 @@ func (l *link) compose(now time.Time) (sections []*Section, stubs []stub, idle t
 			l.start = (start + i) % len(l.queues)
 			break
 		}
-		if q.Producer[0] == PassingProducer && now.Sub(q.heard) > ForgetSilent/2 {
+		if q.Producer[0] == AnonymousProducer && now.Sub(q.heard) > ForgetSilent/2 {
 			l.end(fmt.Errorf("%w: a shard has been out of reach for %v, and might take its messages twice; open the ring again", ring.ErrClosed, ForgetSilent/2))
 			return nil, nil, idle
 		}
@@ -115,14 +115,14 @@ func (l *link) compose(now time.Time) (sections []*Section, stubs []stub, idle t
 		q.flying++
 		sections = append(sections, &Section{
 			Shard: q.Shard, Producer: q.Producer, Incarnation: l.incarnation,
-			Covered: min(q.Covered, q.Log[0].First), Heard: q.answered(), Parcels: slices.Clone(q.Log[from:q.cursor]),
+			Covered: min(q.Covered, q.Log[0].First), Heard: q.answered(), Batches: slices.Clone(q.Log[from:q.cursor]),
 		})
-		stubs = append(stubs, stub{q, q.round, q.sent, q.cursor > from})
+		sent = append(sent, sentSection{q, q.round, q.sent, q.cursor > from})
 	}
 	if sections != nil {
 		l.flying++
 	}
-	return sections, stubs, idle
+	return sections, sent, idle
 }
 
 func (l *link) probeAfter(q *Queue, now time.Time) time.Duration {
@@ -142,11 +142,11 @@ func (q *Queue) answered() uint64 {
 }
 
 // send writes a frame. Its receipts are acted on in the order of the frames.
-func (l *link) send(h Header, sections []*Section, stubs []stub, trace spans.Parent) {
+func (l *link) send(h Header, sections []*Section, sent []sentSection, trace spans.Parent) {
 	slot, id, size := transport.NewSlot(), l.Definition.shard(sections[0].Shard), 32
 	for _, s := range sections {
 		size += 64 + len(s.Producer)
-		for _, p := range s.Parcels {
+		for _, p := range s.Batches {
 			size += len(p.Keys) + len(p.Messages) + 32
 		}
 	}
@@ -157,7 +157,7 @@ func (l *link) send(h Header, sections []*Section, stubs []stub, trace spans.Par
 	}
 	slot.Kind, slot.Shard, slot.Method, slot.Signature, slot.Payload = id.Kind, id.Name, FrameMethod, Protocol, w
 	slot.Trace = trace
-	err := l.way.Send(l.life, slot)
+	err := l.path.Send(l.life, slot)
 	l.Lock()
 	before, done := l.last, make(chan struct{})
 	l.last = done
@@ -166,18 +166,18 @@ func (l *link) send(h Header, sections []*Section, stubs []stub, trace spans.Par
 		defer close(done)
 		defer slot.Free()
 		if err == nil {
-			err = l.way.Await(l.life, slot)
+			err = l.path.Await(l.life, slot)
 		}
 		if before != nil {
 			<-before
 		}
-		l.land(stubs, slot, err)
+		l.takeReceipts(sent, slot, err)
 	})
 }
 
-func (l *link) land(stubs []stub, slot *transport.Slot, failure *fault.Error) {
+func (l *link) takeReceipts(sent []sentSection, slot *transport.Slot, failure *fault.Error) {
 	var err error
-	receipts := make([]Receipt, len(stubs))
+	receipts := make([]Receipt, len(sent))
 	if failure != nil {
 		err = failure.Cause()
 	} else {
@@ -192,14 +192,14 @@ func (l *link) land(stubs []stub, slot *transport.Slot, failure *fault.Error) {
 	l.Lock()
 	defer l.Unlock()
 	l.flying--
-	for i, s := range stubs {
+	for i, s := range sent {
 		if s.flying--; err == nil {
 			l.receive(s.Queue, s.round, s.expected, s.fed, receipts[i])
 		} else if s.round == s.Queue.round {
 			l.router.Forget(l.Definition.shard(s.Shard))
-			l.setBack(s.Queue, err)
+			l.resync(s.Queue, err)
 		}
-		l.Attend(s.Queue)
+		l.Schedule(s.Queue)
 	}
 	wait.Wake(l.news)
 	l.Signal()

@@ -10,7 +10,7 @@ import (
 func TestARefusalEndsAProducerButNotAnOutbox(t *testing.T) {
 	for producer, ends := range map[string]bool{"s3": false, "nfeed": true} {
 		for _, refuse := range []func(*Sender, *Queue){
-			func(s *Sender, q *Queue) { s.setBack(q, messages.ErrBadMessage) },
+			func(s *Sender, q *Queue) { s.resync(q, messages.ErrBadMessage) },
 			func(s *Sender, q *Queue) { s.receive(q, 0, 0, false, Receipt{Verdict: Refused}) },
 		} {
 			s := NewSender(t.Context(), nil, new(Definition), nil)

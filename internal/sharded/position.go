@@ -111,7 +111,7 @@ func (h *Handle) checkpoint(ctx context.Context) error {
 	defer func() { h.Hurried-- }()
 	for _, q := range h.queues {
 		q.fed, q.asked = time.Now(), time.Time{}
-		h.Attend(q)
+		h.Schedule(q)
 	}
 	return h.await(ctx, func() bool { return h.covers(ends) && h.positions.kept >= given })
 }

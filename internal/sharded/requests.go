@@ -31,8 +31,10 @@ const (
 // A RingName names a ring and, unless ID is empty, no later one of that name.
 type RingName struct{ Name, ID string }
 
+// Named names this ring, and no later one.
 func (d *Definition) Named() RingName { return RingName{d.Name, d.ID} }
 
+// An OpenRequest makes a ring, finds it, or gives it a new program.
 type OpenRequest struct {
 	Name   string
 	Shards int
@@ -45,6 +47,7 @@ type OpenRequest struct {
 	Hold   uint64
 }
 
+// An OpenReply answers an OpenRequest.
 type OpenReply struct {
 	Definition *Definition
 	// SendProgram asks for the request again, with the program. Differs says that the
@@ -85,6 +88,7 @@ type Tally struct {
 	Saved         time.Time
 }
 
+// A StatusRequest is answered once the shard acts on that Version of the definition.
 type StatusRequest struct {
 	Version uint64
 	// Quiet waits a while for an empty outbox, and Clean for a checkpoint that covers all.
@@ -93,6 +97,7 @@ type StatusRequest struct {
 	Stats bool
 }
 
+// Status describes a shard.
 type Status struct {
 	Node, Device string
 	Tally
@@ -105,6 +110,7 @@ type Status struct {
 	Sent, Outbox uint64
 }
 
+// A ReadRequest asks for one actor's state.
 type ReadRequest struct {
 	Version, Signature uint64
 	Ring               int
@@ -114,11 +120,13 @@ type ReadRequest struct {
 	After    uint64
 }
 
+// A ReadReply answers a ReadRequest.
 type ReadReply struct {
 	Found bool
 	State []byte
 }
 
+// A PullRequest acknowledges publications, and waits a while for more.
 type PullRequest struct {
 	Ticket string
 	// Received counts the publications of a load that the subscriber has.
@@ -126,6 +134,7 @@ type PullRequest struct {
 	Received uint64
 }
 
+// A PullReply answers a PullRequest.
 type PullReply struct {
 	Load  string
 	First uint64
@@ -133,6 +142,7 @@ type PullReply struct {
 	Publications [][]byte
 }
 
+// A FaultsRequest takes a ring's faults or, with Wait, only waits for there to be one.
 type FaultsRequest struct {
 	Ring int
 	Wait bool
@@ -144,6 +154,7 @@ type Hold struct {
 	Version uint64
 }
 
+// An ExportRequest asks for a page of a ring's actors.
 type ExportRequest struct {
 	Hold
 	Ring, Offset int
@@ -151,6 +162,7 @@ type ExportRequest struct {
 	Reading string
 }
 
+// An ExportReply answers an ExportRequest.
 type ExportReply struct {
 	// Reading differs from the request's if the pages start again.
 	Reading string
@@ -158,6 +170,7 @@ type ExportReply struct {
 	More    bool
 }
 
+// A StageRequest writes a page of the generation that a hold may write.
 type StageRequest struct {
 	Hold
 	// Actors, of a ring, go in the chunk of that number. With Last the shard adds its

@@ -83,9 +83,9 @@ func (h *Handle) Start(ctx context.Context, c *Call) error {
 		if c.Len() == 1 {
 			err = h.one(ctx, c, size)
 		} else {
-			parcels := h.split(c, n, size)
+			batches := h.split(c, n, size)
 			err = h.enqueue(ctx, c.Ring, func() {
-				for shard, p := range parcels {
+				for shard, p := range batches {
 					if p != nil {
 						h.post(h.queues[shard], p)
 					}
@@ -133,7 +133,7 @@ func (h *Handle) post(q *Queue, p *Batch) {
 		p.call.pending++
 	}
 	h.add(q, p)
-	h.Attend(q)
+	h.Schedule(q)
 }
 
 // keyOf appends the only key of a call as it travels, and returns its queue.
@@ -154,7 +154,7 @@ func (h *Handle) one(ctx context.Context, c *Call, size int) error {
 	return h.enqueue(ctx, c.Ring, func() {
 		if c.Op == layout.OpTell {
 			h.Tell(q, c.Ring, key, c.Messages[:size])
-			h.Attend(q)
+			h.Schedule(q)
 			return
 		}
 		both := slices.Concat(key, c.Messages[:size])
@@ -162,7 +162,7 @@ func (h *Handle) one(ctx context.Context, c *Call, size int) error {
 	})
 }
 
-// split deals the next n messages of a call into parcels, by shard. Each has memory of
+// split splits the next n messages of a call into batches, by shard. Each has memory of
 // its own, so that one that must be kept long keeps no other's.
 func (h *Handle) split(c *Call, n, size int) []*Batch {
 	shards, first := uint32(len(h.queues)), c.Sent
@@ -180,7 +180,7 @@ func (h *Handle) split(c *Call, n, size int) []*Batch {
 			counts[shard]++
 		}
 	}
-	parcels, order, ends := make([]*Batch, shards), make([]int32, n), make([]int, shards)
+	batches, order, ends := make([]*Batch, shards), make([]int32, n), make([]int, shards)
 	for shard := 1; shard < len(ends); shard++ {
 		ends[shard] = ends[shard-1] + counts[shard-1]
 	}
@@ -203,18 +203,18 @@ func (h *Handle) split(c *Call, n, size int) []*Batch {
 				p.Keys = append(append(p.Keys, byte(len(key))), key...)
 			}
 		}
-		if parcels[shard] = p; HasReply(c.Op) {
+		if batches[shard] = p; HasReply(c.Op) {
 			p.call, p.indexes, p.base = c, slices.Clone(indexes), first
 		}
 	}
-	return parcels
+	return batches
 }
 
 // pick copies some elements out of a slice.
 func pick(from []byte, indexes []int32, size int) []byte {
 	to := make([]byte, len(indexes)*size)
 	if size == 8 {
-		from, to := eights(from), eights(to)
+		from, to := words(from), words(to)
 		for i, at := range indexes {
 			to[i] = from[at]
 		}
@@ -225,12 +225,12 @@ func pick(from []byte, indexes []int32, size int) []byte {
 	return to
 }
 
-// eights views elements of the usual size, which are too short to be worth a call to copy.
-func eights(b []byte) [][8]byte {
+// words views elements of the usual size, which are too short to be worth a call to copy.
+func words(b []byte) [][8]byte {
 	return unsafe.Slice((*[8]byte)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/8)
 }
 
-// deliver gives a parcel's answer to its call.
+// deliver gives a batch's answer to its call.
 func (s *Sender) deliver(p *Batch, a *Answer) {
 	c, size := p.call, 0
 	if p.Op == layout.OpAsk {
@@ -261,7 +261,7 @@ func (s *Sender) deliver(p *Batch, a *Answer) {
 	}
 	replies, failures := c.Replies[p.base*size:], a.Failures
 	if size == 8 && len(failures) == 0 {
-		from, to := eights(a.Replies), eights(replies)
+		from, to := words(a.Replies), words(replies)
 		for i, at := range indexes[a.Repeats:] {
 			to[at] = from[i]
 		}

@@ -16,8 +16,8 @@ import (
 	"github.com/granary/granary/messages"
 )
 
-// maxOpenParcel is the size up to which single tells share a parcel.
-const maxOpenParcel, maxOpenMessages = 64 << 10, 4096
+// maxOpenBatch is the size up to which single tells share a batch.
+const maxOpenBatch, maxOpenMessages = 64 << 10, 4096
 
 // A Sender gets queues of messages to their shards, and keeps each message until a
 // checkpoint covers it. While it keeps none it has no goroutine.
@@ -34,7 +34,7 @@ type Sender struct {
 
 	// The lock guards the rest, the queues, and the calls that wait for them.
 	wait.Monitor
-	links map[route.Way]*link
+	links map[route.Path]*link
 	// Bytes is the size of all queues. Past half of limit, unless that is 0, checkpoints are hurried.
 	Bytes, limit int
 	// Hurried counts those who wait for a checkpoint.
@@ -46,9 +46,9 @@ type Sender struct {
 type Queue struct {
 	Producer string
 	Shard    int
-	// Log has the parcels that are not both covered and answered.
+	// Log has the batches that are not both covered and answered.
 	Log []*Batch
-	// End is how many there have been. Parcels before Sealed never change. In an outbox,
+	// End is how many there have been. Batches before Sealed never change. In an outbox,
 	// segments have those before Saved. Those before Released may leave.
 	End, Sealed, Saved, Released uint64
 	// The shard has said that it has taken some, and that a checkpoint covers some.
@@ -65,7 +65,7 @@ type Queue struct {
 	link          *link
 	finding       bool
 	flying        int
-	// asked is when it was last in a frame, and fed when with parcels.
+	// asked is when it was last in a frame, and fed when with batches.
 	asked, fed time.Time
 	// heard is when the shard last answered, or the log began. It has only the wall
 	// clock, which runs while a machine is suspended.
@@ -74,8 +74,9 @@ type Queue struct {
 	trouble error
 }
 
+// NewSender returns a sender with no queues.
 func NewSender(life context.Context, r *route.Router, d *Definition, shapes []layout.Ring) *Sender {
-	s := &Sender{router: r, Definition: d, signature: d.Signature(), shapes: shapes, links: map[route.Way]*link{}}
+	s := &Sender{router: r, Definition: d, signature: d.Signature(), shapes: shapes, links: map[route.Path]*link{}}
 	s.life, s.end = context.WithCancelCause(life)
 	return s
 }
@@ -93,7 +94,7 @@ func IsFinal(err error) bool {
 	return errors.Is(err, ring.ErrClosed) || errors.Is(err, messages.ErrBadMessage) || errors.Is(err, route.ErrClosed)
 }
 
-// add appends a parcel to a queue.
+// add appends a batch to a queue.
 func (s *Sender) add(q *Queue, p *Batch) {
 	if len(q.Log) == 0 {
 		q.heard = time.Now().Round(0)
@@ -108,7 +109,7 @@ func (s *Sender) Tell(q *Queue, target int, key, message []byte) {
 	if len(q.Log) > 0 {
 		p = q.Log[len(q.Log)-1]
 	}
-	if p == nil || p.First < q.Sealed || p.Op != layout.OpTell || p.Ring != target || p.N >= maxOpenMessages || p.size() > maxOpenParcel {
+	if p == nil || p.First < q.Sealed || p.Op != layout.OpTell || p.Ring != target || p.N >= maxOpenMessages || p.size() > maxOpenBatch {
 		p = &Batch{Op: layout.OpTell, Ring: target}
 		s.add(q, p)
 	}
@@ -124,7 +125,7 @@ func (s *Sender) Adopt(q *Queue) {
 		s.Bytes += p.size()
 	}
 	q.Known = len(q.Log) == 0
-	s.Attend(q)
+	s.Schedule(q)
 }
 
 // Drop gives up a queue.
@@ -139,8 +140,8 @@ func (s *Sender) Drop(q *Queue) {
 // busy reports whether the shard has something to be sent or to be asked about.
 func (q *Queue) busy() bool { return len(q.Log) > 0 && q.Log[0].First < q.Released }
 
-// Attend sees to it that a queue gets on.
-func (s *Sender) Attend(q *Queue) {
+// Schedule sees to it that a queue gets on.
+func (s *Sender) Schedule(q *Queue) {
 	switch l := q.link; {
 	case !q.busy() || s.life.Err() != nil:
 	case l == nil && !q.finding:
@@ -160,41 +161,41 @@ func (s *Sender) find(q *Queue) {
 	pause := q.pause
 	s.Unlock()
 	if pause > 0 {
-		_ = wait.Sleep(s.life, pause) // attend sees the end
+		_ = wait.Sleep(s.life, pause) // Schedule sees the end
 	}
-	way, err := s.router.WayTo(s.life, s.Definition.shard(q.Shard), uint32(s.Definition.Shards))
+	path, err := s.router.PathTo(s.life, s.Definition.shard(q.Shard), uint32(s.Definition.Shards))
 	s.Lock()
 	defer s.Unlock()
 	if q.finding = false; err != nil {
-		s.setBack(q, err.Cause())
+		s.resync(q, err.Cause())
 		return
 	}
 	if !q.busy() {
 		return
 	}
-	if q.link = s.links[way]; q.link == nil {
-		q.link = &link{Sender: s, way: way, news: make(chan struct{}, 1)}
-		s.links[way] = q.link
+	if q.link = s.links[path]; q.link == nil {
+		q.link = &link{Sender: s, path: path, news: make(chan struct{}, 1)}
+		s.links[path] = q.link
 	}
 	q.link.queues = append(q.link.queues, q)
-	s.Attend(q)
+	s.Schedule(q)
 }
 
 func (s *Sender) detach(q *Queue) {
 	q.round++
 	if l := q.link; l != nil {
 		if l.queues = slices.DeleteFunc(l.queues, func(other *Queue) bool { return other == q }); len(l.queues) == 0 {
-			delete(s.links, l.way)
+			delete(s.links, l.path)
 			wait.Wake(l.news)
 		}
 	}
 	q.link = nil
 }
 
-// setBack has a queue ask its shard where it stands, after a pause. why is nil if
+// resync has a queue ask its shard where it stands, after a pause. why is nil if
 // nothing is wrong. An outbox never gives up, since nobody would open it again: the node
 // that refuses it may be of another build, and about to be replaced.
-func (s *Sender) setBack(q *Queue, why error) {
+func (s *Sender) resync(q *Queue, why error) {
 	switch {
 	case !IsFinal(why):
 	case q.Producer[0] != ShardProducer:
@@ -204,7 +205,7 @@ func (s *Sender) setBack(q *Queue, why error) {
 	}
 	s.detach(q)
 	q.Known, q.trouble, q.pause = false, why, min(max(2*q.pause, firstPause), lastPause)
-	s.Attend(q)
+	s.Schedule(q)
 }
 
 // receive acts on the receipt for a section that was sent in a round, when the
@@ -212,7 +213,7 @@ func (s *Sender) setBack(q *Queue, why error) {
 func (s *Sender) receive(q *Queue, round int, expected uint64, fed bool, c Receipt) {
 	switch {
 	case c.Verdict == Refused && q.Producer[0] == ShardProducer:
-		s.setBack(q, fmt.Errorf("%w: %s", messages.ErrBadMessage, c.Reason))
+		s.resync(q, fmt.Errorf("%w: %s", messages.ErrBadMessage, c.Reason))
 		return
 	case c.Verdict == Refused:
 		s.end(fmt.Errorf("%w: %s", ring.ErrClosed, c.Reason))
@@ -221,7 +222,7 @@ func (s *Sender) receive(q *Queue, round int, expected uint64, fed bool, c Recei
 		s.router.Forget(s.Definition.shard(q.Shard))
 		fallthrough
 	case c.Verdict == Later && round == q.round:
-		s.setBack(q, errors.New(c.Reason))
+		s.resync(q, errors.New(c.Reason))
 		fallthrough
 	case c.Verdict > Held:
 		return
@@ -248,9 +249,9 @@ func (s *Sender) receive(q *Queue, round int, expected uint64, fed bool, c Recei
 	s.replayed += int64(min(q.taken, q.End) - min(q.taken, q.End, c.Count))
 	switch q.taken = c.Count; {
 	case c.Verdict == Held && c.Reason != "":
-		s.setBack(q, errors.New(c.Reason))
+		s.resync(q, errors.New(c.Reason))
 	case c.Verdict == Held: // the ring is paused
-		s.setBack(q, nil)
+		s.resync(q, nil)
 	case !q.Known || c.Count < expected:
 		q.Known, q.sent, q.round = true, c.Count, q.round+1
 		if q.cursor = slices.IndexFunc(q.Log, func(p *Batch) bool { return p.End() > c.Count || p.call != nil || p.End() > q.Sealed }); q.cursor < 0 {

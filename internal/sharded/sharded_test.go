@@ -121,8 +121,8 @@ func TestWhatAVanishedClientHeldIsLetGo(t *testing.T) {
 	_, err := stays.Do(f.ctx, &sharded.Call{Call: ring.Call{Op: layout.OpAsk, Numbers: []uint64{1}, Messages: order, Replies: make([]byte, 8)}})
 	f.must(err)
 	router, _ := contract.RouterOf(f.Nodes[0])
-	for all := make([]sharded.Outline, 2); len(all) > 1; time.Sleep(50 * time.Millisecond) {
-		all, err = sharded.Outlines(f.ctx, router)
+	for all := make([]sharded.Summary, 2); len(all) > 1; time.Sleep(50 * time.Millisecond) {
+		all, err = sharded.Summaries(f.ctx, router)
 		f.must(err)
 	}
 }
@@ -152,9 +152,9 @@ func TestADamagedDefinitionCostsOnlyItsRing(t *testing.T) {
 	f.Stop(f.Nodes[0])
 
 	// The temporary ring goes only if the registry's new owner has recovered its ticket.
-	var all []sharded.Outline
+	var all []sharded.Summary
 	for ; len(all) != 1; time.Sleep(50 * time.Millisecond) {
-		all, err = sharded.Outlines(f.ctx, router)
+		all, err = sharded.Summaries(f.ctx, router)
 		f.must(err)
 	}
 	if all[0].Name != "sound" || log.Count("its definition cannot be read") == 0 {

@@ -14,6 +14,7 @@ import (
 )
 
 const (
+	// RenewEvery is how often a ticket is renewed.
 	RenewEvery   = 2 * time.Second
 	keeperPrefix = "keeper "
 )
@@ -22,6 +23,7 @@ const (
 // keeperTerm is the same for a temporary ring, which holds nobody up meanwhile. Tests shorten them.
 var ticketTerm, keeperTerm = 15 * time.Second, 10 * time.Minute
 
+// ErrHoldLost means that a hold's ticket ran out.
 var ErrHoldLost = errors.New("the cluster heard nothing from this caller for too long and let the ring go on, unchanged; try again")
 
 // A Ticket stands for a hold, a subscription or a temporary ring.
@@ -30,6 +32,7 @@ type Ticket struct {
 	ID   string
 }
 
+// Keeps reports whether the ticket is that of a temporary ring.
 func (t Ticket) Keeps() bool { return strings.HasPrefix(t.ID, keeperPrefix) }
 
 // Renewed returns when the ticket runs out if it is renewed now.

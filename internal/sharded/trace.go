@@ -28,7 +28,7 @@ func traceOf(frame []*Section) spans.Parent {
 		return ""
 	}
 	for _, s := range frame {
-		for _, p := range s.Parcels {
+		for _, p := range s.Batches {
 			if p.call != nil && p.call.trace != "" {
 				return p.call.trace
 			}

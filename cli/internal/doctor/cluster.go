@@ -33,7 +33,7 @@ const (
 )
 
 // certificates reports whether the node has what it would show to its peers.
-func (e *exam) certificates(ctx context.Context) bool {
+func (e *checker) certificates(ctx context.Context) bool {
 	const renew = "run the certs command where the authority is, and copy this node's directory here"
 	dir := e.Config.Certs
 	switch {
@@ -67,7 +67,7 @@ func (e *exam) certificates(ctx context.Context) bool {
 	return true
 }
 
-func (e *exam) store(ctx context.Context) {
+func (e *checker) store(ctx context.Context) {
 	at, err := storeurl.Parse(cmp.Or(e.Config.Store, "sqlite:"+filepath.Join(e.Config.DataDir, "state.db")))
 	if err != nil {
 		e.add("store", "--store", Failure, err.Error(), "mend the URL")
@@ -103,7 +103,7 @@ func (e *exam) store(ctx context.Context) {
 }
 
 // ports only warns, since the node that holds one may be the patient itself.
-func (e *exam) ports(ctx context.Context) {
+func (e *checker) ports(ctx context.Context) {
 	running := slices.ContainsFunc(e.nodes, func(n *messages.Node) bool { return n.Address == e.Config.Listen })
 	for _, port := range [][2]string{{"listen", e.Config.Listen}, {"gossip", e.Config.Gossip}, {"http", e.HTTP}} {
 		purpose := port[0]
@@ -131,7 +131,7 @@ func (e *exam) ports(ctx context.Context) {
 }
 
 // peers asks each node with a lease, as this one would, and tries each seed's port.
-func (e *exam) peers(ctx context.Context) {
+func (e *checker) peers(ctx context.Context) {
 	seeds := e.Config.Join
 	found := make([]Finding, len(e.nodes)+len(seeds))
 	var all errgroup.Group
@@ -161,7 +161,7 @@ func (e *exam) peers(ctx context.Context) {
 	e.findings = append(e.findings, found...)
 }
 
-func (e *exam) peer(ctx context.Context, peer *messages.Node) Finding {
+func (e *checker) peer(ctx context.Context, peer *messages.Node) Finding {
 	before := time.Now()
 	n, err := within(ctx, e.patience(), func(ctx context.Context) (status.Node, error) {
 		line, hangUp, err := transport.Direct(peer.Address, "", e.identity)
@@ -192,7 +192,7 @@ func (e *exam) peer(ctx context.Context, peer *messages.Node) Finding {
 	return f
 }
 
-func (e *exam) seed(ctx context.Context, address string) Finding {
+func (e *checker) seed(ctx context.Context, address string) Finding {
 	_, err := within(ctx, e.patience(), func(ctx context.Context) (struct{}, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 		if err == nil {

@@ -22,7 +22,7 @@ type inventory struct {
 	missing []gpu.Missing
 }
 
-func (e *exam) devices(ctx context.Context) {
+func (e *checker) devices(ctx context.Context) {
 	has, err := within(ctx, e.Timeout, func(ctx context.Context) (has inventory, _ error) {
 		has.found, has.missing = actors.Discover(ctx)
 		return has, nil
@@ -55,7 +55,7 @@ func (e *exam) devices(ctx context.Context) {
 
 // backends reports on drivers and compilers. A back end that lists a device has found
 // both, and the device's own check then runs them.
-func (e *exam) backends(has inventory) {
+func (e *checker) backends(has inventory) {
 	var seen []string
 	for _, d := range has.found {
 		if slices.Contains(seen, d.Backend) || d.Backend == "go" {
@@ -90,7 +90,7 @@ type vitals struct {
 	readings  gpu.Readings
 }
 
-func (e *exam) device(ctx context.Context, info gpu.Info, wanted bool) {
+func (e *checker) device(ctx context.Context, info gpu.Info, wanted bool) {
 	v, err := within(ctx, e.Timeout, func(ctx context.Context) (v vitals, err error) {
 		d, err := actors.Open(ctx, info.ID, actors.Options{Logger: slog.New(slog.DiscardHandler)})
 		if err != nil {

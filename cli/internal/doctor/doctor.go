@@ -43,8 +43,8 @@ type Report struct {
 	Findings []Finding `json:"findings"`
 }
 
-// A Patient is a node that may not be running.
-type Patient struct {
+// A Target is a node that may not be running.
+type Target struct {
 	// Config has its DataDir, Listen and Gossip set.
 	Config granary.Config
 	HTTP   string
@@ -57,8 +57,8 @@ type Patient struct {
 // networkWait bounds a check of the store or a peer, if Timeout is longer.
 const networkWait = 5 * time.Second
 
-type exam struct {
-	Patient
+type checker struct {
+	Target
 	findings []Finding
 	identity *trust.Identity
 	// What the store holds.
@@ -67,8 +67,8 @@ type exam struct {
 }
 
 // Examine runs every check, whatever the earlier ones found.
-func Examine(ctx context.Context, p Patient) Report {
-	e := &exam{Patient: p}
+func Examine(ctx context.Context, p Target) Report {
+	e := &checker{Target: p}
 	if p.Invalid != nil {
 		e.add("settings", "start", Failure, p.Invalid.Error(), "mend that flag, GRANARY_ variable or key of the config file")
 	} else {
@@ -84,11 +84,11 @@ func Examine(ctx context.Context, p Patient) Report {
 	return Report{Fit: !slices.ContainsFunc(e.findings, func(f Finding) bool { return f.Level == Failure }), Findings: e.findings}
 }
 
-func (e *exam) add(check, subject string, level Level, detail, remedy string) {
+func (e *checker) add(check, subject string, level Level, detail, remedy string) {
 	e.findings = append(e.findings, Finding{Check: check, Subject: subject, Level: level, Detail: detail, Remedy: remedy})
 }
 
-func (e *exam) patience() time.Duration { return min(e.Timeout, networkWait) }
+func (e *checker) patience() time.Duration { return min(e.Timeout, networkWait) }
 
 // within abandons a check that is overdue, since a driver or a disk that hangs heeds
 // no context. So a check shares nothing with its caller but its result.

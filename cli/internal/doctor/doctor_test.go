@@ -23,12 +23,12 @@ import (
 
 const anyPort = "127.0.0.1:0"
 
-func newExam(config granary.Config) *exam {
-	return &exam{Patient: Patient{Config: config, HTTP: anyPort, Timeout: 2 * time.Minute}}
+func newExam(config granary.Config) *checker {
+	return &checker{Target: Target{Config: config, HTTP: anyPort, Timeout: 2 * time.Minute}}
 }
 
 // expect looks for a finding that starts with a level, check and subject, and holds some words.
-func (e *exam) expect(t *testing.T, start, words string) {
+func (e *checker) expect(t *testing.T, start, words string) {
 	t.Helper()
 	found := false
 	for _, f := range e.findings {
@@ -59,7 +59,7 @@ func TestBesideASecuredNode(t *testing.T) {
 	}
 	defer node.Close(context.WithoutCancel(ctx))
 	config.Listen, config.Gossip, config.Join = node.Address(), node.GossipAddress(), []string{node.GossipAddress()}
-	examine := func(certs string) *exam {
+	examine := func(certs string) *checker {
 		config.Certs = certs
 		e := newExam(config)
 		if e.certificates(ctx) {
@@ -127,7 +127,7 @@ func TestAMachineThatLacksWhatTheNodeNeeds(t *testing.T) {
 		t.Fatal(err)
 	}
 	e := newExam(granary.Config{DataDir: dir, Devices: []string{"cpu", "go"}, Listen: anyPort, Gossip: anyPort})
-	report := Examine(t.Context(), e.Patient)
+	report := Examine(t.Context(), e.Target)
 	if e.findings = report.Findings; report.Fit {
 		t.Error("it is called fit")
 	}

@@ -88,7 +88,7 @@ func Start(c Config) (*Group, error) {
 		if m.Keyring, err = memberlist.NewKeyring(c.Keys, c.Keys[0]); err != nil {
 			return nil, fmt.Errorf("gossip key: %w", err)
 		}
-		err = sift(m, g.log)
+		err = addFilter(m, g.log)
 	}
 	if err == nil {
 		g.list, err = memberlist.Create(m)

@@ -28,8 +28,8 @@ const (
 	maxHandOffs = 64
 	// retireWait bounds the deactivation of a shard's grains.
 	retireWait = 10 * time.Second
-	// heirWait bounds the wait for an heir to open its shard.
-	heirWait = 250 * time.Millisecond
+	// successorWait bounds the wait for a successor to open its shard.
+	successorWait = 250 * time.Millisecond
 	// shedEvery is how often a draining node tries again the shards that it has left.
 	shedEvery = 50 * time.Millisecond
 	// storeRetry is the pause before a hand-off that is in doubt is tried again.
@@ -55,10 +55,10 @@ func (n *Node) balance() {
 			continue
 		}
 		for time.Since(start) < balanceFor {
-			found := lease.holdings(1, func(h *holding) bool {
+			found := lease.ownedShards(1, func(h *ownedShard) bool {
 				return h.ID.Kind == held.Kind && h.Device == held.Device && (failing || h.Portable())
 			})
-			if len(found) == 0 || !n.surplus(request, held.Device) {
+			if len(found) == 0 || !n.hasSurplus(request, held.Device) {
 				break
 			}
 			if err := n.handOver(n.life, found[0], quietWait, failing); err != nil {
@@ -69,20 +69,20 @@ func (n *Node) balance() {
 	}
 }
 
-// surplus asks the store again, since other nodes are shedding too.
-func (n *Node) surplus(r placement.Request, device string) bool {
-	ctx, cancel := context.WithTimeout(n.life, route.AskWait)
+// hasSurplus asks the store again, since other nodes are shedding too.
+func (n *Node) hasSurplus(r placement.Request, device string) bool {
+	ctx, cancel := context.WithTimeout(n.life, route.AskTimeout)
 	defer cancel()
 	view, err := n.store.Read(ctx, store.ShardID{})
 	return err == nil && placement.Surplus(view, r, device)
 }
 
-// handOver gives one shard to its heir. Unless lossy, it keeps a shard that would
+// handOver gives one shard to its successor. Unless lossy, it keeps a shard that would
 // lose state. If the shard is not idle in time it goes on serving.
 //
 // Once the store has been asked, the shard may be another's whatever the answer,
 // so from there on nothing but the end of the lease or the node stops the asking.
-func (n *Node) handOver(ctx context.Context, h *holding, patience time.Duration, lossy bool) error {
+func (n *Node) handOver(ctx context.Context, h *ownedShard, patience time.Duration, lossy bool) error {
 	if !h.moving.CompareAndSwap(false, true) {
 		return errBusy
 	}
@@ -105,28 +105,28 @@ func (n *Node) handOver(ctx context.Context, h *holding, patience time.Duration,
 	after, err := n.vacate(h)
 	if err == nil {
 		h.Lease.mu.Lock()
-		h.Lease.ledger.Drop(h.ID)
+		h.Lease.shards.Drop(h.ID)
 		h.Lease.mu.Unlock()
 	}
 	// A retired shard refuses its own grains' chains for good, and such a refusal drops
-	// no route. This follows the ledger, or a look-up could bring the route back.
+	// no route. This follows the table of shards, or a look-up could bring the route back.
 	n.Forget(h.ID)
 	if err != nil {
 		return err
 	}
 	n.log.Debug("handed a shard over", "kind", h.ID.Kind, "epoch", h.Epoch)
 	if after.Shard.Owner != 0 {
-		// The heir opens the shard now, so that it can pass it on in its turn.
-		ctx, cancel := context.WithTimeout(ctx, heirWait)
+		// The successor opens the shard now, so that it can pass it on in its turn.
+		ctx, cancel := context.WithTimeout(ctx, successorWait)
 		defer cancel()
-		_, _ = n.WayTo(ctx, h.ID, n.request(h.Lease, h.ID.Kind).Shards) // if not now, then on first use
+		_, _ = n.PathTo(ctx, h.ID, n.request(h.Lease, h.ID.Kind).Shards) // if not now, then on first use
 	}
 	return nil
 }
 
-func (n *Node) vacate(h *holding) (after store.View, err error) {
+func (n *Node) vacate(h *ownedShard) (after store.View, err error) {
 	for range wait.Attempts(n.life, storeRetry, storeRetry) {
-		ctx, cancel := context.WithTimeout(n.life, route.AskWait)
+		ctx, cancel := context.WithTimeout(n.life, route.AskTimeout)
 		after, err = n.store.Update(ctx, h.ID, func(v store.View) (store.Change, error) {
 			return placement.HandOver(v, n.request(h.Lease, h.ID.Kind), h.Epoch), nil
 		})
@@ -151,33 +151,33 @@ func (n *Node) Drain(ctx context.Context) error {
 	if err := n.shed(ctx, true); err != nil {
 		return errors.Join(fmt.Errorf("draining node %s, which keeps %d shards: %w", n.Name(), n.Shards(), err), n.losses())
 	}
-	late := errors.Join(n.host.Drain(ctx), n.lodger.drain(ctx)) // a shard may have come at the last moment
+	late := errors.Join(n.host.Drain(ctx), n.dynamicHost.drain(ctx)) // a shard may have come at the last moment
 	if n.life.Err() != nil {
 		return fmt.Errorf("draining node %s: it was %w meanwhile", n.Name(), messages.ErrClosed)
 	}
 	released, lost := n.release(ctx), n.losses()
 	// Having no shards is no proof of success: they also go when the lease is lost.
-	if forfeit := n.forfeit.Load(); forfeit != nil {
-		lost = *forfeit
+	if lostWhileLeaving := n.lostWhileLeaving.Load(); lostWhileLeaving != nil {
+		lost = *lostWhileLeaving
 	}
 	return errors.Join(late, lost, released)
 }
 
-// Bequeath is what a node that is about to Close can do of Drain. It hands over the
-// shards that have an heir now and waits for no other, since the whole cluster may be
+// HandOverNow is what a node that is about to Close can do of Drain. It hands over the
+// shards that have a successor now and waits for no other, since the whole cluster may be
 // stopping. Close saves the rest, and reports any loss.
-func (n *Node) Bequeath(ctx context.Context) {
+func (n *Node) HandOverNow(ctx context.Context) {
 	n.draining.Store(true)
 	if n.renew(ctx) == nil {
 		_ = n.shed(ctx, false)
 	}
 }
 
-// forfeited notes that the lease is about to end against the node's will.
-func (n *Node) forfeited() {
+// noteLostLease notes that the lease is about to end against the node's will.
+func (n *Node) noteLostLease() {
 	if shards := n.Shards(); shards > 0 && n.draining.Load() {
 		err := fmt.Errorf("node %s lost its lease while leaving, with %d shards, whose queued tells and unsaved state are gone: %w", n.Name(), shards, messages.ErrNodeLost)
-		n.forfeit.Store(&err)
+		n.lostWhileLeaving.Store(&err)
 		n.unsaved.Store(&err)
 	}
 }
@@ -195,14 +195,14 @@ func (n *Node) shed(ctx context.Context, patient bool) error {
 	var last error
 	for patience := quietWait; ; {
 		lease := n.lease.Load()
-		holdings := lease.holdings(math.MaxInt, func(*holding) bool { return true })
-		if len(holdings) == 0 {
+		ownedShards := lease.ownedShards(math.MaxInt, func(*ownedShard) bool { return true })
+		if len(ownedShards) == 0 {
 			return nil
 		}
 		view, err := n.store.Read(ctx, store.ShardID{})
 		if err == nil {
 			var tried bool
-			if tried, err = n.shedOnce(ctx, view, holdings, patience); tried {
+			if tried, err = n.shedOnce(ctx, view, ownedShards, patience); tried {
 				patience = min(2*patience, time.Minute)
 			} else if !patient || !errors.Is(err, placement.ErrWait) {
 				return err
@@ -217,13 +217,13 @@ func (n *Node) shed(ctx context.Context, patient bool) error {
 	}
 }
 
-// shedOnce reports whether any shard had an heir, and why some had none.
-func (n *Node) shedOnce(ctx context.Context, v store.View, holdings []*holding, patience time.Duration) (tried bool, err error) {
+// shedOnce reports whether any shard had a successor, and why some had none.
+func (n *Node) shedOnce(ctx context.Context, v store.View, ownedShards []*ownedShard, patience time.Duration) (tried bool, err error) {
 	var all sync.WaitGroup
 	defer all.Wait()
 	tickets := make(chan struct{}, maxHandOffs)
-	for _, h := range holdings {
-		if _, why := placement.Heir(v, n.request(h.Lease, h.ID.Kind), h.Device); why != nil {
+	for _, h := range ownedShards {
+		if _, why := placement.Successor(v, n.request(h.Lease, h.ID.Kind), h.Device); why != nil {
 			if !errors.Is(err, placement.ErrWait) {
 				err = why
 			}
@@ -254,4 +254,12 @@ func (n *Node) release(ctx context.Context) error {
 		return fmt.Errorf("the node's shards stay unserved until its lease runs out: %w", err)
 	}
 	return nil
+}
+
+// Leave hands the shard to its successor now, or frees it if there is none. It is not
+// for the shard's ShardHandler to wait for.
+func (s Shard) Leave() {
+	for _, h := range s.Lease.ownedShards(1, func(h *ownedShard) bool { return h.life == s.life }) {
+		_ = s.Node.handOver(s.Node.life, h, quietWait, true) // it fails only if the shard is going anyhow
+	}
 }

@@ -14,32 +14,32 @@ import (
 // A Lease is one incarnation of a node, and its right to serve its shards. It
 // may lapse and be renewed any number of times, but once ended it stays so.
 type Lease struct {
-	id     store.LeaseID
-	tenure atomic.Pointer[placement.Tenure] // nil once ended
-	// alarm sets overdue when the lease lapses.
-	alarm   *time.Timer
+	id       store.LeaseID
+	validity atomic.Pointer[placement.Validity] // nil once ended
+	// expiry sets overdue when the lease lapses.
+	expiry  *time.Timer
 	overdue atomic.Bool
 	life    context.Context
 	kill    context.CancelFunc
 
 	mu      sync.RWMutex
 	renewed chan struct{} // closed and replaced by each renewal
-	ledger  placement.Ledger[*holding]
+	shards  placement.ShardTable[*ownedShard]
 }
 
-// A holding is a shard that has been opened under a lease.
-type holding struct {
+// An ownedShard is a shard that has been opened under a lease.
+type ownedShard struct {
 	Shard
-	Resident
+	ShardHandler
 	end    context.CancelFunc // ends Shard.Context
 	moving atomic.Bool        // set by the one goroutine that is handing it over
 }
 
-func newLease(id store.LeaseID, tenure placement.Tenure) *Lease {
+func newLease(id store.LeaseID, validity placement.Validity) *Lease {
 	l := &Lease{id: id, renewed: make(chan struct{})}
 	l.life, l.kill = context.WithCancel(context.Background())
-	l.tenure.Store(&tenure)
-	l.alarm = time.AfterFunc(time.Until(tenure.Until()), func() {
+	l.validity.Store(&validity)
+	l.expiry = time.AfterFunc(time.Until(validity.Until()), func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.overdue.Store(!l.Held())
@@ -52,16 +52,16 @@ func (l *Lease) Held() bool { return l.HeldAt(time.Now()) }
 
 // HeldAt is Held for one who has just read the clock.
 func (l *Lease) HeldAt(now time.Time) bool {
-	tenure := l.tenure.Load()
-	return tenure != nil && tenure.Held(now)
+	validity := l.validity.Load()
+	return validity != nil && validity.Held(now)
 }
 
 func (l *Lease) recovering() bool {
-	tenure := l.tenure.Load()
-	return tenure == nil || tenure.Recovering(time.Now())
+	validity := l.validity.Load()
+	return validity == nil || validity.Recovering(time.Now())
 }
 
-func (l *Lease) ended() bool { return l.tenure.Load() == nil }
+func (l *Lease) ended() bool { return l.validity.Load() == nil }
 
 // Overdue is a hint that the lease is not held. It costs no reading of the
 // clock and may come late, so it can turn work away but never allow it.
@@ -96,11 +96,11 @@ func (l *Lease) Serves(id store.ShardID) bool { return l.shard(id) != nil }
 func (l *Lease) extend(asked time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if before := l.tenure.Load(); before != nil {
-		tenure := before.Renewed(asked, time.Now())
-		l.tenure.Store(&tenure)
+	if before := l.validity.Load(); before != nil {
+		validity := before.Renewed(asked, time.Now())
+		l.validity.Store(&validity)
 		l.overdue.Store(false)
-		l.alarm.Reset(time.Until(tenure.Until()))
+		l.expiry.Reset(time.Until(validity.Until()))
 		close(l.renewed)
 		l.renewed = make(chan struct{})
 	}
@@ -109,18 +109,18 @@ func (l *Lease) extend(asked time.Time) {
 func (l *Lease) end() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.tenure.Store(nil)
+	l.validity.Store(nil)
 	l.overdue.Store(true)
-	l.alarm.Stop()
+	l.expiry.Stop()
 	l.kill()
-	l.ledger = placement.Ledger[*holding]{}
+	l.shards = placement.ShardTable[*ownedShard]{}
 }
 
 func (l *Lease) shard(id store.ShardID) transport.Handler {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	if h := l.ledger.Shards()[id]; h != nil {
-		return h.Resident
+	if h := l.shards.Shards()[id]; h != nil {
+		return h.ShardHandler
 	}
 	return nil
 }
@@ -128,14 +128,14 @@ func (l *Lease) shard(id store.ShardID) transport.Handler {
 func (l *Lease) mark() placement.Mark {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	return l.ledger.Mark()
+	return l.shards.Mark()
 }
 
-// holdings returns the open shards that pick accepts, at most limit of them.
-func (l *Lease) holdings(limit int, pick func(*holding) bool) (picked []*holding) {
+// ownedShards returns the open shards that pick accepts, at most limit of them.
+func (l *Lease) ownedShards(limit int, pick func(*ownedShard) bool) (picked []*ownedShard) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	for _, h := range l.ledger.Shards() {
+	for _, h := range l.shards.Shards() {
 		if len(picked) == limit {
 			break
 		}

@@ -54,9 +54,9 @@ func (n *Node) contact(ctx context.Context, addresses []string) []error {
 	return errs
 }
 
-// greet introduces a new node to those in the store directly, so that they can
-// place shards on it without waiting for the rumour. What fails here, mend tries again.
-func (n *Node) greet(ctx context.Context) {
+// announce introduces a new node to those in the store directly, so that they can
+// place shards on it without waiting for the rumour. What fails here, reconnect tries again.
+func (n *Node) announce(ctx context.Context) {
 	if view, err := n.store.Read(ctx, store.ShardID{}); err == nil {
 		n.contact(ctx, contacts(view, func(m *messages.Node) (string, bool) { return m.GossipAddress, m.Instance != n.self.Instance }))
 	}

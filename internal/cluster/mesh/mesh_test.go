@@ -24,7 +24,7 @@ import (
 // A name is a host whose shards answer every call with it.
 type name string
 
-func (n name) Open(Shard) Resident            { return n }
+func (n name) Open(Shard) ShardHandler        { return n }
 func (name) Free() []int64                    { return nil }
 func (name) Backlog() int                     { return 0 }
 func (name) Drain(context.Context) error      { return nil }
@@ -70,7 +70,7 @@ func start(t *testing.T, dir string, host name, term time.Duration) (*Node, *med
 	}
 	m, loopback := &meddler{Store: s}, netip.MustParseAddrPort("127.0.0.1:0")
 	n, err := Start(t.Context(), Config{
-		Name: string(host), Listen: loopback, Gossip: loopback, Term: term, Patience: time.Minute,
+		Name: string(host), Listen: loopback, Gossip: loopback, Term: term, CallTimeout: time.Minute,
 		Devices: []gpu.Info{{ID: "none"}}, Kinds: []*messages.Kind{{Name: "k"}}, Store: m, Host: host, Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
@@ -142,7 +142,7 @@ func TestAHandOffSurvivesStaleReadsAndLostAnswers(t *testing.T) {
 	s.update.Store(&lose)
 	// The shard leaves between a look-up's reading of the store and its use of that.
 	overtake := func() error {
-		return a.handOver(t.Context(), a.lease.Load().holdings(1, func(*holding) bool { return true })[0], time.Minute, true)
+		return a.handOver(t.Context(), a.lease.Load().ownedShards(1, func(*ownedShard) bool { return true })[0], time.Minute, true)
 	}
 	s.read.Store(&overtake)
 	if got := (service{a}).Locate(t.Context(), &rpc.LocateRequest{Kind: "k", Shard: []byte("key")}); got.Here || got.Failure != nil || a.Shards() != 0 {
@@ -154,12 +154,12 @@ func TestAHandOffSurvivesStaleReadsAndLostAnswers(t *testing.T) {
 	}
 }
 
-// With no heir, no look-up follows the hand-off to replace the route.
+// With no successor, no look-up follows the hand-off to replace the route.
 func TestAHandOffLeavesNoRouteToTheRetiredShard(t *testing.T) {
 	t.Parallel()
 	a, _ := start(t, t.TempDir(), "a", time.Hour)
 	expectOwner(t, a, "a")
-	if err := a.handOver(t.Context(), a.lease.Load().holdings(1, func(*holding) bool { return true })[0], time.Minute, true); err != nil {
+	if err := a.handOver(t.Context(), a.lease.Load().ownedShards(1, func(*ownedShard) bool { return true })[0], time.Minute, true); err != nil {
 		t.Fatal(err)
 	}
 	eventually(t, "a call that places the shard anew", func() bool {

@@ -12,5 +12,5 @@ type LeaseMeters struct {
 	Lost     atomic.Uint64
 }
 
-// Requests returns the meters of the node's offers, by method.
+// Requests returns the meters of the node's services, by method.
 func (n *Node) Requests() *meter.Table[meter.Meter] { return &n.server.Requests }

@@ -43,7 +43,7 @@ const (
 type Host interface {
 	// Open returns the handler for a new shard, which lasts as long as its Context.
 	// It must not block.
-	Open(Shard) Resident
+	Open(Shard) ShardHandler
 	// Free returns the bytes that each device has free, in the order of Config.Devices.
 	Free() []int64
 	// Backlog counts the messages that are queued or being handled.
@@ -52,8 +52,8 @@ type Host interface {
 	Drain(ctx context.Context) error
 }
 
-// A Resident is the grains of one shard.
-type Resident interface {
+// A ShardHandler is the grains of one shard.
+type ShardHandler interface {
 	transport.Handler
 	// Portable reports whether the shard can move now and lose no state. It must
 	// not block.
@@ -86,22 +86,22 @@ func (s Shard) Context() context.Context { return s.life }
 
 // Config describes a node. Only Advertise, Join and Labels may be left empty.
 type Config struct {
-	Name           string
-	Listen, Gossip netip.AddrPort
-	Advertise      string
-	Join           []string
-	Labels         map[string]string
-	Term, Patience time.Duration
-	Devices        []gpu.Info
-	DevicesOut     func() uint64 // gives store.Load.DevicesOut; nil means none
-	Kinds          []*messages.Kind
-	Store          store.Store // stays the caller's to close
-	Host           Host
-	Logger         *slog.Logger
-	Identity       *trust.Identity // nil means no TLS and no gossip key
-	Lodger         Lodger          // may be nil
-	// Offers, unless nil, returns the services of a node that is about to serve.
-	Offers func(*Node) []transport.Offer
+	Name              string
+	Listen, Gossip    netip.AddrPort
+	Advertise         string
+	Join              []string
+	Labels            map[string]string
+	Term, CallTimeout time.Duration
+	Devices           []gpu.Info
+	DevicesOut        func() uint64 // gives store.Load.DevicesOut; nil means none
+	Kinds             []*messages.Kind
+	Store             store.Store // stays the caller's to close
+	Host              Host
+	Logger            *slog.Logger
+	Identity          *trust.Identity // nil means no TLS and no gossip key
+	DynamicHost       DynamicHost     // may be nil
+	// Services, unless nil, returns the services of a node that is about to serve.
+	Services func(*Node) []transport.Registration
 }
 
 // A Node is a member of a cluster.
@@ -109,30 +109,30 @@ type Node struct {
 	LeaseMeters LeaseMeters
 
 	*route.Router
-	self   *messages.Node
-	term   time.Duration
-	store  store.Store
-	host   Host
-	lodger lodger
-	out    func() uint64
-	log    *slog.Logger
-	gossip *gossip.Group
-	server *transport.Server
-	offers []transport.Offer
+	self        *messages.Node
+	term        time.Duration
+	store       store.Store
+	host        Host
+	dynamicHost dynamicHost
+	out         func() uint64
+	log         *slog.Logger
+	gossip      *gossip.Group
+	server      *transport.Server
+	services    []transport.Registration
 
-	lease    atomic.Pointer[Lease]
-	renewing sync.Mutex
-	exile    placement.Exile            // guarded by renewing
-	watch    placement.Watch            // survey's own
-	view     atomic.Pointer[store.View] // of the last survey
-	trouble  atomic.Pointer[error]      // the result of the last renewal
-	draining atomic.Bool
-	unsaved  atomic.Pointer[error] // the last loss while leaving, until Drain or Close reports it
-	forfeit  atomic.Pointer[error] // set for good if a draining node loses its lease, and shards with it
+	lease            atomic.Pointer[Lease]
+	renewing         sync.Mutex
+	rejoinDelay      placement.RejoinDelay      // guarded by renewing
+	watch            placement.SilenceTimer     // survey's own
+	view             atomic.Pointer[store.View] // of the last survey
+	renewalErr       atomic.Pointer[error]      // the result of the last renewal
+	draining         atomic.Bool
+	unsaved          atomic.Pointer[error] // the last loss while leaving, until Drain or Close reports it
+	lostWhileLeaving atomic.Pointer[error] // set for good if a draining node loses its lease, and shards with it
 
-	life   context.Context // of the chores
-	stop   context.CancelFunc
-	chores sync.WaitGroup
+	life  context.Context // of the tasks
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
 }
 
 // Start opens the node's ports, joins its peers and takes a lease.
@@ -141,23 +141,23 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{term: c.Term, store: c.Store, host: c.Host, lodger: lodger{c.Lodger}, out: c.DevicesOut, log: c.Logger, self: describe(c)}
+	n := &Node{term: c.Term, store: c.Store, host: c.Host, dynamicHost: dynamicHost{c.DynamicHost}, out: c.DevicesOut, log: c.Logger, self: describe(c)}
 	if err := n.enter(ctx, c, uint16(listener.Addr().(*net.TCPAddr).Port)); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
-	n.trouble.Store(new(error))
+	n.renewalErr.Store(new(error))
 	n.life, n.stop = context.WithCancel(context.Background())
-	n.Router = route.New(c.Store.ID(), service{n}, c.Patience, c.Identity)
-	if c.Offers != nil {
-		n.offers = c.Offers(n)
+	n.Router = route.New(c.Store.ID(), service{n}, c.CallTimeout, c.Identity)
+	if c.Services != nil {
+		n.services = c.Services(n)
 	}
-	n.server = transport.Serve(listener, c.Store.ID(), service{n}, n.log, c.Identity, n.offers...)
+	n.server = transport.Serve(listener, c.Store.ID(), service{n}, n.log, c.Identity, n.services...)
 	n.Report() // of its free memory
 	n.every(n.term/placement.RenewalsPerTerm, n.Report)
 	n.every(refreshEvery, c.Identity.Refresh)
-	n.greet(ctx)
+	n.announce(ctx)
 	n.every(surveyEvery, n.survey)
-	n.every(surveyEvery, n.mend)
+	n.every(surveyEvery, n.reconnect)
 	n.every(balanceEvery, n.balance)
 	return n, nil
 }
@@ -183,7 +183,7 @@ func (n *Node) enter(ctx context.Context, c Config, port uint16) error {
 	}
 	n.self.Address, n.self.GossipAddress = netip.AddrPortFrom(host, port).String(), n.gossip.Address()
 	if err = n.join(ctx, c.Join); err == nil {
-		err = n.vet(ctx, c.Identity)
+		err = n.checkTrust(ctx, c.Identity)
 	}
 	if err == nil {
 		err = n.acquire(ctx)
@@ -194,8 +194,8 @@ func (n *Node) enter(ctx context.Context, c Config, port uint16) error {
 	return nil
 }
 
-func (n *Node) every(period time.Duration, chore func()) {
-	n.chores.Go(func() { wait.Every(n.life, period, nil, chore) })
+func (n *Node) every(period time.Duration, task func()) {
+	n.tasks.Go(func() { wait.Every(n.life, period, nil, task) })
 }
 
 // Report tells placement the node's load now, and not at the next renewal. It must
@@ -226,7 +226,7 @@ func (n *Node) Shards() int {
 	l := n.lease.Load()
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	return len(l.ledger.Shards())
+	return len(l.shards.Shards())
 }
 
 // Close finishes the messages that the node has taken, unless ctx ends first,
@@ -234,16 +234,16 @@ func (n *Node) Shards() int {
 // called once.
 func (n *Node) Close(ctx context.Context) error {
 	n.draining.Store(true)
-	n.chores.Go(func() { _ = n.renew(n.life) }) // tells placement; if it fails, callers are turned away instead
-	n.chores.Go(func() {
+	n.tasks.Go(func() { _ = n.renew(n.life) }) // tells placement; if it fails, callers are turned away instead
+	n.tasks.Go(func() {
 		if wait.Sleep(n.life, closeAlone) == nil {
 			_ = n.shed(n.life, true) // what it leaves goes with the lease
 		}
 	})
-	drainErr := errors.Join(n.host.Drain(ctx), n.lodger.drain(ctx))
+	drainErr := errors.Join(n.host.Drain(ctx), n.dynamicHost.drain(ctx))
 	n.stop()
 	n.lease.Load().end() // no reply may leave once callers are told that none will
-	n.chores.Wait()
+	n.tasks.Wait()
 	n.server.Close()
 	n.Router.Close()
 	return errors.Join(drainErr, n.losses(), n.release(ctx), n.gossip.Close())
@@ -251,3 +251,6 @@ func (n *Node) Close(ctx context.Context) error {
 
 // Draining reports whether the node is leaving or has left.
 func (n *Node) Draining() bool { return n.draining.Load() }
+
+// Instance names this run of the node.
+func (n *Node) Instance() string { return n.self.Instance }

@@ -18,7 +18,7 @@ func (n *Node) acquire(ctx context.Context) error {
 	id, err := n.store.Acquire(ctx, n.self, n.term, func(v store.View) (store.Change, error) { return placement.Admit(v, n.self) })
 	if err == nil {
 		n.lease.Store(newLease(id, placement.Begin(n.term, asked, time.Now())))
-		n.exile.Joined(asked)
+		n.rejoinDelay.Joined(asked)
 	}
 	return err
 }
@@ -38,10 +38,10 @@ func (n *Node) renew(ctx context.Context) error {
 		if n.LeaseMeters.Renewals.Record(time.Since(asked), err != nil); err == nil {
 			l.extend(asked)
 		} else if errors.Is(err, store.ErrEvicted) {
-			n.forfeited()
+			n.noteLostLease()
 			l.end()
 			n.LeaseMeters.Lost.Add(1)
-			n.exile.Lost(time.Now(), n.term)
+			n.rejoinDelay.Lost(time.Now(), n.term)
 			n.log.Warn("the lease ran out or was revoked; dropping every activation")
 			_ = n.store.Release(ctx, l.id) // it only spares the others their wait
 		}
@@ -52,7 +52,7 @@ func (n *Node) renew(ctx context.Context) error {
 		}
 		err = n.rejoin(ctx)
 	}
-	if before := n.trouble.Swap(&err); err != nil && *before == nil && n.life.Err() == nil {
+	if before := n.renewalErr.Swap(&err); err != nil && *before == nil && n.life.Err() == nil {
 		n.log.Warn("cannot renew the lease", "error", err)
 	} else if err == nil && *before != nil {
 		n.log.Info("the lease is renewed")
@@ -61,14 +61,14 @@ func (n *Node) renew(ctx context.Context) error {
 }
 
 func (n *Node) rejoin(ctx context.Context) error {
-	if !n.exile.Due(time.Now()) {
+	if !n.rejoinDelay.Due(time.Now()) {
 		return errCutOff
 	}
 	view, err := n.store.Read(ctx, store.ShardID{})
 	if err != nil {
 		return err
 	}
-	if !placement.MayRejoin(view, n.self.Instance, n.rollCall(ctx, view)) {
+	if !placement.MayRejoin(view, n.self.Instance, n.pingMembers(ctx, view)) {
 		return errCutOff
 	}
 	return n.acquire(ctx)
@@ -86,7 +86,7 @@ func (n *Node) Ready() error {
 }
 
 func (n *Node) lapsed() error {
-	return &stateError{n.self.Name, "has no running lease", *n.trouble.Load()}
+	return &stateError{n.self.Name, "has no running lease", *n.renewalErr.Load()}
 }
 
 // A stateError says why a node is not serving. Its cause may be nil.

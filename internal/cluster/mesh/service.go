@@ -52,8 +52,8 @@ func (s service) Locate(ctx context.Context, r *rpc.LocateRequest) *rpc.LocateRe
 		err := fmt.Errorf("%w: kind %q has no shard %q among its %d", messages.ErrBadMessage, id.Kind, id.Name, r.Shards)
 		return &rpc.LocateResponse{Failure: fault.Refused(err).Wire()}
 	}
-	if s.lodger.keeps(r.Kind) {
-		if err := s.lodger.Learn(ctx, r.Kind, r.Shards); err != nil {
+	if s.dynamicHost.hosts(r.Kind) {
+		if err := s.dynamicHost.Learn(ctx, r.Kind, r.Shards); err != nil {
 			return &rpc.LocateResponse{Failure: err.Wire()}
 		}
 	}
@@ -97,9 +97,9 @@ func (n *Node) place(ctx context.Context, id store.ShardID, decide store.Decisio
 // request speaks for a lease about a kind, as this node declares it.
 func (n *Node) request(l *Lease, kind string) placement.Request {
 	r := placement.Request{Kind: kind, Asker: l.id, Term: n.term, Recovering: l.recovering(), Reachable: n.reachable}
-	if n.lodger.keeps(kind) {
-		r.Terms = n.lodger.Terms(kind)
-		r.Shards = r.Terms.Shards()
+	if n.dynamicHost.hosts(kind) {
+		r.DynamicKind = n.dynamicHost.DynamicKind(kind)
+		r.Shards = r.DynamicKind.Shards()
 	}
 	for _, k := range n.self.Kinds {
 		if k.Name == kind {
@@ -112,13 +112,13 @@ func (n *Node) request(l *Lease, kind string) placement.Request {
 func (n *Node) adopt(s Shard, read placement.Mark) bool {
 	s.Lease.mu.Lock()
 	defer s.Lease.mu.Unlock()
-	return !s.Lease.ended() && s.Lease.ledger.Adopt(s.ID, read, func() *holding {
-		h := new(holding)
+	return !s.Lease.ended() && s.Lease.shards.Adopt(s.ID, read, func() *ownedShard {
+		h := new(ownedShard)
 		s.life, h.end = context.WithCancel(s.Lease.life)
-		if h.Shard = s; n.lodger.keeps(s.ID.Kind) {
-			h.Resident = n.lodger.Open(s)
+		if h.Shard = s; n.dynamicHost.hosts(s.ID.Kind) {
+			h.ShardHandler = n.dynamicHost.Open(s)
 		} else {
-			h.Resident = n.host.Open(s)
+			h.ShardHandler = n.host.Open(s)
 		}
 		n.log.Debug("serving a shard", "kind", s.ID.Kind, "device", s.Device, "epoch", s.Epoch)
 		return h

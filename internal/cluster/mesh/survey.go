@@ -15,14 +15,14 @@ import (
 const (
 	// surveyEvery is how often a node compares its peers with the store.
 	surveyEvery = 500 * time.Millisecond
-	// maxRollCalls bounds the members that are being called on at once.
-	maxRollCalls = 256
+	// maxPings bounds the members that are being called on at once.
+	maxPings = 256
 )
 
 // survey stops sending to nodes whose leases are over, and cuts off those that
 // keep theirs but stay out of reach.
 func (n *Node) survey() {
-	ctx, cancel := context.WithTimeout(n.life, route.AskWait)
+	ctx, cancel := context.WithTimeout(n.life, route.AskTimeout)
 	defer cancel()
 	peers := n.Connections() // first, so that the view is no older than any of them
 	view, err := n.store.Read(ctx, store.ShardID{})
@@ -43,18 +43,18 @@ func (n *Node) survey() {
 	n.Learn(contacts(view, func(m *messages.Node) (string, bool) { return m.Address, m.Instance != n.self.Instance })...)
 
 	lease := n.lease.Load()
-	accused := n.watch.Observe(view, n.term, func(l *store.Lease) bool { return !n.reachable(l.Node) })
-	if len(accused) > 0 && !lease.ended() {
-		if err := n.cut(ctx, lease, view, accused); err != nil && n.life.Err() == nil {
+	unreachable := n.watch.Observe(view, n.term, func(l *store.Lease) bool { return !n.reachable(l.Node) })
+	if len(unreachable) > 0 && !lease.ended() {
+		if err := n.revoke(ctx, lease, view, unreachable); err != nil && n.life.Err() == nil {
 			n.log.Warn("cannot revoke the leases of nodes that are out of reach", "error", err)
 		}
 	}
 }
 
-func (n *Node) cut(ctx context.Context, lease *Lease, view store.View, accused []store.LeaseID) error {
-	answered := n.rollCall(ctx, view)
+func (n *Node) revoke(ctx context.Context, lease *Lease, view store.View, unreachable []store.LeaseID) error {
+	answered := n.pingMembers(ctx, view)
 	decide := func(v store.View) (store.Change, error) {
-		change := placement.Cut(v, n.request(lease, ""), accused, answered)
+		change := placement.Revoke(v, n.request(lease, ""), unreachable, answered)
 		if change.Revoke == nil {
 			return change, errNoChange
 		}
@@ -77,9 +77,9 @@ func (n *Node) cut(ctx context.Context, lease *Lease, view store.View, accused [
 
 var errNoChange = errors.New("there is nothing to change")
 
-// mend tries again the members that seem out of reach. memberlist does not heal
+// reconnect tries again the members that seem out of reach. memberlist does not heal
 // a partition by itself, and nobody else may have a call for a silent node.
-func (n *Node) mend() {
+func (n *Node) reconnect() {
 	view := n.view.Load()
 	if view == nil {
 		return
@@ -97,11 +97,11 @@ func (n *Node) reachable(m *messages.Node) bool {
 	return m.Instance == n.self.Instance || n.gossip.Alive(m.Instance) && !n.IsSilent(m.Address)
 }
 
-// rollCall returns the members that gossip has alive and that answer now.
-func (n *Node) rollCall(ctx context.Context, v store.View) map[store.LeaseID]bool {
+// pingMembers returns the members that gossip has alive and that answer now.
+func (n *Node) pingMembers(ctx context.Context, v store.View) map[store.LeaseID]bool {
 	var mu sync.Mutex
 	var all sync.WaitGroup
-	answered, tickets := make(map[store.LeaseID]bool), make(chan struct{}, maxRollCalls)
+	answered, tickets := make(map[store.LeaseID]bool), make(chan struct{}, maxPings)
 	for i, l := range v.Leases {
 		if l.Node.Instance == n.self.Instance || !placement.Member(v, &v.Leases[i]) || !n.gossip.Alive(l.Node.Instance) {
 			continue

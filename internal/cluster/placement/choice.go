@@ -38,7 +38,7 @@ func choose(v store.View, r Request, recovering bool) (store.Change, error) {
 		own := l.ID == r.Asker
 		available := Member(v, l) && (own && r.leaving == "" || !l.Load.Draining && (own || r.Reachable(l.Node)))
 		for d, device := range l.Node.Devices {
-			switch lack := cmp.Or(lacks(l, d, kind), r.Terms.refusal(l.Node, device)); {
+			switch lack := cmp.Or(lacks(l, d, kind), r.DynamicKind.refusal(l.Node, device)); {
 			case own && device.Id == r.leaving:
 			case lack != "":
 				if len(unfit) < shown {

@@ -2,19 +2,19 @@ package placement
 
 import "github.com/granary/granary/cluster/store"
 
-// Heir returns where one of the asker's shards of a kind would go if it were
+// Successor returns where one of the asker's shards of a kind would go if it were
 // given up, or the reason why nowhere else would do.
-func Heir(v store.View, r Request, device string) (store.Change, error) {
+func Successor(v store.View, r Request, device string) (store.Change, error) {
 	r.leaving = device
 	return choose(v, r, false)
 }
 
 // Surplus reports whether a shard of a kind should leave one of the asker's
 // devices: the device is failing, or has two more of the kind than the shard's
-// heir. A difference of one would only change sides.
+// successor. A difference of one would only change sides.
 func Surplus(v store.View, r Request, device string) bool {
 	asker := Find(v, r.Asker)
-	heir, err := Heir(v, r, device)
+	heir, err := Successor(v, r, device)
 	if err != nil || !Member(v, asker) {
 		return false
 	}
@@ -38,13 +38,13 @@ func Failing(l *store.Lease, device string) bool {
 }
 
 // HandOver gives the view's shard, which the asker has stopped serving, to its
-// heir, or frees it if there is none. It does nothing unless the asker still has
+// successor, or frees it if there is none. It does nothing unless the asker still has
 // the shard at that epoch, so it may be repeated when its outcome is in doubt.
 func HandOver(v store.View, r Request, epoch int64) store.Change {
 	if v.Shard.Owner != r.Asker || v.Shard.Epoch != epoch {
 		return store.Change{}
 	}
-	change, _ := Heir(v, r, v.Shard.Device) // the shard's next use reports the error
+	change, _ := Successor(v, r, v.Shard.Device) // the shard's next use reports the error
 	change.Vacate = true
 	return change
 }

@@ -31,7 +31,7 @@ func TestTenure(t *testing.T) {
 }
 
 func TestALedgerRefusesAReadingFromBeforeAHandOff(t *testing.T) {
-	var l Ledger[int]
+	var l ShardTable[int]
 	id, open := store.ShardID{Kind: "k"}, func() int { return 1 }
 	early := l.Mark()
 	first := l.Adopt(id, early, open)
@@ -42,14 +42,14 @@ func TestALedgerRefusesAReadingFromBeforeAHandOff(t *testing.T) {
 }
 
 func TestOnlyUnbrokenSilenceIsLasting(t *testing.T) {
-	var w Watch
+	var w SilenceTimer
 	for _, c := range []struct {
-		at      float64
-		silent  bool
-		accused int
+		at          float64
+		silent      bool
+		unreachable int
 	}{{0, true, 0}, {0.5, false, 0}, {1, true, 0}, {1.9, true, 0}, {2, true, 1}, {3.1, true, 0}} {
 		v := store.View{Now: at(c.at), Leases: []store.Lease{{ID: 1, Expires: at(9)}}}
-		if got := w.Observe(v, term, func(*store.Lease) bool { return c.silent }); len(got) != c.accused {
+		if got := w.Observe(v, term, func(*store.Lease) bool { return c.silent }); len(got) != c.unreachable {
 			t.Errorf("%+v: %v", c, got)
 		}
 	}
@@ -72,14 +72,14 @@ func TestCut(t *testing.T) {
 		v, r := store.View{Now: epoch, Leases: []store.Lease{lease(1), lease(2), lease(3)}}, Request{Asker: 2, Term: term}
 		c.edit(&v, &r)
 		answered := map[store.LeaseID]bool{1: c.answered, 4: true}
-		if got := fmt.Sprint(Cut(v, r, []store.LeaseID{3}, answered).Revoke); got != c.want {
+		if got := fmt.Sprint(Revoke(v, r, []store.LeaseID{3}, answered).Revoke); got != c.want {
 			t.Errorf("%s: revoked %s", name, got)
 		}
 	}
 }
 
 func TestExileGrowsAndIsForgiven(t *testing.T) {
-	var e Exile
+	var e RejoinDelay
 	now, waits := 0.0, ""
 	for _, kept := range []float64{1, 1, 1, 1, 1, 1, 20} {
 		e.Joined(at(now))

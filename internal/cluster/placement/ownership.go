@@ -79,12 +79,12 @@ type Request struct {
 	// Asker is the lease of the node that decides, and Term that lease's length.
 	Asker store.LeaseID
 	Term  time.Duration
-	// Recovering is the asker's Tenure.Recovering, at the moment of the decision.
+	// Recovering is the asker's Validity.Recovering, at the moment of the decision.
 	Recovering bool
 	// Reachable reports whether the asker believes that it can reach a node.
 	Reachable func(*messages.Node) bool
-	// Terms is nil for a kind that nodes declare.
-	Terms *Terms
+	// DynamicKind is nil for a kind that nodes declare.
+	DynamicKind *DynamicKind
 
 	leaving string // the asker's device that the shard is to leave
 }

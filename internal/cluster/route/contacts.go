@@ -16,22 +16,22 @@ import (
 const (
 	// MaxContacts bounds the nodes that one greets at once, or names to a client.
 	MaxContacts = 16
-	// touchEvery is how often a client asks one node for the addresses of the others.
-	touchEvery = time.Second
+	// contactsEvery is how often a client asks one node for the addresses of the others.
+	contactsEvery = time.Second
 )
 
-// keepInTouch runs until a client closes. One that is idle, or whose routes are all
+// refreshContacts runs until a client closes. One that is idle, or whose routes are all
 // known, makes no look-up, and would know none of the nodes after a rolling restart.
-func (r *Router) keepInTouch() {
-	for wait.Sleep(r.open, touchEvery) == nil {
-		if pong, err := r.touch(); err == nil {
+func (r *Router) refreshContacts() {
+	for wait.Sleep(r.open, contactsEvery) == nil {
+		if pong, err := r.pingAny(); err == nil {
 			r.Learn(pong.Peers...)
 		}
 	}
 }
 
-// touch dials only if no connection that it has will do, so that an idle client keeps few.
-func (r *Router) touch() (*rpc.LocateResponse, error) {
+// pingAny dials only if no connection that it has will do, so that an idle client keeps few.
+func (r *Router) pingAny() (*rpc.LocateResponse, error) {
 	ping := func(ctx context.Context, p *transport.Peer) (*rpc.LocateResponse, error) {
 		return p.Locate(ctx, new(rpc.LocateRequest))
 	}
@@ -55,19 +55,19 @@ func Connect(ctx context.Context, addresses []string, id *trust.Identity) (*Rout
 			errs = append(errs, err)
 			continue
 		}
-		r := New(members.Cluster, nil, DefaultPatience, id)
+		r := New(members.Cluster, nil, DefaultCallTimeout, id)
 		r.entry, r.seeds, r.contacts = address, slices.Clone(addresses), []string{address}
 		for _, m := range members.Members {
 			r.Learn(m.GetNode().GetAddress())
 		}
-		r.running.Go(r.keepInTouch)
+		r.running.Go(r.refreshContacts)
 		return r, nil
 	}
 	return nil, errors.Join(errs...)
 }
 
 func introduce(ctx context.Context, address string, id *trust.Identity) (*rpc.MembersResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, AskWait)
+	ctx, cancel := context.WithTimeout(ctx, AskTimeout)
 	defer cancel()
 	peer, err := transport.Dial(ctx, address, "", id)
 	if err != nil {

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// AskWait bounds one dial, and one question to one node.
-	AskWait = 3 * time.Second
+	// AskTimeout bounds one dial, and one question to one node.
+	AskTimeout = 3 * time.Second
 	// hedgeAfter is how long a look-up waits before it also tries another way.
 	hedgeAfter = 250 * time.Millisecond
 	// maxReferrals bounds a look-up that is passed from node to node.
@@ -65,11 +65,11 @@ func (r *Router) discover(id naming.ShardID, shards uint32) (route, error) {
 // may be placing the shard, so that waiting for a frozen owner holds up no other.
 func (r *Router) locate(id naming.ShardID, request *rpc.LocateRequest) (route, error) {
 	select {
-	case r.tickets <- struct{}{}:
+	case r.lookupSlots <- struct{}{}:
 	case <-r.open.Done():
 		return route{}, ErrClosed
 	}
-	placed := sync.OnceFunc(func() { <-r.tickets })
+	placed := sync.OnceFunc(func() { <-r.lookupSlots })
 	defer placed()
 	return hedge(r.open, func(ctx context.Context) (route, error) { return r.follow(ctx, id, request, placed) })
 }
@@ -95,7 +95,7 @@ func (r *Router) follow(ctx context.Context, id naming.ShardID, request *rpc.Loc
 		var err error
 		switch {
 		case r.leased() && (address == "" || address == r.local.Address()):
-			ctx, cancel := context.WithTimeout(ctx, AskWait)
+			ctx, cancel := context.WithTimeout(ctx, AskTimeout)
 			response = r.local.Locate(ctx, request)
 			cancel()
 			way = route{here: r.local.Shard(id)}

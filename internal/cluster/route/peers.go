@@ -9,10 +9,10 @@ import (
 	"github.com/granary/granary/messages"
 )
 
-// Line returns the way to the offers of the member at an address, which may be
+// Channel returns the way to the services of the member at an address, which may be
 // this node. All callers share it, and nobody closes it. Once it is lost, a later
 // call dials again. A node that does not answer is messages.ErrNodeLost.
-func (r *Router) Line(ctx context.Context, address string) (*transport.Line, error) {
+func (r *Router) Channel(ctx context.Context, address string) (*transport.Channel, error) {
 	for {
 		p, err := r.peer(ctx, address)
 		switch {
@@ -22,8 +22,8 @@ func (r *Router) Line(ctx context.Context, address string) (*transport.Line, err
 			return nil, err
 		case err != nil:
 			return nil, transport.Lost(err)
-		case p.Line().Err() == nil:
-			return p.Line(), nil
+		case p.Channel().Err() == nil:
+			return p.Channel(), nil
 		}
 		_ = wait.Sleep(ctx, firstPause) // until the broken connection has left the table
 	}
@@ -31,7 +31,7 @@ func (r *Router) Line(ctx context.Context, address string) (*transport.Line, err
 
 // ask puts a question to the node at an address.
 func ask[T any](ctx context.Context, r *Router, address string, question func(context.Context, *transport.Peer) (T, error)) (answer T, err error) {
-	limited, cancel := context.WithTimeout(ctx, AskWait)
+	limited, cancel := context.WithTimeout(ctx, AskTimeout)
 	defer cancel()
 	peer, err := r.peer(limited, address)
 	if err != nil {
@@ -62,7 +62,7 @@ func (r *Router) peer(ctx context.Context, address string) (*transport.Peer, err
 
 // keepPeer dials an address, and takes the connection out of the table when it ends.
 func (r *Router) keepPeer(address string, dialled *wait.Future[*transport.Peer]) {
-	ctx, cancel := context.WithTimeout(r.open, AskWait)
+	ctx, cancel := context.WithTimeout(r.open, AskTimeout)
 	p, err := transport.Dial(ctx, address, r.cluster, r.identity)
 	cancel()
 	dialled.Set(p, err)

@@ -93,7 +93,7 @@ func TestAClientDoesNotWaitForASilentEntry(t *testing.T) {
 	client.entry = frozen.Addr().String()
 	client.setSilent(client.entry, true)
 	eventually(t, "an answer in less time than the entry is given", func() bool {
-		ctx, cancel := context.WithTimeout(t.Context(), AskWait/2)
+		ctx, cancel := context.WithTimeout(t.Context(), AskTimeout/2)
 		defer cancel()
 		members, _ := client.Members(ctx)
 		return len(members) == 1

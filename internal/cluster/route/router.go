@@ -25,8 +25,8 @@ import (
 )
 
 const (
-	// DefaultPatience bounds waits that the caller's context does not.
-	DefaultPatience = time.Minute
+	// DefaultCallTimeout bounds waits that the caller's context does not.
+	DefaultCallTimeout = time.Minute
 
 	// The pause between attempts doubles from the first to the last.
 	firstPause, lastPause = 200 * time.Microsecond, 50 * time.Millisecond
@@ -55,17 +55,17 @@ type Local interface {
 type Router struct {
 	Jobs JobMeters
 
-	cluster  string
-	local    Local    // nil in a client
-	seeds    []string // the addresses that a client was given
-	entry    string   // the one that answered
-	patience time.Duration
-	identity *trust.Identity
-	tickets  chan struct{} // one for each look-up in progress
-	lookups  singleflight.Group
-	open     context.Context
-	shut     context.CancelFunc
-	running  sync.WaitGroup // added to only under mu, while open
+	cluster     string
+	local       Local    // nil in a client
+	seeds       []string // the addresses that a client was given
+	entry       string   // the one that answered
+	callTimeout time.Duration
+	identity    *trust.Identity
+	lookupSlots chan struct{} // one for each look-up in progress
+	lookups     singleflight.Group
+	open        context.Context
+	shut        context.CancelFunc
+	running     sync.WaitGroup // added to only under mu, while open
 
 	mu       sync.RWMutex
 	routes   map[naming.ShardID]route
@@ -81,9 +81,9 @@ type route struct {
 }
 
 // New returns the router of a node, or with nil of a client.
-func New(cluster string, local Local, patience time.Duration, id *trust.Identity) *Router {
+func New(cluster string, local Local, callTimeout time.Duration, id *trust.Identity) *Router {
 	r := &Router{
-		cluster: cluster, identity: id, local: local, patience: patience, tickets: make(chan struct{}, maxLookups),
+		cluster: cluster, identity: id, local: local, callTimeout: callTimeout, lookupSlots: make(chan struct{}, maxLookups),
 		routes: make(map[naming.ShardID]route),
 		silent: make(map[string]bool),
 		peers:  make(map[string]*wait.Future[*transport.Peer]),
@@ -95,8 +95,8 @@ func New(cluster string, local Local, patience time.Duration, id *trust.Identity
 // Local returns the router's own node, or nil for a client's.
 func (r *Router) Local() Local { return r.local }
 
-// Patience returns the bound on waits that have no deadline.
-func (r *Router) Patience() time.Duration { return r.patience }
+// CallTimeout returns the bound on waits that have no deadline.
+func (r *Router) CallTimeout() time.Duration { return r.callTimeout }
 
 // Call delivers the slot's request, for a kind with that many shards, and waits
 // for the reply. It repeats only what certainly did not run.
@@ -130,8 +130,8 @@ func (r *Router) repeat(ctx context.Context, id naming.ShardID, shards uint32, s
 				return err
 			}
 		}
-		if s.Deadline.IsZero() && time.Since(start) > r.patience {
-			return fault.Refused(fmt.Errorf("%w: %w after %v", err.Cause(), context.DeadlineExceeded, r.patience))
+		if s.Deadline.IsZero() && time.Since(start) > r.callTimeout {
+			return fault.Refused(fmt.Errorf("%w: %w after %v", err.Cause(), context.DeadlineExceeded, r.callTimeout))
 		}
 	}
 	return fault.Refused(fmt.Errorf("%w: %w", err.Cause(), ctx.Err()))

@@ -24,14 +24,14 @@ type node struct {
 
 	life     *incarnation // nil between leases
 	renewing bool
-	exile    placement.Exile
-	watch    placement.Watch
+	exile    placement.RejoinDelay
+	watch    placement.SilenceTimer
 }
 
 type incarnation struct {
 	id     store.LeaseID
-	tenure placement.Tenure
-	ledger placement.Ledger[*entry]
+	tenure placement.Validity
+	ledger placement.ShardTable[*entry]
 	order  []store.ShardID // of the ledger, whose map has none
 }
 
@@ -167,7 +167,7 @@ func (n *node) renew() {
 
 func (n *node) rejoin() {
 	n.read(store.ShardID{}, func(v store.View, err error) {
-		if first := n.exile == (placement.Exile{}); err != nil || !first && !placement.MayRejoin(v, n.self.Instance, n.rollCall(v)) {
+		if first := n.exile == (placement.RejoinDelay{}); err != nil || !first && !placement.MayRejoin(v, n.self.Instance, n.rollCall(v)) {
 			n.renewing = false
 			return
 		}
@@ -190,7 +190,7 @@ func (n *node) survey() {
 		if accused := n.watch.Observe(v, term, func(l *store.Lease) bool { return !n.reaches(n.w.byLease[l.ID]) }); accused != nil {
 			answered := n.rollCall(v)
 			cut := func(v store.View) (store.Change, error) {
-				return placement.Cut(v, n.request(life), accused, answered), nil
+				return placement.Revoke(v, n.request(life), accused, answered), nil
 			}
 			if change, _ := cut(v); change.Revoke != nil {
 				n.update(store.ShardID{}, cut, func(store.Shard, error) {})

@@ -158,14 +158,14 @@ func (s *Slot) Await(ctx context.Context) *fault.Error {
 	default:
 	}
 	s.abandoned = true
-	if s.running != nil && s.unforeseen(ctx) {
+	if s.running != nil && s.needsCancel(ctx) {
 		s.running.Cancel()
 	}
 	return fault.Unknown(ctx.Err())
 }
 
-// unforeseen reports whether the handler must be told that ctx has ended. It has
+// needsCancel reports whether the handler must be told that ctx has ended. It has
 // the deadline already, and should see that pass rather than a cancellation.
-func (s *Slot) unforeseen(ctx context.Context) bool {
+func (s *Slot) needsCancel(ctx context.Context) bool {
 	return s.Deadline.IsZero() || !errors.Is(ctx.Err(), context.DeadlineExceeded)
 }

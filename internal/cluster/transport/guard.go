@@ -16,7 +16,7 @@ import (
 	"github.com/granary/granary/internal/cluster/trust"
 )
 
-// This file and each Offer's Access are all that a client's certificate allows. An
+// This file and each Registration's Access are all that a client's certificate allows. An
 // operation that is added to the service or to a batch is for nodes only, until it
 // is named here.
 

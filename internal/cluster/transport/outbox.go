@@ -42,14 +42,14 @@ type outbox struct {
 	closed bool
 	wake   chan struct{} // holds a token while the writer has something to do
 
-	ahead [][]byte   // full batches that leave before batch
-	spill *allowance // what they are charged to; nil if there may be none
+	ahead [][]byte    // full batches that leave before batch
+	spill *byteBudget // what they are charged to; nil if there may be none
 }
 
-// An allowance is the bytes that are left of a limit.
-type allowance struct{ atomic.Int64 }
+// A byteBudget is the bytes that are left of a limit.
+type byteBudget struct{ atomic.Int64 }
 
-func (a *allowance) take(n int) bool {
+func (a *byteBudget) take(n int) bool {
 	for left := a.Load(); left >= int64(n); left = a.Load() {
 		if a.CompareAndSwap(left, left-int64(n)) {
 			return true

@@ -27,7 +27,7 @@ type Peer struct {
 	grid             rpc.GridClient
 	hangUp           context.CancelCauseFunc
 	done             chan struct{}
-	line             Line
+	channel          Channel
 
 	outbox  // its lock guards the rest too
 	lastID  uint64
@@ -56,7 +56,7 @@ func Dial(ctx context.Context, address, cluster string, id *trust.Identity) (*Pe
 		address: address, cluster: cluster, conn: conn, grid: rpc.NewGridClient(conn),
 		hangUp: hangUp, done: make(chan struct{}), outbox: newOutbox(), pending: make(map[uint64]pending),
 	}
-	p.line = Line{peer: p, conn: aside, life: life}
+	p.channel = Channel{peer: p, conn: aside, life: life}
 	unwatch := context.AfterFunc(ctx, func() { hangUp(ctx.Err()) })
 	stream, err := p.open(life)
 	if !unwatch() {
@@ -73,7 +73,7 @@ func Dial(ctx context.Context, address, cluster string, id *trust.Identity) (*Pe
 // connection dials nothing until it is used.
 func connection(address string, id *trust.Identity) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+address,
-		grpc.WithTransportCredentials(dialling(id)), grpc.WithAuthority(trust.NodeName), grpc.WithNoProxy(),
+		grpc.WithTransportCredentials(newClientCredentials(id)), grpc.WithAuthority(trust.NodeName), grpc.WithNoProxy(),
 		grpc.WithDisableRetry(), // a call runs at most once
 		grpc.WithStaticStreamWindowSize(flowWindow), grpc.WithStaticConnWindowSize(2*flowWindow),
 		grpc.WithReadBufferSize(socketBuffer), grpc.WithWriteBufferSize(socketBuffer), experimental.WithBufferPool(newFramePool()),
@@ -179,7 +179,7 @@ func (p *Peer) Await(ctx context.Context, s *Slot) *fault.Error {
 	if s.abandoned {
 		p.mu.Lock()
 		delete(p.pending, s.ID)
-		if !p.closed && s.unforeseen(ctx) {
+		if !p.closed && s.needsCancel(ctx) {
 			p.put(appendNumber(p.batch, batchCancellation, s.ID))
 		}
 		p.mu.Unlock()
@@ -223,7 +223,7 @@ func (p *Peer) run(life context.Context, stream grpc.ClientStream) {
 	p.mu.Unlock()
 	p.hangUp(err)
 	_ = p.conn.Close() // it fails only if already closed
-	_ = p.line.conn.Close()
+	_ = p.channel.conn.Close()
 	writer.Wait()
 	close(p.done)
 }

@@ -17,5 +17,5 @@ func (p *Peer) Ping(ctx context.Context) error {
 func (p *Peer) Waiting() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.pending) > 0 || p.room != nil || p.line.open.Load() > 0
+	return len(p.pending) > 0 || p.room != nil || p.channel.open.Load() > 0
 }

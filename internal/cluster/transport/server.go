@@ -49,20 +49,20 @@ type Service interface {
 
 // A Server takes calls from other processes.
 type Server struct {
-	// Requests has a meter for each method of an Offer that has been called.
+	// Requests has a meter for each method of a Registration that has been called.
 	Requests meter.Table[meter.Meter]
 
-	grpc    *grpc.Server
-	service Service
-	offers  map[string]Access // by the name of the service
-	cluster string
-	log     *slog.Logger
-	leaving chan struct{}
-	running sync.WaitGroup
+	grpc     *grpc.Server
+	service  Service
+	services map[string]Access // by the name of the service
+	cluster  string
+	log      *slog.Logger
+	leaving  chan struct{}
+	running  sync.WaitGroup
 
 	limits   limits
 	sessions atomic.Int64
-	spill    allowance
+	spill    byteBudget
 }
 
 type limits struct {
@@ -72,15 +72,15 @@ type limits struct {
 
 // Serve takes over a listener and returns at once. With an identity it speaks
 // mutual TLS; with nil it speaks in the clear and takes everybody for a node.
-func Serve(listener net.Listener, cluster string, service Service, log *slog.Logger, id *trust.Identity, offers ...Offer) *Server {
-	return limits{maxStall, maxSpill, maxSessions}.serve(listener, cluster, service, log, id, offers...)
+func Serve(listener net.Listener, cluster string, service Service, log *slog.Logger, id *trust.Identity, services ...Registration) *Server {
+	return limits{maxStall, maxSpill, maxSessions}.serve(listener, cluster, service, log, id, services...)
 }
 
-func (l limits) serve(listener net.Listener, cluster string, service Service, log *slog.Logger, id *trust.Identity, offers ...Offer) *Server {
+func (l limits) serve(listener net.Listener, cluster string, service Service, log *slog.Logger, id *trust.Identity, services ...Registration) *Server {
 	s := &Server{service: service, cluster: cluster, log: lograte.Limit(log), leaving: make(chan struct{}), limits: l}
 	s.spill.Store(l.spill)
 	s.grpc = grpc.NewServer(
-		grpc.Creds(newDoor(id, s.log)), grpc.UnaryInterceptor(s.guardUnary), grpc.StreamInterceptor(s.guardStream),
+		grpc.Creds(newServerCredentials(id, s.log)), grpc.UnaryInterceptor(s.guardUnary), grpc.StreamInterceptor(s.guardStream),
 		grpc.ForceServerCodecV2(newCodec()), grpc.MaxRecvMsgSize(maxBatch), grpc.MaxConcurrentStreams(maxStreams),
 		grpc.StaticStreamWindowSize(flowWindow), grpc.StaticConnWindowSize(2*flowWindow),
 		grpc.ReadBufferSize(socketBuffer), grpc.WriteBufferSize(socketBuffer), experimental.BufferPool(newFramePool()),
@@ -88,9 +88,9 @@ func (l limits) serve(listener net.Listener, cluster string, service Service, lo
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter / 2}),
 		grpc.ConnectionTimeout(handshakeWait), grpc.WaitForHandlers(true))
 	rpc.RegisterGridServer(s.grpc, grid{Server: s})
-	s.offers = make(map[string]Access)
-	for _, o := range offers {
-		s.offers[o.Service.ServiceName] = o.Access
+	s.services = make(map[string]Access)
+	for _, o := range services {
+		s.services[o.Service.ServiceName] = o.Access
 		s.grpc.RegisterService(o.Service, o.Server)
 	}
 	s.running.Go(func() {

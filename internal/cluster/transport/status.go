@@ -32,7 +32,7 @@ var classes = map[rpc.CallFailure_Outcome]error{
 }
 
 // Status gives an error a gRPC code and the details from which the other end of a
-// Line rebuilds it: there errors.Is finds each sentinel that it wraps, and
+// Channel rebuilds it: there errors.Is finds each sentinel that it wraps, and
 // errors.As a *kernels.Fault. A handler's plain error gets the code Unknown.
 func Status(code codes.Code, err error) error {
 	failure := fault.Grain(err).Wire()

@@ -11,7 +11,7 @@ import (
 	"github.com/granary/granary/internal/base/spans"
 )
 
-// inTrace has a request to an Offer carry the span of ctx.
+// inTrace has a request to a Registration carry the span of ctx.
 func inTrace(ctx context.Context) context.Context {
 	if !spans.Within(ctx) {
 		return ctx
@@ -23,7 +23,7 @@ func inTrace(ctx context.Context) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, spans.ParentHeader, parent)
 }
 
-// observe serves a request to an Offer under its meter, and in its caller's trace.
+// observe serves a request to a Registration under its meter, and in its caller's trace.
 // gRPC has matched the method, so callers cannot add names.
 func (s *Server) observe(ctx context.Context, method string, serve func(context.Context) error) error {
 	name := method[strings.LastIndexByte(method, '.')+1:]

@@ -36,11 +36,11 @@ func (d *Device) Launches() (n int64) {
 	return n
 }
 
-// A Fitting holds a Device. It has no exported field or method, so a public type
+// A Holder holds a Device. It has no exported field or method, so a public type
 // that embeds it shows nothing of it.
-type Fitting struct{ device Device }
+type Holder struct{ device Device }
 
-func (f *Fitting) fitted() *Device { return &f.device }
+func (f *Holder) vitals() *Device { return &f.device }
 
 // Of returns the vitals of an *actors.Device.
-func Of(device interface{ fitted() *Device }) *Device { return device.fitted() }
+func Of(device interface{ vitals() *Device }) *Device { return device.vitals() }

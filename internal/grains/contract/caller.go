@@ -56,7 +56,7 @@ func Send(ctx context.Context, from Caller, shards uint32, s *transport.Slot) *f
 		}
 		if !bounded { // two chains that wait for each other must end somehow
 			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, o.router.Patience())
+			ctx, cancel = context.WithTimeout(ctx, o.router.CallTimeout())
 			defer cancel()
 			s.Deadline, _ = ctx.Deadline()
 		}

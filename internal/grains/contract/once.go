@@ -40,7 +40,7 @@ func SendOnce(ctx context.Context, from Caller, shards uint32, window time.Durat
 	}
 	limit := window - window/10
 	if _, bounded := ctx.Deadline(); !bounded {
-		limit = min(limit, time.Since(start)+from.origin().router.Patience())
+		limit = min(limit, time.Since(start)+from.origin().router.CallTimeout())
 	}
 	ctx, cancel := context.WithDeadline(ctx, start.Add(limit))
 	defer cancel()

@@ -24,8 +24,8 @@ type activation struct {
 	admitted atomic.Int64
 	used     atomic.Int64 // the uptime at its last message, if its kind is passivated
 
-	live  *instance // nil until the first turn, and once it has been discarded
-	baton *baton    // nil unless the kind is re-entrant
+	live     *instance // nil until the first turn, and once it has been discarded
+	turnLock *turnLock // nil unless the kind is re-entrant
 }
 
 const (
@@ -42,8 +42,8 @@ var errExited = fault.Grain(fmt.Errorf("%w: the handler called runtime.Goexit", 
 
 // Receive gives one message its turn.
 func (a *activation) Receive(t *Turn) {
-	if a.baton != nil {
-		a.baton.start(func() { a.take(t) })
+	if a.turnLock != nil {
+		a.turnLock.start(func() { a.take(t) })
 	} else {
 		a.take(t)
 	}
@@ -84,8 +84,8 @@ func (a *activation) run(t *Turn, out []byte) ([]byte, *fault.Error) {
 	}
 	switch {
 	case t.extra == nil:
-	case t.method.chore != nil:
-		return out, t.method.chore(t)
+	case t.method.task != nil:
+		return out, t.method.task(t)
 	case a.shard.kind.Storage != nil:
 		return t.runSaved(out)
 	}
@@ -114,7 +114,7 @@ func (a *activation) finish(t *Turn, reply []byte, err *fault.Error) {
 	if err != nil {
 		reply = nil
 	}
-	if t.method.chore == nil {
+	if t.method.task == nil {
 		a.count(t, err)
 	}
 	a.admitted.Add(-weight(t))
@@ -146,7 +146,7 @@ func (a *activation) count(t *Turn, err *fault.Error) {
 
 // Stopped frees the buffers and timers that the grain made.
 func (a *activation) Stopped() {
-	if b := a.baton; b != nil {
+	if b := a.turnLock; b != nil {
 		b.Lock()
 		defer b.Unlock()
 		for b.turns > 0 {

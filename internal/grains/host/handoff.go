@@ -40,14 +40,14 @@ func (h *Host) Free() []int64 {
 	return free
 }
 
-// Portable implements mesh.Resident.
+// Portable implements mesh.ShardHandler.
 func (s *shard) Portable() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.kind.Movable() || len(s.grains) == 0
 }
 
-// Pause implements mesh.Resident. Every message that was admitted runs here, and
+// Pause implements mesh.ShardHandler. Every message that was admitted runs here, and
 // every other is sent again by a sender that waits for it, so order is kept.
 func (s *shard) Pause(ctx context.Context, insist bool) bool {
 	s.mu.Lock()
@@ -79,14 +79,14 @@ func (s *shard) advanceIfIdle(to pauseStage) *activation {
 	return nil
 }
 
-// Resume implements mesh.Resident.
+// Resume implements mesh.ShardHandler.
 func (s *shard) Resume() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.pause = nil
 }
 
-// Retire implements mesh.Resident. The second round is for grains that were woken
+// Retire implements mesh.ShardHandler. The second round is for grains that were woken
 // after their turn in the first.
 func (s *shard) Retire(ctx context.Context) error {
 	defer s.discard()

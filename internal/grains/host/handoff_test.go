@@ -18,7 +18,7 @@ func TestADrainedHostAdmitsNotEvenWhatIsAwaited(t *testing.T) {
 	}
 	s := transport.NewSlot()
 	s.Kind, s.Key, s.Tell, s.Awaited = "k", "key", true, true
-	if err := s.Deliver(t.Context(), m.host.colonies["k"].list()[0]); err == nil || !errors.Is(err, messages.ErrNotDelivered) {
+	if err := s.Deliver(t.Context(), m.host.tables["k"].list()[0]); err == nil || !errors.Is(err, messages.ErrNotDelivered) {
 		t.Errorf("got %v", err)
 	}
 }

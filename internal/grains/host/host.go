@@ -45,10 +45,10 @@ type Host struct {
 
 	queueLimit int64
 
-	colonies map[string]*colony
-	working  context.Context // of the chores
-	rest     context.CancelFunc
-	chores   sync.WaitGroup
+	tables    map[string]*activationTable
+	working   context.Context // of the tasks
+	stopTasks context.CancelFunc
+	tasks     sync.WaitGroup
 
 	drainFrom atomic.Pointer[time.Time]
 	drained   atomic.Bool // nothing more is admitted, whoever waits for it
@@ -61,12 +61,12 @@ type Host struct {
 func New(kinds contract.Kinds, devices []*actors.Device, log *slog.Logger) *Host {
 	h := &Host{kinds: make(map[string]*hostedKind), devices: make(map[string]*actors.Device), system: actor.NewSystem(log), log: log}
 	h.queueLimit = DefaultQueueLimit
-	h.working, h.rest = context.WithCancel(context.Background())
-	h.colonies = make(map[string]*colony)
+	h.working, h.stopTasks = context.WithCancel(context.Background())
+	h.tables = make(map[string]*activationTable)
 	for name, declared := range kinds {
 		kind := hostKind(declared)
 		h.kinds[name] = kind
-		h.colonies[name] = &colony{kind: kind, crowded: make(chan struct{}, 1), shards: make(map[store.ShardID]*shard)}
+		h.tables[name] = &activationTable{kind: kind, crowded: make(chan struct{}, 1), shards: make(map[store.ShardID]*shard)}
 	}
 	for _, d := range devices {
 		h.devices[d.Info().ID] = d
@@ -76,10 +76,10 @@ func New(kinds contract.Kinds, devices []*actors.Device, log *slog.Logger) *Host
 }
 
 // Open implements mesh.Host.
-func (h *Host) Open(s mesh.Shard) mesh.Resident {
+func (h *Host) Open(s mesh.Shard) mesh.ShardHandler {
 	opened := &shard{Shard: s, host: h, kind: h.kinds[s.ID.Kind], device: h.devices[s.Device], grains: make(map[string]*activation)}
-	opened.colony = h.colonies[s.ID.Kind]
-	opened.colony.add(opened)
+	opened.activationTable = h.tables[s.ID.Kind]
+	opened.activationTable.add(opened)
 	context.AfterFunc(s.Context(), opened.discard)
 	return opened
 }
@@ -91,12 +91,12 @@ func (h *Host) Backlog() int { return int(h.backlog.Load()) }
 func (h *Host) Drain(ctx context.Context) error {
 	now := time.Now()
 	h.drainFrom.Store(&now)
-	h.rest()
+	h.stopTasks()
 	if err := h.awaitIdle(ctx); err != nil {
 		return err
 	}
 	var shards []*shard
-	for _, c := range h.colonies {
+	for _, c := range h.tables {
 		shards = append(shards, c.list()...)
 	}
 	err := errors.Join(deactivate(ctx, slices.Clone(shards)...), h.awaitIdle(ctx))
@@ -116,7 +116,7 @@ func (h *Host) awaitIdle(ctx context.Context) error {
 
 // Close ends the activations, and waits for handlers that are still running.
 func (h *Host) Close(ctx context.Context) error {
-	h.rest()
+	h.stopTasks()
 	left, err := h.system.Len(), h.system.Close(ctx)
 	// Millions of idle grains take seconds to stop, which is no handler's fault.
 	for err != nil && h.system.Len() < left {
@@ -124,8 +124,8 @@ func (h *Host) Close(ctx context.Context) error {
 		left, err = h.system.Len(), h.system.Close(more)
 		cancel()
 	}
-	if err == nil { // or else a chore may be waiting for a handler
-		h.chores.Wait()
+	if err == nil { // or else a task may be waiting for a handler
+		h.tasks.Wait()
 	}
 	return err
 }

@@ -15,9 +15,9 @@ type hostedKind struct {
 // A handler is a user's method, or one of the host's own.
 type handler struct {
 	contract.Method
-	// chore, in one of the host's own, takes the whole turn.
-	chore func(*Turn) *fault.Error
-	meter *meter.Meter // nil for a chore
+	// task, in one of the host's own, takes the whole turn.
+	task  func(*Turn) *fault.Error
+	meter *meter.Meter // nil for a task
 }
 
 func hostKind(k *contract.Kind) *hostedKind {
@@ -26,13 +26,13 @@ func hostKind(k *contract.Kind) *hostedKind {
 		hosted.handlers[name] = &handler{Method: *m, meter: new(meter.Meter)}
 	}
 	if k.Storage != nil {
-		hosted.handlers[remind] = newChore(remind, fire)
+		hosted.handlers[remind] = newTask(remind, fire)
 	}
 	return hosted
 }
 
-func newChore(name string, chore func(*Turn) *fault.Error) *handler {
-	return &handler{Method: contract.Method{Name: name}, chore: chore}
+func newTask(name string, task func(*Turn) *fault.Error) *handler {
+	return &handler{Method: contract.Method{Name: name}, task: task}
 }
 
 func (k *hostedKind) passivates() bool { return k.IdleAfter > 0 || k.MaxActive > 0 }

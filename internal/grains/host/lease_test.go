@@ -71,7 +71,7 @@ func start(t *testing.T, name, dir string) *member {
 	log, loopback := slog.New(slog.DiscardHandler), netip.MustParseAddrPort("127.0.0.1:0")
 	m.host = New(kinds, nil, log)
 	m.Node, err = mesh.Start(t.Context(), mesh.Config{
-		Name: name, Listen: loopback, Gossip: loopback, Term: 600 * time.Millisecond, Patience: time.Minute,
+		Name: name, Listen: loopback, Gossip: loopback, Term: 600 * time.Millisecond, CallTimeout: time.Minute,
 		Devices: []gpu.Info{{ID: "none"}}, Kinds: kinds.Describe(), Store: m.store, Host: m.host, Logger: log,
 	})
 	if err != nil {

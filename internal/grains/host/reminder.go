@@ -112,7 +112,7 @@ func (t *Turn) supersede() {
 	for name, r := range t.extra.reminders {
 		if f := t.extra.firing; f != nil && f.name == name {
 			f.changed, f.cancelled = true, r == nil
-		} else if b := t.grain.baton; b != nil && b.firing[name] != nil {
+		} else if b := t.grain.turnLock; b != nil && b.firing[name] != nil {
 			delete(b.firing[name].reminders, name)
 		}
 	}
@@ -122,11 +122,11 @@ func (t *Turn) supersede() {
 // what its handler does.
 func fire(t *Turn) *fault.Error {
 	a, name := t.grain, string(t.payload)
-	if len(name) > store.MaxName || a.baton != nil && !a.baton.claim(name, t.extra) {
+	if len(name) > store.MaxName || a.turnLock != nil && !a.turnLock.claim(name, t.extra) {
 		return nil
 	}
-	if a.baton != nil {
-		defer delete(a.baton.firing, name)
+	if a.turnLock != nil {
+		defer delete(a.turnLock.firing, name)
 	}
 	stored, found, failure := t.read(store.Reminder, name)
 	if failure != nil || !found || stored.Left > 0 {
@@ -192,14 +192,14 @@ func (t *Turn) deliver(name string, r reminder, left time.Duration, read time.Ti
 // A poller finds one kind's reminders as they come due, on every node that has
 // the kind, so that they fire though their owner is gone and nobody calls.
 type poller struct {
-	*colony
+	*activationTable
 	running sync.WaitGroup
 	mu      sync.Mutex
 	firing  map[store.RecordID]bool
 }
 
-func (c *colony) pollReminders(ctx context.Context) {
-	p := &poller{colony: c, firing: make(map[store.RecordID]bool)}
+func (c *activationTable) pollReminders(ctx context.Context) {
+	p := &poller{activationTable: c, firing: make(map[store.RecordID]bool)}
 	defer p.running.Wait()
 	wait.Every(ctx, pollEvery, nil, func() {
 		for after, more := (store.Record{}), true; more; {
@@ -237,13 +237,13 @@ func (p *poller) start(ctx context.Context, id store.RecordID) bool {
 	return len(p.firing) < maxFiring
 }
 
-func (c *colony) serves(key string) bool {
+func (c *activationTable) serves(key string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.shards[naming.ShardOf(c.kind.Name, c.kind.Shards, key)] != nil
 }
 
-func (c *colony) expireReceipts(ctx context.Context) {
+func (c *activationTable) expireReceipts(ctx context.Context) {
 	wait.Every(ctx, min(expireEvery, c.kind.Window), nil, func() {
 		for n := expireBatch; n == expireBatch; {
 			n, _ = c.node.Store().Expire(ctx, c.kind.Name, expireBatch) // what is left waits for the next time

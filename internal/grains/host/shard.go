@@ -19,10 +19,10 @@ import (
 // A shard holds the activations of one shard until it leaves the node.
 type shard struct {
 	mesh.Shard
-	host   *Host
-	kind   *hostedKind
-	colony *colony
-	device *actors.Device
+	host            *Host
+	kind            *hostedKind
+	activationTable *activationTable
+	device          *actors.Device
 
 	mu     sync.Mutex
 	grains map[string]*activation // nil once discarded
@@ -126,7 +126,7 @@ func (s *shard) enqueue(r *transport.Request, t *Turn) (err *fault.Error) {
 
 // refuseFull makes a refusal final if the grain would be waiting for itself to make room.
 func (s *shard) refuseFull(r *transport.Request, full *fault.Error) *fault.Error {
-	s.colony.refusals.Add(1)
+	s.activationTable.refusals.Add(1)
 	if slices.Contains(r.Chain, transport.Link{Kind: r.Kind, Key: r.Key}) {
 		return fault.Refused(full.Cause())
 	}
@@ -145,7 +145,7 @@ func (s *shard) activate(key string) (*activation, *fault.Error) {
 	}
 	a := &activation{shard: s, key: key}
 	if s.kind.Reentrant {
-		a.baton = newBaton()
+		a.turnLock = newTurnLock()
 	}
 	var err error
 	if a.mailbox, err = actor.Spawn[*Turn](s.host.system, a); err != nil {
@@ -168,7 +168,7 @@ func (s *shard) dismiss(a *activation) {
 }
 
 func (s *shard) discard() {
-	s.colony.remove(s)
+	s.activationTable.remove(s)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, a := range s.grains {

@@ -13,8 +13,8 @@ import (
 const (
 	// maxTimers bounds the timers that one grain has running.
 	maxTimers = 1024
-	// heldBack is how long a tick is put off while its shard is leaving.
-	heldBack = 100 * time.Millisecond
+	// retryTick is how long a tick is put off while its shard is leaving.
+	retryTick = 100 * time.Millisecond
 )
 
 // A timer gives its instance a turn now and then. It is set again only when that
@@ -77,7 +77,7 @@ func (t *Turn) Timer(after, every time.Duration, code func(contract.Turn) error)
 		}
 		return out, nil
 	}}}
-	m.chore = func(t *Turn) (failure *fault.Error) {
+	m.task = func(t *Turn) (failure *fault.Error) {
 		if !own.running() { // as it is once its instance has ended
 			return nil
 		}
@@ -99,7 +99,7 @@ func (t *Turn) Timer(after, every time.Duration, code func(contract.Turn) error)
 	defer own.mu.Unlock()
 	own.clock = time.AfterFunc(after, func() {
 		if !a.post(&Turn{method: m, extra: new(extra)}, false) {
-			own.set(heldBack)
+			own.set(retryTick)
 		}
 	})
 	in.timers[own] = struct{}{}

@@ -64,8 +64,8 @@ func (w *watch) end(t *Turn, failure *fault.Error) {
 	w.span.End(failure.OrNil())
 }
 
-// A Census is the state of one kind on one node.
-type Census struct {
+// A KindStats is the state of one kind on one node.
+type KindStats struct {
 	Kind                string
 	Builtin             bool
 	Shards, Activations int
@@ -74,11 +74,11 @@ type Census struct {
 	Methods  map[string]meter.Reading
 }
 
-// Census returns that of each kind, in the order of their names.
-func (h *Host) Census() (all []Census) {
-	for _, name := range slices.Sorted(maps.Keys(h.colonies)) {
-		c := h.colonies[name]
-		kind := Census{Kind: name, Builtin: c.kind.Builtin, Shards: len(c.list()), Activations: int(c.active.Load()), Refusals: c.refusals.Load(), Methods: map[string]meter.Reading{}}
+// KindStats returns that of each kind, in the order of their names.
+func (h *Host) KindStats() (all []KindStats) {
+	for _, name := range slices.Sorted(maps.Keys(h.tables)) {
+		c := h.tables[name]
+		kind := KindStats{Kind: name, Builtin: c.kind.Builtin, Shards: len(c.list()), Activations: int(c.active.Load()), Refusals: c.refusals.Load(), Methods: map[string]meter.Reading{}}
 		for method, m := range c.kind.handlers {
 			if m.meter != nil {
 				kind.Methods[method] = m.meter.Read()

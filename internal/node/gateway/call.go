@@ -90,11 +90,11 @@ func forward(ctx context.Context, from contract.Caller, r *wire.CallRequest) (*w
 		if !slices.Contains(members[i].Kinds, r.Kind) {
 			continue
 		}
-		var line *transport.Line
-		if line, err = router.Line(ctx, members[i].Address); err != nil {
+		var channel *transport.Channel
+		if channel, err = router.Channel(ctx, members[i].Address); err != nil {
 			continue
 		}
-		response, err := wire.NewGranaryClient(line).Call(ctx, r)
+		response, err := wire.NewGranaryClient(channel).Call(ctx, r)
 		if err != nil && !errors.Is(err, messages.ErrNotDelivered) && !errors.Is(err, messages.ErrGrain) && !errors.Is(err, messages.ErrOutcomeUnknown) {
 			return nil, fault.Unknown(err) // no answer came
 		}

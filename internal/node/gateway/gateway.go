@@ -34,11 +34,11 @@ type gateway struct {
 	places    chan struct{} // one for each run that holds its arguments
 }
 
-// Offers returns the service, and reflection in both versions that tools speak.
-func Offers(router *route.Router, h *host.Host, devices []*actors.Device, catalogue *code.Catalogue) []transport.Offer {
+// Services returns the service, and reflection in both versions that tools speak.
+func Services(router *route.Router, h *host.Host, devices []*actors.Device, catalogue *code.Catalogue) []transport.Registration {
 	g := &gateway{origin: contract.NewEndpoint(router), host: h, devices: devices, catalogue: catalogue, places: make(chan struct{}, maxRuns)}
 	listed := reflection.ServerOptions{Services: listing{}}
-	return []transport.Offer{
+	return []transport.Registration{
 		{Service: &wire.Granary_ServiceDesc, Server: g, Access: transport.Public},
 		{Service: &reflectionv1.ServerReflection_ServiceDesc, Server: reflection.NewServerV1(listed), Access: transport.Public},
 		{Service: &reflectionv1alpha.ServerReflection_ServiceDesc, Server: reflection.NewServer(listed), Access: transport.Public},

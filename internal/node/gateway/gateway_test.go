@@ -228,7 +228,7 @@ func TestARunWithVastListsIsNotDecoded(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	line, err := router.Line(t.Context(), node.Address())
+	line, err := router.Channel(t.Context(), node.Address())
 	if err != nil {
 		t.Fatal(err)
 	}

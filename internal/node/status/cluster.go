@@ -57,9 +57,9 @@ func (r *Reporter) Cluster(ctx context.Context) Cluster {
 
 func (r *Reporter) peer(ctx context.Context, l store.Lease, now time.Time) Node {
 	var n Node
-	line, err := r.Mesh.Line(ctx, l.Node.Address)
+	channel, err := r.Mesh.Channel(ctx, l.Node.Address)
 	if err == nil {
-		n, err = AskNode(ctx, line)
+		n, err = AskNode(ctx, channel)
 	}
 	switch {
 	case err == nil && n.Instance == l.Node.Instance:

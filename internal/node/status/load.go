@@ -44,7 +44,7 @@ func ReadProcess() Process {
 // latency sums users' kinds. Granary's own have calls that wait on purpose.
 func (r *Reporter) latency() []uint64 {
 	sum := make([]uint64, len(meter.Bounds)+1)
-	for _, kind := range r.Host.Census() {
+	for _, kind := range r.Host.KindStats() {
 		if kind.Builtin {
 			continue
 		}

@@ -54,7 +54,7 @@ func NewReporter(p Parts) *Reporter {
 // Of returns the reporter of a *granary.Node, and nil for any other caller.
 func Of(node contract.Caller) *Reporter {
 	if router, err := contract.RouterOf(node); err == nil && mesh.Of(router) != nil {
-		if s, ok := mesh.Of(router).Offered(&wire.Reporter_ServiceDesc).(service); ok {
+		if s, ok := mesh.Of(router).Service(&wire.Reporter_ServiceDesc).(service); ok {
 			return s.reporter
 		}
 	}
@@ -64,7 +64,7 @@ func Of(node contract.Caller) *Reporter {
 // Node describes this node. It asks neither the store nor a peer, and waits for
 // nothing but sensors.
 func (r *Reporter) Node(ctx context.Context) Node {
-	standing := r.Mesh.Standing()
+	standing := r.Mesh.Status()
 	n := r.describe(standing.Self)
 	n.Version, n.Time, n.UptimeSeconds = version.String(), time.Now().UTC(), time.Since(r.started).Seconds()
 	n.Lease = Lease{int64(standing.Lease), standing.Term.Seconds(), standing.Left.Seconds()}

@@ -14,11 +14,11 @@ import (
 // maxSnapshot bounds an answer: some ten thousand nodes.
 const maxSnapshot = 64 << 20
 
-// Offers returns the services for operators. A report is Public, so that it can be
+// Services returns the services for operators. A report is Public, so that it can be
 // had without the cluster's name, which a node cannot give while its store is away.
 // It needs a certificate like all else.
-func (r *Reporter) Offers() []transport.Offer {
-	return []transport.Offer{
+func (r *Reporter) Services() []transport.Registration {
+	return []transport.Registration{
 		{Service: &wire.Reporter_ServiceDesc, Server: service{reporter: r}, Access: transport.Public},
 		{Service: &wire.Operator_ServiceDesc, Server: service{reporter: r}, Access: transport.Nodes},
 	}
@@ -46,22 +46,22 @@ func (s service) Drain(ctx context.Context, _ *wire.DrainRequest) (*wire.DrainRe
 }
 
 // AskNode returns the snapshot of the node at the end of a line.
-func AskNode(ctx context.Context, line *transport.Line) (Node, error) {
-	return ask[Node](ctx, line, false)
+func AskNode(ctx context.Context, channel *transport.Channel) (Node, error) {
+	return ask[Node](ctx, channel, false)
 }
 
 // AskCluster returns the cluster as the node at the end of a line sees it.
-func AskCluster(ctx context.Context, line *transport.Line) (Cluster, error) {
-	return ask[Cluster](ctx, line, true)
+func AskCluster(ctx context.Context, channel *transport.Channel) (Cluster, error) {
+	return ask[Cluster](ctx, channel, true)
 }
 
-func ask[T any](ctx context.Context, line *transport.Line, cluster bool) (snapshot T, err error) {
-	response, err := wire.NewReporterClient(line).Report(ctx, &wire.ReportRequest{Cluster: cluster}, grpc.MaxCallRecvMsgSize(maxSnapshot))
+func ask[T any](ctx context.Context, channel *transport.Channel, cluster bool) (snapshot T, err error) {
+	response, err := wire.NewReporterClient(channel).Report(ctx, &wire.ReportRequest{Cluster: cluster}, grpc.MaxCallRecvMsgSize(maxSnapshot))
 	if err != nil {
 		return snapshot, err
 	}
 	if err := json.Unmarshal(response.Json, &snapshot); err != nil {
-		return snapshot, fmt.Errorf("the report of the node at %s cannot be read; use a build as new as the node's: %w", line.Address(), err)
+		return snapshot, fmt.Errorf("the report of the node at %s cannot be read; use a build as new as the node's: %w", channel.Address(), err)
 	}
 	return snapshot, nil
 }

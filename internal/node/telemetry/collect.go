@@ -71,7 +71,7 @@ func (c collector) work(s scrape, n *status.Node) {
 	put(s, backlog, n.Backlog)
 	put(s, queuedBytes, n.QueuedBytes)
 	put(s, queueLimit, c.node.Host.QueueLimit())
-	for _, k := range c.node.Host.Census() {
+	for _, k := range c.node.Host.KindStats() {
 		put(s, shards, k.Shards, k.Kind)
 		put(s, activations, k.Activations, k.Kind)
 		put(s, refusals, k.Refusals, k.Kind)

@@ -193,9 +193,9 @@ func (c *Catalogue) Close(ctx context.Context) error {
 	return nil
 }
 
-// Offer returns the service that Code.Install talks to.
-func (c *Catalogue) Offer() transport.Offer {
-	return transport.Offer{Service: &wire.Catalogue_ServiceDesc, Server: installer{Catalogue: c}, Access: transport.Clients}
+// Registration returns the service that Code.Install talks to.
+func (c *Catalogue) Registration() transport.Registration {
+	return transport.Registration{Service: &wire.Catalogue_ServiceDesc, Server: installer{Catalogue: c}, Access: transport.Clients}
 }
 
 type installer struct {

@@ -100,10 +100,10 @@ func remember[T any](kernel *T, build func() (*Code, error)) (*Code, error) {
 // there that can run it. It sends the source only if the node lacks it. If no
 // device can, the error matches messages.ErrUnmetNeed; if the source is at fault,
 // kernels.ErrRefused.
-func (c *Code) Install(ctx context.Context, line *transport.Line) (devices []string, err error) {
+func (c *Code) Install(ctx context.Context, channel *transport.Channel) (devices []string, err error) {
 	// Those who miss together share one request, which goes on if they give up.
-	installed, err := wait.For(ctx, c.installing.DoChan(fmt.Sprintf("%p", line), func() (any, error) {
-		ctx, catalogue := context.WithoutCancel(ctx), wire.NewCatalogueClient(line)
+	installed, err := wait.For(ctx, c.installing.DoChan(fmt.Sprintf("%p", channel), func() (any, error) {
+		ctx, catalogue := context.WithoutCancel(ctx), wire.NewCatalogueClient(channel)
 		response, err := catalogue.Install(ctx, &wire.InstallRequest{Hash: c.Hash[:]})
 		if errors.Is(err, ErrUnknown) {
 			response, err = catalogue.Install(ctx, &wire.InstallRequest{Hash: c.Hash[:], Source: c.Source})
@@ -119,10 +119,10 @@ func (c *Code) Install(ctx context.Context, line *transport.Line) (devices []str
 // With makes a request that names the code by its hash. If that fails with
 // ErrUnknown, which must mean that it did nothing, With installs the code and
 // makes it again.
-func (c *Code) With(ctx context.Context, line *transport.Line, request func() error) error {
+func (c *Code) With(ctx context.Context, channel *transport.Channel, request func() error) error {
 	err := request()
 	for tries := 0; errors.Is(err, ErrUnknown) && tries < maxResends; tries++ {
-		if _, err = c.Install(ctx, line); err == nil {
+		if _, err = c.Install(ctx, channel); err == nil {
 			err = request()
 		}
 	}

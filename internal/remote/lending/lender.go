@@ -50,9 +50,9 @@ func New(node Node, devices []*actors.Device, catalogue *code.Catalogue) *Lender
 	return &Lender{node: node, devices: devices, catalogue: catalogue, sessions: make(map[string]*session), callers: make(map[string]int)}
 }
 
-// Offer returns the service.
-func (l *Lender) Offer() transport.Offer {
-	return transport.Offer{Service: &wire.Devices_ServiceDesc, Server: l, Access: transport.Clients}
+// Registration returns the service.
+func (l *Lender) Registration() transport.Registration {
+	return transport.Registration{Service: &wire.Devices_ServiceDesc, Server: l, Access: transport.Clients}
 }
 
 // Named returns those of a node's devices that an id, a back end's name or "auto"

@@ -35,7 +35,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 	testenv.Program(t, "cc")
 	c, ctx := granarytest.Start(t, 0), t.Context()
 	node := c.Add(granary.Config{Devices: []string{"cpu"}})
-	line := must(must(contract.RouterOf(c.Client())).Line(ctx, node.Address()))
+	line := must(must(contract.RouterOf(c.Client())).Channel(ctx, node.Address()))
 	stub := wire.NewDevicesClient(line)
 	attach := func() string {
 		stream := must(stub.Attach(ctx))

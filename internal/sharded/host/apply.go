@@ -35,9 +35,9 @@ func (r *run) apply(j *job) error {
 	replies := 0
 	for _, s := range j.sections {
 		if s.Producer[0] != sharded.ShardProducer && (halted || full) {
-			s.Parcels, waiting = nil, append(waiting, s)
+			s.Batches, waiting = nil, append(waiting, s)
 		}
-		for _, p := range s.Parcels {
+		for _, p := range s.Batches {
 			if p.Op == layout.OpAsk && p.Ring < len(r.shapes) {
 				replies += p.N * r.shapes[p.Ring].Reply
 			}
@@ -47,7 +47,7 @@ func (r *run) apply(j *job) error {
 		}
 	}
 	if err := r.take(j.sections); err != nil {
-		j.putOff("the shard is being loaded again")
+		j.postpone("the shard is being loaded again")
 		return err
 	}
 	for _, s := range waiting {
@@ -75,7 +75,7 @@ type turn struct {
 }
 
 // take runs the messages that are next for their shards, and fills in the receipts.
-// One engine call takes as many parcels as it can, and one broadcast as many shards.
+// One engine call takes as many batches as it can, and one broadcast as many shards.
 func (r *run) take(sections []*sharded.Section) error {
 	var turns []*turn
 	for _, s := range sections {
@@ -101,8 +101,8 @@ func (r *run) take(sections []*sharded.Section) error {
 			}
 		}
 	}
-	r.cell.Lock()
-	defer r.cell.Unlock()
+	r.group.Lock()
+	defer r.group.Unlock()
 	for _, t := range turns {
 		t.state.Messages += t.mark.count - min(t.Count, t.mark.count)
 		t.Count, t.Saved = t.mark.count, t.mark.saved
@@ -119,7 +119,7 @@ func (r *run) admit(s *sharded.Section) *turn {
 		s.Verdict, s.Reason = sharded.Moved, "the shard is leaving its node"
 		return nil
 	}
-	if slices.ContainsFunc(s.Parcels, func(p *sharded.Batch) bool { return !r.wellFormed(p, s.Shard) }) {
+	if slices.ContainsFunc(s.Batches, func(p *sharded.Batch) bool { return !r.wellFormed(p, s.Shard) }) {
 		s.Verdict, s.Reason = sharded.Refused, "the node was sent messages that are not the ring's, or not that shard's"
 		return nil
 	}
@@ -127,7 +127,7 @@ func (r *run) admit(s *sharded.Section) *turn {
 	switch {
 	case m == nil && len(state.marks) >= maxMarks && s.Producer[0] != sharded.ShardProducer:
 		s.Verdict, s.Reason = sharded.Later, fmt.Sprintf("it remembers its limit of %d producers; close those that are done, and share one among goroutines", maxMarks)
-		r.soil() // a checkpoint forgets those that have gone
+		r.markDirty() // a checkpoint forgets those that have gone
 		return nil
 	case m == nil:
 		m = new(mark)
@@ -150,10 +150,10 @@ func (r *run) admit(s *sharded.Section) *turn {
 		s.Verdict, s.Reason = sharded.Refused, "the producer does not acknowledge its replies"
 		return nil
 	}
-	if s.Count = m.count; s.Producer[0] == sharded.PassingProducer {
+	if s.Count = m.count; s.Producer[0] == sharded.AnonymousProducer {
 		m.expires = time.Now().Add(sharded.ForgetSilent).Unix()
 	}
-	return &turn{s, state, m, s.Parcels}
+	return &turn{s, state, m, s.Batches}
 }
 
 func (r *run) wellFormed(p *sharded.Batch, shard int) bool {
@@ -188,7 +188,7 @@ func (r *run) wellFormed(p *sharded.Batch, shard int) bool {
 	return n == p.N
 }
 
-// advance takes a turn's parcels up to a broadcast that is next, or to their end.
+// advance takes a turn's batches up to a broadcast that is next, or to their end.
 func (r *run) advance(t *turn) error {
 	for ; len(t.rest) > 0; t.rest = t.rest[1:] {
 		p, m := t.rest[0], t.mark
@@ -215,7 +215,7 @@ func (r *run) advance(t *turn) error {
 		if repeats == p.N {
 			continue
 		}
-		r.soil()
+		r.markDirty()
 		m.count, m.changed = p.End(), true
 		if err := r.gather(p, repeats, a); err != nil {
 			return err
@@ -229,7 +229,7 @@ func answerAt(a *sharded.Answer, first uint64) int { return int(int64(a.First - 
 // broadcast runs the first turn's broadcast, for all those that are at the same one.
 func (r *run) broadcast(turns []*turn) error {
 	p, chosen := turns[0].rest[0], map[int]bool{}
-	r.soil()
+	r.markDirty()
 	for _, t := range turns {
 		if next := t.rest[0]; next.First != t.mark.count {
 			continue // another section of the same producer has had it
@@ -245,8 +245,8 @@ func (r *run) broadcast(turns []*turn) error {
 	return r.engine.Broadcast(r.life, p.Ring, p.Messages)
 }
 
-// A batch is the parcels of the next engine call.
-type batch struct {
+// An engineCall gathers the batches that the engine takes at once.
+type engineCall struct {
 	op       layout.Op
 	ring     int
 	numbers  []uint64
@@ -255,9 +255,9 @@ type batch struct {
 	answers  []*sharded.Answer
 }
 
-// gather adds a parcel to the batch, less its first few messages.
+// gather adds a batch to the next engine call, less its first few messages.
 func (r *run) gather(p *sharded.Batch, skip int, a *sharded.Answer) error {
-	b := &r.batch
+	b := &r.engineCall
 	if b.op != p.Op || b.ring != p.Ring || b.op > layout.OpAsk || len(b.messages) > sharded.MaxStepBytes {
 		if err := r.flush(); err != nil {
 			return err
@@ -284,7 +284,7 @@ func (r *run) gather(p *sharded.Batch, skip int, a *sharded.Answer) error {
 }
 
 func (r *run) flush() (err error) {
-	b := &r.batch
+	b := &r.engineCall
 	defer func() {
 		clear(b.strings)
 		clear(b.answers)

@@ -61,13 +61,13 @@ func (r *run) startCheckpoint() error {
 // checkpointNow returns once checkpoints cover everything.
 func (r *run) checkpointNow() error {
 	unsaved := false
-	r.cell.Lock()
+	r.group.Lock()
 	for s := range r.here {
 		unsaved = unsaved || s.faultsChanged
 	}
-	r.cell.Unlock()
-	if unsaved { // taking a fault starts no checkpoint, but the heir must not give it again
-		r.soil()
+	r.group.Unlock()
+	if unsaved { // taking a fault starts no checkpoint, but the successor must not give it again
+		r.markDirty()
 	}
 	for r.writing || !r.dirtySince.IsZero() {
 		if !r.writing {
@@ -110,7 +110,7 @@ func (r *run) cut() (*checkpoint, error) {
 		// When every actor has changed, the rest is cheap and the chain can start afresh.
 		p.whole = p.whole || all && slices.Max(keys) > 0
 		s.describe(&p.segment, p.whole)
-		r.cell.Lock()
+		r.group.Lock()
 		for _, f := range s.feeds {
 			c.published[f] = f.end()
 		}
@@ -118,7 +118,7 @@ func (r *run) cut() (*checkpoint, error) {
 			p.next, c.pieces = head{s.chain, s.Tally}, append(c.pieces, p)
 			p.next.Saved = now
 		}
-		r.cell.Unlock()
+		r.group.Unlock()
 	}
 	return c, nil
 }
@@ -139,13 +139,13 @@ func (s *state) describe(seg *segment, all bool) {
 	for _, q := range s.queues {
 		if q.Saved < q.End || all {
 			o := outgoing{q.Shard, q.Covered, q.End, slices.Clone(q.Log)}
-			o.parcels = slices.DeleteFunc(o.parcels, func(p *sharded.Batch) bool { return !all && p.First < q.Saved })
+			o.batches = slices.DeleteFunc(o.batches, func(p *sharded.Batch) bool { return !all && p.First < q.Saved })
 			seg.outbox, q.Sealed, q.Saved = append(seg.outbox, o), q.End, q.End
 		}
 	}
 	s.run.outbox.Unlock()
-	s.cell.Lock()
-	defer s.cell.Unlock()
+	s.group.Lock()
+	defer s.group.Unlock()
 	if s.faultsChanged || all {
 		seg.faults, seg.hasFaults, s.faultsChanged = slices.Clone(s.faults), true, false
 	}
@@ -185,7 +185,7 @@ func (r *run) write(c *checkpoint) error {
 	if len(replaced) <= deleteRecords {
 		commit.Delete, replaced = replaced, nil
 	}
-	if err := r.persist(func() error { return r.cell.host.store.Write(r.life, commit) }); err != nil {
+	if err := r.persist(func() error { return r.group.host.store.Write(r.life, commit) }); err != nil {
 		return err
 	}
 	return r.persist(func() error { return discard(r.life, c.pieces[0].Shard, replaced) })
@@ -197,12 +197,12 @@ func (r *run) persist(write func() error) (err error) {
 	for tries := range wait.Attempts(r.life, sharded.RetryAfter, sharded.RetryAfter) {
 		switch err = write(); {
 		case errors.Is(err, store.ErrFenced):
-			_, _ = r.cell.refresh(r.life) // to see whether the ring has been deleted
+			_, _ = r.group.refresh(r.life) // to see whether the ring has been deleted
 			return err
 		case err == nil || r.life.Err() != nil:
 			return err
 		case tries == 0:
-			r.cell.log.Warn("cannot write the ring's checkpoint; trying again", "error", err)
+			r.group.log.Warn("cannot write the ring's checkpoint; trying again", "error", err)
 		}
 	}
 	return r.life.Err()
@@ -222,15 +222,15 @@ func (r *run) committed(c *checkpoint) {
 		for _, o := range p.segment.outbox {
 			q := p.queues[o.shard]
 			q.Released = o.end
-			r.outbox.Attend(q)
+			r.outbox.Schedule(q)
 		}
 	}
 	r.outbox.Unlock()
-	r.cell.Lock()
-	defer r.cell.Unlock()
+	r.group.Lock()
+	defer r.group.Unlock()
 	for _, p := range c.pieces {
 		p.Saved = p.next.Saved
 	}
 	r.uncoveredSince = r.dirtySince
-	r.cell.Signal()
+	r.group.Signal()
 }

@@ -14,13 +14,13 @@ import (
 )
 
 func (s *shard) held(ctx context.Context, h sharded.Hold) (*state, *sharded.Definition, error) {
-	s.cell.Lock()
-	defer s.cell.Unlock()
+	s.group.Lock()
+	defer s.group.Unlock()
 	state, err := s.await(ctx, h.Version, nil)
-	if err == nil && (h.Holder == "" || s.cell.definition.Holder != h.Holder) {
+	if err == nil && (h.Holder == "" || s.group.definition.Holder != h.Holder) {
 		err = sharded.ErrHoldLost
 	}
-	return state, s.cell.definition, err
+	return state, s.group.definition, err
 }
 
 // An export is a ring's actors in one shard, kept between the pages of one reading.
@@ -36,26 +36,26 @@ func (s *shard) export(ctx context.Context, r sharded.ExportRequest) (reply shar
 	} else if r.Ring < 0 || r.Ring >= len(d.Forms) || r.Offset < 0 {
 		return reply, fmt.Errorf("%w: there is no such ring or page", messages.ErrBadMessage)
 	}
-	s.cell.Lock()
+	s.group.Lock()
 	e := state.exported
-	s.cell.Unlock()
+	s.group.Unlock()
 	if e == nil || e.name != r.Reading || r.Offset > len(e.actors) {
-		saved, err := readShard(ctx, s.cell.host.store, d, s.number)
+		saved, err := readShard(ctx, s.group.host.store, d, s.number)
 		if errors.Is(err, messages.ErrBadState) { // a checkpoint may have replaced the chain between two pages
-			saved, err = readShard(ctx, s.cell.host.store, d, s.number)
+			saved, err = readShard(ctx, s.group.host.store, d, s.number)
 		}
 		if err != nil {
-			return reply, passing(err)
+			return reply, retryable(err)
 		}
 		e, r.Offset = &export{fmt.Sprint(state.load, time.Now().UnixNano()), saved.actors(r.Ring, d.Forms[r.Ring].Shape())}, 0
 	}
 	end := min(r.Offset+sharded.PageBytes, len(e.actors))
-	s.cell.Lock()
-	defer s.cell.Unlock()
+	s.group.Lock()
+	defer s.group.Unlock()
 	if state.exported = e; end == len(e.actors) {
 		state.exported = nil
 	}
-	if s.cell.definition.Holder != r.Holder { // so messages may have run
+	if s.group.definition.Holder != r.Holder { // so messages may have run
 		return reply, sharded.ErrHoldLost
 	}
 	return sharded.ExportReply{Reading: e.name, Actors: e.actors[r.Offset:end], More: end < len(e.actors)}, nil
@@ -70,17 +70,17 @@ func (s *shard) stage(ctx context.Context, r sharded.StageRequest) (none struct{
 	}
 	seg, last := segment{taken: time.Now(), actors: append(make([]ring.Actors, r.Ring), r.Actors)}, head{}
 	if r.Last {
-		err = state.run.errand(ctx, func() error {
+		err = state.run.inLoop(ctx, func() error {
 			if run := state.run; run.writing || !run.dirtySince.IsZero() || run.states[s.number].Load() != state {
 				run.hurry.Store(true)
 				return fault.Busy(errors.New("the shard is writing a checkpoint"))
 			}
-			if state.owes() { // a failover has brought back sends, whose layout may be about to change
+			if state.hasOutgoing() { // a failover has brought back sends, whose layout may be about to change
 				return fault.Busy(errors.New("the shard is emptying its outbox"))
 			}
 			state.describe(&seg, true)
-			s.cell.Lock()
-			defer s.cell.Unlock()
+			s.group.Lock()
+			defer s.group.Unlock()
 			last.Tally = state.Tally
 			return nil
 		})
@@ -96,5 +96,5 @@ func (s *shard) stage(ctx context.Context, r sharded.StageRequest) (none struct{
 		all = append(all, seal(headID(s.number, d.Hold), sharded.ToJSON(last)))
 	}
 	// The run ends before the new generation is read, so a try that is late cannot overwrite its head.
-	return none, passing(put(state.run.life, s.Shard, all...))
+	return none, retryable(put(state.run.life, s.Shard, all...))
 }

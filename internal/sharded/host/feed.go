@@ -13,7 +13,7 @@ const (
 	maxFeed, maxFeedBytes = 4096, 256 << 10
 )
 
-// A feed is a shard's publications for one subscription. The cell's lock guards it.
+// A feed is a shard's publications for one subscription. The group's lock guards it.
 type feed struct {
 	ticket string
 	// received counts those that the subscriber has. Each of the rest is a key and a value.
@@ -33,11 +33,11 @@ func (r *run) listen(d *sharded.Definition) {
 		}
 		cancel()
 		delete(r.listeners, ticket)
-		r.cell.Lock()
+		r.group.Lock()
 		for s := range r.here {
 			delete(s.feeds, ticket)
 		}
-		r.cell.Unlock()
+		r.group.Unlock()
 	}
 	for _, sub := range d.Subscriptions {
 		if r.listeners[sub.Ticket] != nil || sub.Ring < 0 || sub.Ring >= len(r.shapes) {
@@ -54,7 +54,7 @@ func (r *run) listen(d *sharded.Definition) {
 
 func (r *run) publish(ticket string, of int, key *ring.Key, value []byte) {
 	wire, shard := wireKey(&r.shapes[of], key, len(r.states))
-	c, s := r.cell, r.states[shard].Load()
+	c, s := r.group, r.states[shard].Load()
 	c.Lock()
 	defer c.Unlock()
 	f := s.feeds[ticket]
@@ -70,17 +70,17 @@ func (r *run) publish(ticket string, of int, key *ring.Key, value []byte) {
 // awaitSubscribers keeps a checkpoint from covering a message whose publications
 // could still be lost with the node.
 func (r *run) awaitSubscribers(published map[*feed]uint64) error {
-	r.cell.Lock()
-	defer r.cell.Unlock()
+	r.group.Lock()
+	defer r.group.Unlock()
 	for f, end := range published {
-		if err := r.cell.Until(r.life, func() bool { return f.received >= end || !r.cell.definition.Subscribed(f.ticket) }); err != nil {
+		if err := r.group.Until(r.life, func() bool { return f.received >= end || !r.group.definition.Subscribed(f.ticket) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// awaitsSubscriber reports whether some feed is full. The cell's lock is held.
+// awaitsSubscriber reports whether some feed is full. The group's lock is held.
 func (r *run) awaitsSubscriber() bool {
 	for s := range r.here {
 		for _, f := range s.feeds {
@@ -93,7 +93,7 @@ func (r *run) awaitsSubscriber() bool {
 }
 
 func (s *shard) pull(ctx context.Context, r sharded.PullRequest) (reply sharded.PullReply, err error) {
-	c := s.cell
+	c := s.group
 	c.Lock()
 	defer c.Unlock()
 	// A shard that is leaving, or taking up a new handler, waits for its subscribers
@@ -124,8 +124,8 @@ func (s *shard) pull(ctx context.Context, r sharded.PullRequest) (reply sharded.
 // takeFaults empties a ring's part of the fault queue.
 func (s *shard) takeFaults(ctx context.Context, r sharded.FaultsRequest) ([]byte, error) {
 	others := func(f sharded.Failure) bool { return f.Index != r.Ring }
-	s.cell.Lock()
-	defer s.cell.Unlock()
+	s.group.Lock()
+	defer s.group.Unlock()
 	var found []sharded.Failure
 	state, err := s.await(ctx, 0, func(state *state) bool {
 		found = slices.DeleteFunc(slices.Clone(state.faults), others)

@@ -26,10 +26,10 @@ import (
 	"github.com/granary/granary/messages"
 )
 
-// forgetTerms is how long a node remembers the terms of a ring that it has not read again.
-const forgetTerms = 10 * time.Minute
+// forgetKinds is how long a node remembers what placement needs of a ring that it has not read again.
+const forgetKinds = 10 * time.Minute
 
-// A Host is the mesh.Lodger that runs a node's share of all rings.
+// A Host is the mesh.DynamicHost that runs a node's share of all rings.
 type Host struct {
 	store     store.Store
 	catalogue *code.Catalogue
@@ -38,21 +38,21 @@ type Host struct {
 	working   sync.WaitGroup
 	requests  atomic.Int32
 
-	// mu is taken before a cell's lock.
+	// mu is taken before a group's lock.
 	mu       sync.Mutex
-	cells    map[cellID]*cell
+	groups   map[groupID]*group
 	shards   map[store.ShardID]*shard
-	known    map[string]knowledge // by kind
+	known    map[string]cachedKind // by kind
 	draining bool
 }
 
-type cellID struct {
+type groupID struct {
 	kind, device string
 	lease        *mesh.Lease
 }
 
-type knowledge struct {
-	terms *placement.Terms
+type cachedKind struct {
+	terms *placement.DynamicKind
 	read  time.Time
 }
 
@@ -60,7 +60,7 @@ type knowledge struct {
 func New(s store.Store, catalogue *code.Catalogue, devices []*actors.Device, log *slog.Logger) *Host {
 	h := &Host{
 		store: s, catalogue: catalogue, log: log, devices: map[string]*actors.Device{},
-		cells: map[cellID]*cell{}, shards: map[store.ShardID]*shard{}, known: map[string]knowledge{},
+		groups: map[groupID]*group{}, shards: map[store.ShardID]*shard{}, known: map[string]cachedKind{},
 	}
 	for _, d := range devices {
 		h.devices[d.Info().ID] = d
@@ -71,12 +71,12 @@ func New(s store.Store, catalogue *code.Catalogue, devices []*actors.Device, log
 // Kind is what a node with a Host declares.
 func (*Host) Kind() *messages.Kind { return &messages.Kind{Name: sharded.RegistryKind, Shards: 1} }
 
-// Keeps implements mesh.Lodger.
-func (*Host) Keeps(kind string) bool {
+// Hosts implements mesh.DynamicHost.
+func (*Host) Hosts(kind string) bool {
 	return kind == sharded.RegistryKind || strings.HasPrefix(kind, sharded.RingPrefix)
 }
 
-// Learn implements mesh.Lodger.
+// Learn implements mesh.DynamicHost.
 func (h *Host) Learn(ctx context.Context, kind string, shards uint32) *fault.Error {
 	if kind == sharded.RegistryKind {
 		return nil
@@ -96,7 +96,7 @@ func (h *Host) Learn(ctx context.Context, kind string, shards uint32) *fault.Err
 
 // A refusal is a device's record of why it does not take a ring. It has a time.
 type refusal struct {
-	Seat    placement.Seat
+	Seat    placement.DeviceID
 	Version uint64
 	Reason  string
 }
@@ -104,18 +104,18 @@ type refusal struct {
 // maxRefusals bounds the refusals that are read.
 const maxRefusals = 4096
 
-func refusalID(s placement.Seat) store.RecordID {
+func refusalID(s placement.DeviceID) store.RecordID {
 	return store.RecordID{Key: "refusals", Class: store.Receipt, Name: s.Instance + s.Device}
 }
 
-func termsOf(d *sharded.Definition) *placement.Terms {
-	return &placement.Terms{
+func dynamicKindOf(d *sharded.Definition) *placement.DynamicKind {
+	return &placement.DynamicKind{
 		Kind: &messages.Kind{Name: d.Kind(), Shards: uint32(d.Shards), Needs: uint64(d.Needs), Labels: d.Labels},
-		Host: sharded.RegistryKind, Device: d.Device, Refusals: map[placement.Seat]string{},
+		Host: sharded.RegistryKind, Device: d.Device, Refusals: map[placement.DeviceID]string{},
 	}
 }
 
-// learn reads the definition and the terms of a kind. It returns nil if the ring is gone.
+// learn reads the definition and the needs of a kind. It returns nil if the ring is gone.
 func (h *Host) learn(ctx context.Context, kind string) (*sharded.Definition, error) {
 	began := time.Now()
 	d, err := readDefinition(ctx, h.store, sharded.NameIn(kind))
@@ -128,8 +128,8 @@ func (h *Host) learn(ctx context.Context, kind string) (*sharded.Definition, err
 		delete(h.known, kind)
 		return nil, nil
 	}
-	terms := termsOf(d)
-	found, err := h.store.List(ctx, kind, refusalID(placement.Seat{}), maxRefusals)
+	terms := dynamicKindOf(d)
+	found, err := h.store.List(ctx, kind, refusalID(placement.DeviceID{}), maxRefusals)
 	for i := 0; i < len(found) && err == nil; i++ {
 		var r refusal
 		if found[i].Left <= 0 {
@@ -145,16 +145,16 @@ func (h *Host) learn(ctx context.Context, kind string) (*sharded.Definition, err
 	defer h.mu.Unlock()
 	old, known := h.known[kind]
 	if !known {
-		maps.DeleteFunc(h.known, func(_ string, k knowledge) bool { return began.Sub(k.read) > forgetTerms })
+		maps.DeleteFunc(h.known, func(_ string, k cachedKind) bool { return began.Sub(k.read) > forgetKinds })
 	}
 	if old.read.Before(began) {
-		h.known[kind] = knowledge{terms, began}
+		h.known[kind] = cachedKind{terms, began}
 	}
 	return d, nil
 }
 
-// Terms implements mesh.Lodger.
-func (h *Host) Terms(kind string) *placement.Terms {
+// DynamicKind implements mesh.DynamicHost.
+func (h *Host) DynamicKind(kind string) *placement.DynamicKind {
 	if kind == sharded.RegistryKind {
 		return nil
 	}
@@ -163,26 +163,26 @@ func (h *Host) Terms(kind string) *placement.Terms {
 	if k, known := h.known[kind]; known {
 		return k.terms
 	}
-	return new(placement.Terms)
+	return new(placement.DynamicKind)
 }
 
-// Open implements mesh.Lodger.
-func (h *Host) Open(s mesh.Shard) mesh.Resident {
+// Open implements mesh.DynamicHost.
+func (h *Host) Open(s mesh.Shard) mesh.ShardHandler {
 	if s.ID.Kind == sharded.RegistryKind {
 		g := &registry{Shard: s, host: h, tickets: map[sharded.Ticket]time.Time{}}
-		h.working.Go(g.tend)
+		h.working.Go(g.expireTickets)
 		return g
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	id := cellID{s.ID.Kind, s.Device, s.Lease}
-	c := h.cells[id]
+	id := groupID{s.ID.Kind, s.Device, s.Lease}
+	c := h.groups[id]
 	if c == nil {
-		c = newCell(h, id, s.Node)
-		h.cells[id] = c
+		c = newGroup(h, id, s.Node)
+		h.groups[id] = c
 		h.working.Go(c.live)
 	}
-	opened := &shard{Shard: s, cell: c, leaving: h.draining}
+	opened := &shard{Shard: s, group: c, leaving: h.draining}
 	opened.number, _ = strconv.Atoi(s.ID.Name) // the node has checked it
 	h.shards[s.ID] = opened
 	c.Lock()
@@ -193,14 +193,14 @@ func (h *Host) Open(s mesh.Shard) mesh.Resident {
 	return opened
 }
 
-// forget removes a shard that is no longer the node's, and with the last its cell.
+// forget removes a shard that is no longer the node's, and with the last its group.
 func (h *Host) forget(s *shard) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.shards[s.ID] == s {
 		delete(h.shards, s.ID)
 	}
-	c := s.cell
+	c := s.group
 	c.Lock()
 	defer c.Unlock()
 	if s.state != nil {
@@ -208,12 +208,12 @@ func (h *Host) forget(s *shard) {
 		s.state.run.end(errors.New("a shard left without its last checkpoint"))
 	}
 	if delete(c.shards, s); len(c.shards) == 0 {
-		delete(h.cells, c.id)
+		delete(h.groups, c.id)
 		c.end()
 	}
 }
 
-// Drain implements mesh.Lodger: it has every shard write its last checkpoint.
+// Drain implements mesh.DynamicHost: it has every shard write its last checkpoint.
 func (h *Host) Drain(ctx context.Context) (err error) {
 	h.mu.Lock()
 	h.draining = true

@@ -15,17 +15,17 @@ import (
 )
 
 func (s *shard) status(ctx context.Context, r sharded.StatusRequest) (st sharded.Status, err error) {
-	s.cell.Lock()
+	s.group.Lock()
 	state, err := s.await(ctx, r.Version, func(state *state) bool {
 		if r.Clean && !state.run.clean() && !state.run.hurry.Swap(true) {
-			wait.Wake(s.cell.news)
+			wait.Wake(s.group.news)
 		}
 		return !r.Clean || state.run.clean()
 	})
 	if err == nil {
 		st = sharded.Status{Node: s.Node.Name(), Device: s.Device, Tally: state.Tally, Run: state.run.id, Clean: state.run.clean(), Load: state.load}
 	}
-	s.cell.Unlock()
+	s.group.Unlock()
 	if err != nil {
 		return st, err
 	}
@@ -46,8 +46,8 @@ func (s *shard) status(ctx context.Context, r sharded.StatusRequest) (st sharded
 		return !r.Quiet || st.Outbox == 0
 	})
 	outbox.Unlock()
-	s.cell.Lock()
-	defer s.cell.Unlock()
+	s.group.Lock()
+	defer s.group.Unlock()
 	if s.state != state { // an outbox that has been handed on looks empty
 		return st, fault.Moved(errors.New("the shard is leaving its node"))
 	}
@@ -71,13 +71,13 @@ func (s *shard) read(ctx context.Context, r sharded.ReadRequest) (reply sharded.
 	} else {
 		c.Strings = []string{string(r.Key[1:])}
 	}
-	err = run.errand(ctx, func() error {
+	err = run.inLoop(ctx, func() error {
 		if m := state.marks[r.Producer]; run.states[s.number].Load() != state || r.After > 0 && (m == nil || m.count < r.After) {
 			return fault.Busy(errors.New("the shard has yet to get the caller's earlier messages"))
 		}
 		failures, err := run.engine.Do(run.life, c)
 		reply = sharded.ReadReply{Found: failures == nil, State: c.Replies}
-		return passing(err)
+		return retryable(err)
 	})
 	return reply, err
 }
@@ -86,7 +86,7 @@ func (s *shard) read(ctx context.Context, r sharded.ReadRequest) (reply sharded.
 func (s *shard) part(ctx context.Context, producer string) (_ struct{}, err error) {
 	state, err := s.served(ctx, 0)
 	if err == nil {
-		err = state.run.errand(ctx, func() error {
+		err = state.run.inLoop(ctx, func() error {
 			if m := state.marks[producer]; m != nil && m.expires != 0 {
 				m.expires, m.answers, m.changed = time.Now().Add(forgetClosed).Unix(), nil, true
 			}
@@ -109,7 +109,7 @@ func (h *Host) Shares() (all []Share) {
 	shares := map[*run]*Share{}
 	h.mu.Lock()
 	for _, s := range h.shards {
-		if s.cell.Lock(); s.state != nil {
+		if s.group.Lock(); s.state != nil {
 			r := s.state.run
 			if shares[r] == nil {
 				shares[r] = &Share{Name: r.definition.Name, Device: s.Device}
@@ -118,7 +118,7 @@ func (h *Host) Shares() (all []Share) {
 				shares[r].CheckpointAgeSeconds = time.Since(r.uncoveredSince).Seconds()
 			}
 		}
-		s.cell.Unlock()
+		s.group.Unlock()
 	}
 	h.mu.Unlock()
 	for r, share := range shares {

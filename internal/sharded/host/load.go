@@ -29,24 +29,24 @@ func (r *run) load(s *shard) {
 			return
 		}
 		r.loads.Release(1) // one that is damaged must not keep the others out
-		r.cell.Lock()
+		r.group.Lock()
 		s.trouble = err
-		r.cell.Signal()
-		r.cell.Unlock()
+		r.group.Signal()
+		r.group.Unlock()
 	}
 }
 
 func (r *run) read(s *shard) (*state, error) {
 	// The last owner may have acted on a later definition than this node has read.
-	d, err := r.cell.refresh(r.life)
+	d, err := r.group.refresh(r.life)
 	if err != nil {
 		return nil, err
 	} else if d.Generation != r.definition.Generation {
 		return nil, errNewDefinition
 	}
-	saved, err := readShard(r.life, r.cell.host.store, d, s.number)
+	saved, err := readShard(r.life, r.group.host.store, d, s.number)
 	if err == nil {
-		err = discard(r.life, s.Shard, saved.litter)
+		err = discard(r.life, s.Shard, saved.garbage)
 	}
 	if err != nil {
 		return nil, err
@@ -92,10 +92,10 @@ func (s *state) fold(seg *segment) {
 	}
 	for _, o := range seg.outbox {
 		q := s.queueTo(o.shard)
-		for _, p := range o.parcels {
+		for _, p := range o.batches {
 			p.Keys, p.Messages = bytes.Clone(p.Keys), bytes.Clone(p.Messages)
 		}
-		q.Log = slices.DeleteFunc(append(q.Log, o.parcels...), func(p *sharded.Batch) bool { return p.End() <= o.covered })
+		q.Log = slices.DeleteFunc(append(q.Log, o.batches...), func(p *sharded.Batch) bool { return p.End() <= o.covered })
 		q.Covered, q.End, q.Sealed, q.Saved, q.Released = o.covered, o.end, o.end, o.end, o.end
 	}
 	if seg.hasFaults {

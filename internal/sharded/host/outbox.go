@@ -27,8 +27,8 @@ func (s *state) queueTo(shard int) *sharded.Queue {
 	return q
 }
 
-// owes reports whether the outbox has anything.
-func (s *state) owes() bool {
+// hasOutgoing reports whether the outbox has anything.
+func (s *state) hasOutgoing() bool {
 	s.run.outbox.Lock()
 	defer s.run.outbox.Unlock()
 	for _, q := range s.queues {
@@ -65,7 +65,7 @@ func (r *run) Send(from, target int, to *ring.Key, message []byte) {
 		})
 	}
 	if !r.hurry.Load() && !r.hurry.Swap(true) {
-		wait.Wake(r.cell.news)
+		wait.Wake(r.group.news)
 	}
 }
 
@@ -76,13 +76,13 @@ func (r *run) Fault(target int, key *ring.Key, f *ring.Fault) {
 }
 
 func (r *run) keepFault(s *state, target int, f *ring.Fault) {
-	r.cell.Lock()
-	defer r.cell.Unlock()
+	r.group.Lock()
+	defer r.group.Unlock()
 	if len(s.faults) < maxFaults {
 		s.faults, s.faultsChanged = append(s.faults, sharded.Failure{Index: target, Fault: f}), true
-		r.cell.Signal()
+		r.group.Signal()
 	} else if s.FaultsDropped++; s.FaultsDropped == 1 {
-		r.cell.log.Warn("a shard's fault queue is full, so further faults are only counted; read it with NextFault")
+		r.group.log.Warn("a shard's fault queue is full, so further faults are only counted; read it with NextFault")
 	}
 }
 
@@ -98,7 +98,7 @@ func (r *run) route() error {
 			for _, q := range s.queues {
 				if to := r.states[q.Shard].Load(); to != nil && len(q.Log) > 0 && (to.marks[q.Producer] == nil || to.marks[q.Producer].count < q.End) {
 					q.Sealed, behind[q.Shard] = q.End, true
-					owed = append(owed, &sharded.Section{Shard: q.Shard, Producer: q.Producer, Covered: q.Covered, Parcels: append([]*sharded.Batch(nil), q.Log...)})
+					owed = append(owed, &sharded.Section{Shard: q.Shard, Producer: q.Producer, Covered: q.Covered, Batches: append([]*sharded.Batch(nil), q.Log...)})
 				}
 			}
 		}
@@ -111,7 +111,7 @@ func (r *run) route() error {
 			return err
 		}
 		for _, s := range owed {
-			if s.Verdict != sharded.Taken || s.Count < s.Parcels[len(s.Parcels)-1].End() {
+			if s.Verdict != sharded.Taken || s.Count < s.Batches[len(s.Batches)-1].End() {
 				return fmt.Errorf("shard %d does not take what is in an outbox: %s", s.Shard, s.Reason)
 			}
 		}

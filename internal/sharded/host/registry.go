@@ -75,12 +75,12 @@ func (g *registry) find(ctx context.Context, n sharded.RingName) (*sharded.Defin
 	if err == nil && (d == nil || d.Deleted || d.ID != n.ID) {
 		return nil, sharded.ErrGone(n.Name)
 	}
-	return d, passing(err)
+	return d, retryable(err)
 }
 
 func (g *registry) save(ctx context.Context, d *sharded.Definition) error {
 	d.Version++
-	return passing(put(ctx, g.Shard, seal(definitionID(d.Name), sharded.ToJSON(d))))
+	return retryable(put(ctx, g.Shard, seal(definitionID(d.Name), sharded.ToJSON(d))))
 }
 
 func (g *registry) open(ctx context.Context, r sharded.OpenRequest) (reply sharded.OpenReply, err error) {
@@ -98,7 +98,7 @@ func (g *registry) open(ctx context.Context, r sharded.OpenRequest) (reply shard
 	}
 	switch {
 	case err != nil:
-		return reply, passing(err)
+		return reply, retryable(err)
 	case r.Holder != "" && d != nil && d.Generation == r.Hold:
 		return sharded.OpenReply{Definition: d}, nil // the reply to the first try was lost
 	case r.Holder != "" && (d == nil || d.Holder != r.Holder):
@@ -123,7 +123,7 @@ func (g *registry) open(ctx context.Context, r sharded.OpenRequest) (reply shard
 		plan.Sends = plan.Sends || d.Sends && r.Holder == "" // the outboxes may still have the old handler's
 		d.Plan, d.Pardon = plan, d.Version+1
 		if err := put(ctx, g.Shard, sealChunks(r.Program, func(i int) store.RecordID { return programID(d.Name, d.Program, i) })...); err != nil {
-			return reply, passing(err)
+			return reply, retryable(err)
 		}
 	}
 	if r.Holder != "" {
@@ -133,7 +133,7 @@ func (g *registry) open(ctx context.Context, r sharded.OpenRequest) (reply shard
 	if err := g.save(ctx, d); err != nil {
 		return reply, err
 	}
-	return sharded.OpenReply{Definition: d, Changed: true}, passing(g.sweep(ctx, programID(d.Name, "", 0).Key, d.Program))
+	return sharded.OpenReply{Definition: d, Changed: true}, retryable(g.sweep(ctx, programID(d.Name, "", 0).Key, d.Program))
 }
 
 func (g *registry) check(ctx context.Context, r sharded.OpenRequest) (sharded.Plan, error) {
@@ -157,11 +157,11 @@ func (g *registry) check(ctx context.Context, r sharded.OpenRequest) (sharded.Pl
 func (g *registry) canPlace(ctx context.Context, d *sharded.Definition, plan sharded.Plan) error {
 	view, err := g.Node.Store().Read(ctx, store.ShardID{})
 	if err != nil {
-		return passing(err)
+		return retryable(err)
 	}
 	planned := *d
 	planned.Plan = plan
-	return placement.Unmet(view, termsOf(&planned))
+	return placement.Unmet(view, dynamicKindOf(&planned))
 }
 
 // sweep deletes the records of a key whose names do not start with keep, or with "" all.
@@ -183,7 +183,7 @@ func (g *registry) remove(ctx context.Context, n sharded.RingName) (*sharded.Def
 		d, err = g.salvage(ctx, n.Name)
 	}
 	if err != nil || d == nil || n.ID != "" && d.ID != n.ID {
-		return nil, passing(err)
+		return nil, retryable(err)
 	}
 	if !d.Deleted {
 		d.Deleted = true
@@ -191,7 +191,7 @@ func (g *registry) remove(ctx context.Context, n sharded.RingName) (*sharded.Def
 			return nil, err
 		}
 	}
-	return d, passing(g.purge(g.Context(), d)) // whether or not the caller waits
+	return d, retryable(g.purge(g.Context(), d)) // whether or not the caller waits
 }
 
 var storedID = regexp.MustCompile(`"ID":"(\w{1,64})"`)
@@ -246,7 +246,7 @@ func (g *registry) definitions(ctx context.Context) (all []sharded.Definition, e
 		g.unreadable = unreadable
 		g.mu.Unlock()
 	}
-	return all, passing(err)
+	return all, retryable(err)
 }
 
 func (g *registry) list(ctx context.Context, _ struct{}) ([]sharded.Definition, error) {
@@ -275,12 +275,12 @@ func (g *registry) editPosition(ctx context.Context, r sharded.Position, f func(
 		err = unsealJSON(record, &p)
 	}
 	if err != nil {
-		return p, passing(err)
+		return p, retryable(err)
 	}
 	if err := f(&p); err != nil {
 		return p, err
 	}
-	return p, passing(put(ctx, g.Shard, seal(id, sharded.ToJSON(p))))
+	return p, retryable(put(ctx, g.Shard, seal(id, sharded.ToJSON(p))))
 }
 
 func (g *registry) enrol(ctx context.Context, r sharded.Position) (sharded.Position, error) {

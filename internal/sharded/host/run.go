@@ -24,11 +24,11 @@ const (
 	maxLoads = 4
 )
 
-// A run is one life of a cell's engine, with all that could be lost with it. One
+// A run is one life of a group's engine, with all that could be lost with it. One
 // goroutine, its loop, feeds the engine and cuts its checkpoints.
 type run struct {
-	cell *cell
-	id   string
+	group *group
+	id    string
 	// definition is the one that the run began with. Its plan and generation hold throughout.
 	definition *sharded.Definition
 	signature  uint64
@@ -41,12 +41,12 @@ type run struct {
 	end        context.CancelCauseFunc
 	tasks      sync.WaitGroup
 
-	jobs     chan *job
-	jobBytes atomic.Int64
-	errands  chan func()
-	loaded   chan *state
-	loads    *semaphore.Weighted
-	written  chan *checkpoint
+	jobs      chan *job
+	jobBytes  atomic.Int64
+	loopCalls chan func()
+	loaded    chan *state
+	loads     *semaphore.Weighted
+	written   chan *checkpoint
 	// hurry is set when somebody waits for the next checkpoint.
 	hurry atomic.Bool
 	// states has the shards that are in the engine, by number. Only the loop changes it.
@@ -59,9 +59,9 @@ type run struct {
 	writing   bool
 	// dirtySince is zero while checkpoints have, or are about to have, everything.
 	dirtySince, notBefore time.Time
-	batch                 batch
+	engineCall            engineCall
 
-	// These are under the cell's lock. seen is the version that the loop acts on.
+	// These are under the group's lock. seen is the version that the loop acts on.
 	seen uint64
 	// uncoveredSince is zero while committed checkpoints have everything.
 	uncoveredSince time.Time
@@ -84,7 +84,7 @@ type state struct {
 	// queues is the outbox, by receiver. The sender's lock guards it.
 	queues map[int]*sharded.Queue
 
-	// These are under the cell's lock.
+	// These are under the group's lock.
 	sharded.Tally
 	// assigned is set once the engine has its actors.
 	assigned      bool
@@ -106,10 +106,10 @@ type mark struct {
 	changed bool
 }
 
-func newRun(c *cell, d *sharded.Definition, engine *ring.Engine, specs []ring.Spec, every time.Duration) *run {
+func newRun(c *group, d *sharded.Definition, engine *ring.Engine, specs []ring.Spec, every time.Duration) *run {
 	r := &run{
-		cell: c, id: rand.Text(), definition: d, signature: d.Signature(), current: d, engine: engine, every: every,
-		jobs: make(chan *job, maxJobs), errands: make(chan func()), written: make(chan *checkpoint, 1),
+		group: c, id: rand.Text(), definition: d, signature: d.Signature(), current: d, engine: engine, every: every,
+		jobs: make(chan *job, maxJobs), loopCalls: make(chan func()), written: make(chan *checkpoint, 1),
 		loaded: make(chan *state, d.Shards), loads: semaphore.NewWeighted(maxLoads),
 		states: make([]atomic.Pointer[state], d.Shards), loading: map[*shard]bool{}, listeners: map[string]func(){},
 	}
@@ -142,13 +142,13 @@ func (r *run) serve() error {
 		select {
 		case j := <-r.jobs:
 			err = r.apply(j)
-		case errand := <-r.errands:
-			errand()
+		case inLoop := <-r.loopCalls:
+			inLoop()
 		case s := <-r.loaded:
 			err = r.adopt(s)
 		case c := <-r.written:
 			r.committed(c)
-		case <-r.cell.news:
+		case <-r.group.news:
 			err = r.reconcile()
 		case <-due:
 		case <-r.engine.Done():
@@ -166,14 +166,14 @@ func (r *run) tearDown() {
 	r.engine.Abandon()
 	r.outbox.Stop(ring.ErrClosed)
 	r.tasks.Wait() // no write of this run may follow the next one's read
-	r.cell.Lock()
+	r.group.Lock()
 	for s := range r.here {
 		s.state, s.unsaved = nil, !r.clean()
 	}
-	r.cell.Signal()
-	r.cell.Unlock()
+	r.group.Signal()
+	r.group.Unlock()
 	for len(r.jobs) > 0 {
-		(<-r.jobs).putOff("the shard is being loaded again")
+		(<-r.jobs).postpone("the shard is being loaded again")
 	}
 }
 
@@ -186,22 +186,22 @@ func (r *run) here(yield func(*state) bool) {
 	}
 }
 
-// errand has the loop run f, and waits for it.
-func (r *run) errand(ctx context.Context, f func() error) error {
+// inLoop has the loop run f, and waits for it.
+func (r *run) inLoop(ctx context.Context, f func() error) error {
 	done := make(chan error, 1)
 	select {
-	case r.errands <- func() { done <- f() }:
+	case r.loopCalls <- func() { done <- f() }:
 		return <-done
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-r.life.Done():
-		return passing(context.Cause(r.life))
+		return retryable(context.Cause(r.life))
 	}
 }
 
-// reconcile follows the definition, and the shards that the cell has and is losing.
+// reconcile follows the definition, and the shards that the group has and is losing.
 func (r *run) reconcile() error {
-	c := r.cell
+	c := r.group
 	var leaving []*state
 	c.Lock()
 	d := c.definition
@@ -245,10 +245,10 @@ func (r *run) adopt(first *state) error {
 		return err
 	}
 	changes, shards := map[int][]ring.Actors{}, []*shard(nil)
-	r.cell.Lock()
+	r.group.Lock()
 	arrived = slices.DeleteFunc(arrived, func(s *state) bool {
 		delete(r.loading, s.shard)
-		return s.leaving || !r.cell.shards[s.shard]
+		return s.leaving || !r.group.shards[s.shard]
 	})
 	for _, s := range arrived {
 		if changes[s.number], s.actors = s.actors, nil; r.states[s.number].Swap(s) != nil {
@@ -256,7 +256,7 @@ func (r *run) adopt(first *state) error {
 		}
 		s.state, s.trouble, s.unsaved, shards = s, nil, false, append(shards, s.shard)
 	}
-	r.cell.Unlock()
+	r.group.Unlock()
 	if len(arrived) == 0 {
 		return nil
 	}
@@ -267,15 +267,15 @@ func (r *run) adopt(first *state) error {
 		return declined{err, shards, failedFor}
 	}
 	if slices.ContainsFunc(arrived, func(s *state) bool { return s.retimed }) {
-		r.soil()
+		r.markDirty()
 		r.hurry.Store(true)
 	}
-	r.cell.Lock()
+	r.group.Lock()
 	for _, s := range arrived {
 		s.assigned = true
 	}
-	r.cell.Signal()
-	r.cell.Unlock()
+	r.group.Signal()
+	r.group.Unlock()
 	r.outbox.Lock()
 	for _, s := range arrived {
 		for _, q := range s.queues {
@@ -303,25 +303,25 @@ func (r *run) release(leaving []*state) error {
 		}
 	}
 	r.outbox.Unlock()
-	r.cell.Lock()
+	r.group.Lock()
 	for _, s := range leaving {
 		changes[s.number], s.state = nil, nil
 		r.states[s.number].Store(nil)
 	}
-	r.cell.Signal()
-	r.cell.Unlock()
+	r.group.Signal()
+	r.group.Unlock()
 	if err := r.engine.Assign(r.life, changes); err != nil {
 		return err
 	}
 	return r.route()
 }
 
-// soil notes that the engine is about to have something that no checkpoint has.
-func (r *run) soil() {
+// markDirty notes that the engine is about to have something that no checkpoint has.
+func (r *run) markDirty() {
 	if r.dirtySince.IsZero() {
 		r.dirtySince = time.Now()
-		r.cell.Lock()
-		defer r.cell.Unlock()
+		r.group.Lock()
+		defer r.group.Unlock()
 		if r.clean() {
 			r.uncoveredSince = r.dirtySince
 		}

@@ -57,11 +57,11 @@ type segment struct {
 	hasFaults bool
 }
 
-// outgoing is a queue of the outbox, with the parcels that no earlier segment has.
+// outgoing is a queue of the outbox, with the batches that no earlier segment has.
 type outgoing struct {
 	shard        int
 	covered, end uint64
-	parcels      []*sharded.Batch
+	batches      []*sharded.Batch
 }
 
 func (s *segment) empty() bool {
@@ -83,8 +83,8 @@ func writeSegment(w *sharded.Writer, s *segment) {
 		w.Count(o.shard)
 		w.Number(o.covered)
 		w.Number(o.end)
-		w.Count(len(o.parcels))
-		for _, p := range o.parcels {
+		w.Count(len(o.batches))
+		for _, p := range o.batches {
 			w.Batch(p)
 		}
 	}
@@ -106,7 +106,7 @@ func readSegment(r *sharded.Reader, shards int) *segment {
 	for n := r.Count(); n > 0 && r.Err == nil; n-- {
 		o := outgoing{shard: r.Below(shards), covered: r.Number(), end: r.Number()}
 		for n := r.Count(); n > 0 && r.Err == nil; n-- {
-			o.parcels = append(o.parcels, r.Batch())
+			o.batches = append(o.batches, r.Batch())
 		}
 		s.outbox = append(s.outbox, o)
 	}
@@ -121,8 +121,8 @@ func readSegment(r *sharded.Reader, shards int) *segment {
 type stored struct {
 	head
 	segments []*segment
-	// litter is the records that no head counts, and never will.
-	litter []store.RecordID
+	// garbage is the records that no head counts, and never will.
+	garbage []store.RecordID
 }
 
 func readShard(ctx context.Context, from store.Store, d *sharded.Definition, shard int) (s stored, err error) {
@@ -139,7 +139,7 @@ func readShard(ctx context.Context, from store.Store, d *sharded.Definition, sha
 			body, err = unseal(record)
 			stream, next = append(stream, body...), next+1
 		case generation <= d.Version && (d.Holder == "" || generation != d.Hold):
-			s.litter = append(s.litter, record.RecordID)
+			s.garbage = append(s.garbage, record.RecordID)
 		}
 		if err != nil {
 			return s, err
@@ -156,7 +156,7 @@ func readShard(ctx context.Context, from store.Store, d *sharded.Definition, sha
 			whole = seg.actors[i].AreOf(d.Forms[i].Shape(), shard, d.Shards)
 		}
 		for _, o := range seg.outbox {
-			whole = whole && !slices.ContainsFunc(o.parcels, func(p *sharded.Batch) bool { return p.Op != layout.OpTell || p.Ring >= len(d.Forms) || p.N == 0 })
+			whole = whole && !slices.ContainsFunc(o.batches, func(p *sharded.Batch) bool { return p.Op != layout.OpTell || p.Ring >= len(d.Forms) || p.N == 0 })
 		}
 	}
 	if err == nil && !whole {

@@ -73,16 +73,16 @@ type canceler func()
 
 func (c canceler) Cancel() { c() }
 
-// passing marks the store's trouble as worth another try, unless it is in what was saved.
-func passing(err error) error {
+// retryable marks the store's trouble as worth another try, unless it is in what was saved.
+func retryable(err error) error {
 	if err == nil || errors.Is(err, messages.ErrBadState) || errors.Is(err, store.ErrFenced) {
 		return err
 	}
-	return fault.Busy(passable(err))
+	return fault.Busy(notFinal(err))
 }
 
-// passable keeps an engine's end from being taken for the ring's.
-func passable(err error) error {
+// notFinal keeps an engine's end from being taken for the ring's.
+func notFinal(err error) error {
 	if sharded.IsFinal(err) {
 		return errors.New(err.Error())
 	}

@@ -29,13 +29,13 @@ func init() {
 	handle(shardMethods, sharded.StageCall, (*shard).stage)
 }
 
-// A shard is the mesh.Resident of one shard of a ring.
+// A shard is the mesh.ShardHandler of one shard of a ring.
 type shard struct {
 	mesh.Shard
-	cell   *cell
+	group  *group
 	number int
 
-	// These are under the cell's lock. state is nil while the shard is not in an
+	// These are under the group's lock. state is nil while the shard is not in an
 	// engine, and trouble may then say why.
 	state   *state
 	trouble error
@@ -53,7 +53,7 @@ func (s *shard) Serve(r *transport.Request, to transport.Replier) *fault.Error {
 	case r.Method == sharded.FrameMethod:
 		return s.receiveTraced(r, to)
 	}
-	return serve(s.cell.host, s.Shard, shardMethods, s, r, to)
+	return serve(s.group.host, s.Shard, shardMethods, s, r, to)
 }
 
 func (*shard) Portable() bool { return true }
@@ -61,27 +61,27 @@ func (*shard) Resume()        {}
 
 // Pause only says whether a last checkpoint could be committed soon. Retire does the rest.
 func (s *shard) Pause(ctx context.Context, insist bool) bool {
-	s.cell.Lock()
-	defer s.cell.Unlock()
-	return insist || s.cell.Until(ctx, func() bool { return s.state == nil || !s.state.run.awaitsSubscriber() }) == nil
+	s.group.Lock()
+	defer s.group.Unlock()
+	return insist || s.group.Until(ctx, func() bool { return s.state == nil || !s.state.run.awaitsSubscriber() }) == nil
 }
 
 func (s *shard) startLeaving() {
-	s.cell.Lock()
-	defer s.cell.Unlock()
+	s.group.Lock()
+	defer s.group.Unlock()
 	if !s.leaving {
 		s.leaving, s.unsaved = true, false
 	}
-	wait.Wake(s.cell.news)
-	s.cell.Signal()
+	wait.Wake(s.group.news)
+	s.group.Signal()
 }
 
 func (s *shard) Retire(ctx context.Context) error {
 	s.startLeaving()
-	s.cell.Lock()
-	defer s.cell.Unlock()
-	err := s.cell.Until(ctx, func() bool { return s.state == nil })
-	if err == nil && s.unsaved && !s.cell.gone {
+	s.group.Lock()
+	defer s.group.Unlock()
+	err := s.group.Until(ctx, func() bool { return s.state == nil })
+	if err == nil && s.unsaved && !s.group.gone {
 		err = errors.New("its device or the store failed")
 	}
 	if err != nil {
@@ -91,15 +91,15 @@ func (s *shard) Retire(ctx context.Context) error {
 }
 
 // serving returns the shard's state once its run acts on a version of the
-// definition, or else why not. The cell's lock is held.
+// definition, or else why not. The group's lock is held.
 func (s *shard) serving(version uint64) (*state, *fault.Error) {
-	switch c := s.cell; {
+	switch c := s.group; {
 	case c.gone:
 		return nil, fault.Refused(sharded.ErrGone(sharded.NameIn(s.ID.Kind)))
 	case s.leaving:
 		return nil, fault.Moved(errors.New("the shard is leaving its node"))
 	case s.state == nil && s.trouble != nil:
-		return nil, fault.Busy(fmt.Errorf("node %s cannot load shard %d: %w", s.Node.Name(), s.number, passable(s.trouble)))
+		return nil, fault.Busy(fmt.Errorf("node %s cannot load shard %d: %w", s.Node.Name(), s.number, notFinal(s.trouble)))
 	case s.state == nil || !s.state.assigned || s.state.run.life.Err() != nil:
 		return nil, fault.Busy(fmt.Errorf("node %s is loading shard %d", s.Node.Name(), s.number))
 	case s.state.run.seen < version:
@@ -116,7 +116,7 @@ func (s *shard) await(ctx context.Context, version uint64, ready func(*state) bo
 	ctx, cancel := context.WithTimeout(ctx, sharded.PollWait)
 	defer cancel()
 	var why *fault.Error
-	_ = s.cell.Until(ctx, func() bool { // the caller is told how things stand
+	_ = s.group.Until(ctx, func() bool { // the caller is told how things stand
 		if state, why = s.serving(version); why != nil {
 			return why.Retry() != rpc.Failure_SAME_OWNER
 		}
@@ -131,8 +131,8 @@ func (s *shard) await(ctx context.Context, version uint64, ready func(*state) bo
 }
 
 func (s *shard) served(ctx context.Context, version uint64) (*state, error) {
-	s.cell.Lock()
-	defer s.cell.Unlock()
+	s.group.Lock()
+	defer s.group.Unlock()
 	return s.await(ctx, version, nil)
 }
 
@@ -153,7 +153,7 @@ type job struct {
 	bytes    int
 }
 
-func (j *job) putOff(reason string) {
+func (j *job) postpone(reason string) {
 	for _, s := range j.sections {
 		s.Receipt = sharded.Receipt{Verdict: sharded.Later, Reason: reason}
 	}
@@ -182,9 +182,9 @@ func (j *job) finish() {
 	j.to.Reply(j.id, w, nil)
 }
 
-// receive deals a frame's sections to the runs that have their shards.
+// receive splits a frame's sections to the runs that have their shards.
 func (s *shard) receive(r *transport.Request, to transport.Replier) *fault.Error {
-	in, h := sharded.Reader{Rest: transport.Keep(nil, r.Payload)}, s.cell.host
+	in, h := sharded.Reader{Rest: transport.Keep(nil, r.Payload)}, s.group.host
 	d := &delivery{Header: in.Header(), shard: s.Shard, id: r.ID, to: to}
 	d.all = in.Sections()
 	if in.Err != nil {
@@ -199,9 +199,9 @@ func (s *shard) receive(r *transport.Request, to transport.Replier) *fault.Error
 			section.Verdict, section.Reason = sharded.Moved, "the shard has left node "+s.Node.Name()
 			continue
 		}
-		owner.cell.Lock()
+		owner.group.Lock()
 		state, why := owner.serving(d.Version)
-		owner.cell.Unlock()
+		owner.group.Unlock()
 		switch {
 		case why == nil && state.run.signature != d.Signature:
 			return fault.Refused(sharded.ErrChanged)
@@ -221,7 +221,7 @@ func (s *shard) receive(r *transport.Request, to transport.Replier) *fault.Error
 	d.left.Store(int32(len(jobs)) + 1)
 	for run, j := range jobs {
 		if !run.offer(j) {
-			j.putOff("node " + s.Node.Name() + " has too many messages waiting for it")
+			j.postpone("node " + s.Node.Name() + " has too many messages waiting for it")
 		}
 	}
 	(&job{delivery: d}).finish()
@@ -230,8 +230,8 @@ func (s *shard) receive(r *transport.Request, to transport.Replier) *fault.Error
 
 // offer queues a job, unless the run is full or has ended.
 func (r *run) offer(j *job) bool {
-	r.cell.Lock() // so that the run's end finds every job
-	defer r.cell.Unlock()
+	r.group.Lock() // so that the run's end finds every job
+	defer r.group.Unlock()
 	if r.life.Err() != nil || len(r.jobs) == maxJobs || r.jobBytes.Load() > maxJobBytes {
 		return false
 	}

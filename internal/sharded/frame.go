@@ -1,8 +1,6 @@
 package sharded
 
 import (
-	"encoding/binary"
-	"errors"
 	"slices"
 	"time"
 
@@ -10,75 +8,6 @@ import (
 	"github.com/granary/granary/internal/ring/layout"
 	"github.com/granary/granary/kernels"
 )
-
-var errMalformed = errors.New("its bytes are cut short or malformed")
-
-// A Writer appends varints, and bytes after their length.
-type Writer []byte
-
-func (w *Writer) Number(n uint64) { *w = binary.AppendUvarint(*w, n) }
-func (w *Writer) Count(n int)     { w.Number(uint64(n)) }
-
-func (w *Writer) Bytes(b []byte) {
-	w.Count(len(b))
-	*w = append(*w, b...)
-}
-
-func (w *Writer) Text(s string) {
-	w.Count(len(s))
-	*w = append(*w, s...)
-}
-
-func (w *Writer) Flag(set bool) {
-	if *w = append(*w, 0); set {
-		(*w)[len(*w)-1] = 1
-	}
-}
-
-// A Reader undoes a writer. After the first mistake it gives zeros.
-type Reader struct {
-	Rest []byte
-	Err  error
-}
-
-func (r *Reader) fail() { r.Rest, r.Err = nil, errMalformed }
-
-func (r *Reader) Number() uint64 {
-	n, size := binary.Uvarint(r.Rest)
-	if size <= 0 {
-		r.fail()
-		return 0
-	}
-	r.Rest = r.Rest[size:]
-	return n
-}
-
-// Below reads a number that must be less than limit.
-func (r *Reader) Below(limit int) int {
-	n := r.Number()
-	if n >= uint64(limit) {
-		r.fail()
-		return 0
-	}
-	return int(n)
-}
-
-// Count reads the length of a list, whose elements take at least a byte each.
-func (r *Reader) Count() int { return r.Below(len(r.Rest)) }
-
-func (r *Reader) Bytes() []byte {
-	n := r.Number()
-	if n > uint64(len(r.Rest)) {
-		r.fail()
-		return nil
-	}
-	b := r.Rest[:n:n]
-	r.Rest = r.Rest[n:]
-	return b
-}
-
-func (r *Reader) Text() string { return string(r.Bytes()) }
-func (r *Reader) Flag() bool   { return r.Below(2) == 1 }
 
 // A Batch is some messages of one producer for one shard, with one operation.
 type Batch struct {
@@ -96,13 +25,16 @@ type Batch struct {
 	base    int
 }
 
+// End counts the producer's messages to the shard, up to and including these.
 func (p *Batch) End() uint64 { return p.First + uint64(p.N) }
 
-// size is what a parcel counts for in a limit.
+// size is what a batch counts for in a limit.
 func (p *Batch) size() int { return len(p.Keys) + len(p.Messages) + 160 }
 
+// HasReply reports whether a producer waits for an operation's outcome.
 func HasReply(op layout.Op) bool { return op != layout.OpTell && op != layout.OpBroadcast }
 
+// Batch appends a batch.
 func (w *Writer) Batch(p *Batch) {
 	w.Number(p.First)
 	w.Count(p.N)
@@ -112,6 +44,7 @@ func (w *Writer) Batch(p *Batch) {
 	w.Bytes(p.Messages)
 }
 
+// Batch reads a batch, whose bytes stay part of the input.
 func (r *Reader) Batch() *Batch {
 	return &Batch{
 		First: uint64(r.Below(maxSequence)), N: r.Below(maxStep + 1), Op: layout.Op(r.Below(int(layout.OpExpire) + 1)), Ring: r.Below(layout.MaxRings),
@@ -119,7 +52,7 @@ func (r *Reader) Batch() *Batch {
 	}
 }
 
-// An Answer is the outcome of a parcel.
+// An Answer is the outcome of a batch.
 type Answer struct {
 	First uint64
 	N     int
@@ -130,6 +63,7 @@ type Answer struct {
 	Failures []Failure
 }
 
+// A Failure is a fault with the index of its message, or of its ring.
 type Failure struct {
 	Index int
 	*ring.Fault
@@ -141,6 +75,7 @@ const maxReason = 400
 // causes numbers the causes of faults, in the store too.
 var causes = []error{kernels.ErrFault, ring.ErrBudget, ring.ErrOverflow, ring.ErrTableFull, ring.ErrKey, ring.ErrNoActor}
 
+// Failures appends a list.
 func (w *Writer) Failures(all []Failure) {
 	w.Count(len(all))
 	for _, f := range all {
@@ -154,6 +89,7 @@ func (w *Writer) Failures(all []Failure) {
 	}
 }
 
+// Failures reads a list whose indexes are below a limit.
 func (r *Reader) Failures(indexes int) (all []Failure) {
 	for n := r.Count(); n > 0 && r.Err == nil; n-- {
 		all = append(all, Failure{r.Below(indexes), &ring.Fault{
@@ -163,6 +99,7 @@ func (r *Reader) Failures(indexes int) (all []Failure) {
 	return all
 }
 
+// Answers appends a list.
 func (w *Writer) Answers(all []*Answer) {
 	w.Count(len(all))
 	for _, a := range all {
@@ -174,6 +111,7 @@ func (w *Writer) Answers(all []*Answer) {
 	}
 }
 
+// Answers reads a list.
 func (r *Reader) Answers() (all []*Answer) {
 	for n := r.Count(); n > 0 && r.Err == nil; n-- {
 		a := &Answer{First: r.Number(), N: r.Below(maxStep + 1)}
@@ -198,9 +136,10 @@ func (w *Writer) header(h Header) {
 	w.Flag(h.Hurry)
 }
 
+// Header reads the start of a frame.
 func (r *Reader) Header() Header { return Header{r.Number(), r.Number(), r.Flag()} }
 
-// A Section is one producer's parcels for one shard. With none it only asks for a receipt.
+// A Section is one producer's batches for one shard. With none it only asks for a receipt.
 type Section struct {
 	Shard       int
 	Producer    string
@@ -208,7 +147,7 @@ type Section struct {
 	// Covered is how many messages the producer has let go of, and Heard how many
 	// it needs no answer to.
 	Covered, Heard uint64
-	Parcels        []*Batch
+	Batches        []*Batch
 
 	Receipt // the node's answer
 }
@@ -219,8 +158,8 @@ func (w *Writer) section(s *Section) {
 	w.Number(s.Incarnation)
 	w.Number(s.Covered)
 	w.Number(s.Heard)
-	w.Count(len(s.Parcels))
-	for _, p := range s.Parcels {
+	w.Count(len(s.Batches))
+	for _, p := range s.Batches {
 		w.Batch(p)
 	}
 }
@@ -239,7 +178,7 @@ func (r *Reader) section(room *int) *Section {
 	s := &Section{Shard: r.Below(MaxShards), Producer: r.Text(), Incarnation: r.Number(), Covered: uint64(r.Below(maxSequence)), Heard: r.Number()}
 	for n := r.Count(); n > 0 && r.Err == nil; n-- {
 		p := r.Batch()
-		if s.Parcels, *room = append(s.Parcels, p), *room-max(p.N, 1); *room < 0 {
+		if s.Batches, *room = append(s.Batches, p), *room-max(p.N, 1); *room < 0 {
 			r.fail()
 		}
 	}
@@ -251,9 +190,10 @@ func (r *Reader) section(room *int) *Section {
 
 type verdict int
 
+// What a shard did with a section.
 const (
 	Taken   verdict = iota
-	Held            // the rest of the receipt holds, but the shard takes no parcels now
+	Held            // the rest of the receipt holds, but the shard takes no batches now
 	Later           // the shard is here, and takes nothing now
 	Moved           // the shard is not here
 	Refused         // for good
@@ -268,6 +208,7 @@ type Receipt struct {
 	Answers      []*Answer
 }
 
+// Receipt appends a receipt.
 func (w *Writer) Receipt(c *Receipt) {
 	w.Count(int(c.Verdict))
 	w.Text(c.Reason)
@@ -280,7 +221,7 @@ func (r *Reader) receipt() Receipt {
 	return Receipt{verdict(r.Below(int(Refused) + 1)), r.Text(), r.Number(), r.Number(), r.Answers()}
 }
 
-// MessageBytes returns the size of the message of an operation that a parcel may have.
+// MessageBytes returns the size of the message of an operation that a batch may have.
 func MessageBytes(shape *layout.Ring, op layout.Op) (size int, known bool) {
 	switch op {
 	case layout.OpTell, layout.OpAsk, layout.OpBroadcast:
@@ -293,19 +234,11 @@ func MessageBytes(shape *layout.Ring, op layout.Op) (size int, known bool) {
 	return 0, op == layout.OpDelete
 }
 
-func ShardOfNumber(key uint64, shards uint32) int {
-	return int(layout.Scale(uint32(layout.Mix(0, key)>>32), shards))
-}
-
-func ShardOfString(shape *layout.Ring, s string, shards uint32) int {
-	var key ring.Key
-	layout.PutString(key[:len(s)/8+1], s)
-	return int(shape.Shard(key[:], shards))
-}
-
 // A producer's name starts with its sort.
 const (
-	ShardProducer, namedProducer, PassingProducer = 's', 'n', 'p'
+	ShardProducer     = 's'
+	namedProducer     = 'n'
+	AnonymousProducer = 'p'
 )
 
 // FrameMethod takes a frame for any of the ring's shards on the node.

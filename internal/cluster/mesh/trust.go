@@ -20,14 +20,14 @@ const (
 	// refreshEvery is how often a node looks at its certificates between
 	// handshakes, so that a bad renewal is in the log before it matters.
 	refreshEvery = 5 * time.Second
-	// vetWait bounds the trial connections. A node that is slower has no say.
-	vetWait = time.Second
+	// checkTrustWait bounds the trial connections. A node that is slower has no say.
+	checkTrustWait = time.Second
 )
 
-// vet keeps a node with the right store but the wrong secrets from taking a lease,
+// checkTrust keeps a node with the right store but the wrong secrets from taking a lease,
 // and with it shards that nobody could reach. Only a plain refusal counts against
 // it, and only if no node accepts it: the store may list nodes that have just died.
-func (n *Node) vet(ctx context.Context, id *trust.Identity) error {
+func (n *Node) checkTrust(ctx context.Context, id *trust.Identity) error {
 	view, err := n.store.Read(ctx, store.ShardID{})
 	if err != nil {
 		return err
@@ -37,7 +37,7 @@ func (n *Node) vet(ctx context.Context, id *trust.Identity) error {
 	if err := verdict(n.contact(ctx, gossips), gossip.ErrOtherKey); err != nil || id == nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, vetWait)
+	ctx, cancel := context.WithTimeout(ctx, checkTrustWait)
 	defer cancel()
 	addresses := contacts(view, func(m *messages.Node) (string, bool) { return m.Address, m.Address != n.self.Address })
 	errs := make([]error, len(addresses))

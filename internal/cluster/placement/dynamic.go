@@ -7,8 +7,8 @@ import (
 	"github.com/granary/granary/messages"
 )
 
-// Terms describe a kind that is made while the cluster runs, and that no node declares.
-type Terms struct {
+// A DynamicKind is a kind that is made while the cluster runs, and that no node declares.
+type DynamicKind struct {
 	// Kind has its shards and needs. If it is nil the kind is gone, and no node takes it.
 	Kind *messages.Kind
 	// Host is the declared kind that shows that a node can run such kinds.
@@ -16,44 +16,44 @@ type Terms struct {
 	// Device, unless empty, is the id or the back end of the only devices that will do.
 	Device string
 	// Refusals say why some devices have turned the kind down.
-	Refusals map[Seat]string
+	Refusals map[DeviceID]string
 }
 
-// A Seat is a device of one run of a node.
-type Seat struct{ Instance, Device string }
+// A DeviceID is a device of one run of a node.
+type DeviceID struct{ Instance, Device string }
 
-// Shards returns the kind's number of shards, or 0 if it is gone or has no terms.
-func (t *Terms) Shards() uint32 {
+// Shards returns the kind's number of shards, or 0 if it is gone or t is nil.
+func (t *DynamicKind) Shards() uint32 {
 	if t == nil {
 		return 0
 	}
 	return t.Kind.GetShards()
 }
 
-func (t *Terms) refusal(node *messages.Node, device *messages.Device) string {
+func (t *DynamicKind) refusal(node *messages.Node, device *messages.Device) string {
 	if t == nil {
 		return ""
 	}
 	if t.Device != "" && t.Device != device.Id && t.Device != device.Backend {
 		return "is not " + t.Device
 	}
-	return t.Refusals[Seat{node.Instance, device.Id}]
+	return t.Refusals[DeviceID{node.Instance, device.Id}]
 }
 
 // kindOn returns the request's kind as a node would run it, or nil if it cannot.
 func (r Request) kindOn(node *messages.Node) *messages.Kind {
-	if r.Terms == nil {
+	if r.DynamicKind == nil {
 		return kindOf(node, r.Kind)
 	}
-	if kindOf(node, r.Terms.Host) == nil {
+	if kindOf(node, r.DynamicKind.Host) == nil {
 		return nil
 	}
-	return r.Terms.Kind
+	return r.DynamicKind.Kind
 }
 
-// Unmet says why no device of a live node meets some terms, or is nil.
-func Unmet(v store.View, t *Terms) error {
-	_, err := choose(v, Request{Kind: t.Kind.Name, Terms: t, Reachable: func(*messages.Node) bool { return true }}, false)
+// Unmet says why no device of a live node meets a kind's needs, or is nil.
+func Unmet(v store.View, t *DynamicKind) error {
+	_, err := choose(v, Request{Kind: t.Kind.Name, DynamicKind: t, Reachable: func(*messages.Node) bool { return true }}, false)
 	if errors.Is(err, messages.ErrUnmetNeed) {
 		return err
 	}

@@ -68,8 +68,8 @@ func (g *registry) renew(ctx context.Context, t sharded.Ticket) (bool, error) {
 	return true, nil
 }
 
-// tend finishes what the last owner left, and then ends the tickets that run out.
-func (g *registry) tend() {
+// expireTickets finishes what the last owner left, and then ends the tickets that run out.
+func (g *registry) expireTickets() {
 	ctx := g.Context()
 	for recovered := false; ; {
 		if !recovered {

@@ -8,18 +8,18 @@ import (
 	"google.golang.org/grpc/mem"
 )
 
-// An Offer is a gRPC service that a node serves beside calls to grains, on the
+// A Registration is a gRPC service that a node serves beside calls to grains, on the
 // same port and under the same certificates.
 //
 // A handler may return any error: see Status. Its context ends when the caller
 // gives up or is lost, or the node closes, and the node's Close waits for it.
-type Offer struct {
+type Registration struct {
 	Service *grpc.ServiceDesc
 	Server  any
 	Access  Access
 }
 
-// Access says who may use an Offer.
+// Access says who may use a Registration.
 type Access uint8
 
 const (
@@ -31,10 +31,10 @@ const (
 	Public
 )
 
-// offered returns the access of a method that belongs to an Offer.
+// offered returns the access of a method that belongs to a Registration.
 func (s *Server) offered(method string) (Access, bool) {
 	service, _, _ := strings.Cut(strings.TrimPrefix(method, "/"), "/")
-	access, ok := s.offers[service]
+	access, ok := s.services[service]
 	return access, ok
 }
 

@@ -9,23 +9,23 @@ import (
 // grain, so that a call back to that grain is not taken for a cycle.
 const awaitingMark = " (awaiting)"
 
-// A baton is the right to run a re-entrant grain's code. Its turns have a
+// A turnLock is the right to run a re-entrant grain's code. Its turns have a
 // goroutine each, and still only one runs at a time.
-type baton struct {
+type turnLock struct {
 	sync.Mutex
 	ended  sync.Cond         // signalled as each turn ends
 	turns  int               // that have started and not ended
 	firing map[string]*extra // of the turns that are firing reminders, by name
 }
 
-func newBaton() *baton {
-	b := &baton{firing: make(map[string]*extra)}
+func newTurnLock() *turnLock {
+	b := &turnLock{firing: make(map[string]*extra)}
 	b.ended.L = b
 	return b
 }
 
 // start runs a turn once the grain is free, so turns start in the order sent.
-func (b *baton) start(turn func()) {
+func (b *turnLock) start(turn func()) {
 	b.Lock()
 	b.turns++
 	go func() {
@@ -38,9 +38,9 @@ func (b *baton) start(turn func()) {
 	}()
 }
 
-// awaitOthers returns to a turn when it is the only one. Nil is the baton of a
+// awaitOthers returns to a turn when it is the only one. Nil is the turnLock of a
 // grain that is not re-entrant.
-func (b *baton) awaitOthers() {
+func (b *turnLock) awaitOthers() {
 	if b == nil {
 		return
 	}
@@ -52,7 +52,7 @@ func (b *baton) awaitOthers() {
 }
 
 // claim reports whether a reminder is not yet firing, and notes that it now is.
-func (b *baton) claim(name string, x *extra) bool {
+func (b *turnLock) claim(name string, x *extra) bool {
 	free := b.firing[name] == nil
 	if free {
 		b.firing[name] = x
@@ -64,7 +64,7 @@ func (b *baton) claim(name string, x *extra) bool {
 func (t *Turn) Await(wait func() error) error {
 	a, x := t.grain, t.extra
 	switch {
-	case a.baton == nil:
+	case a.turnLock == nil:
 		return fmt.Errorf("kind %q takes one message at a time: declare it with grains.Reentrant to use Await", a.shard.kind.Name)
 	case t.Finished():
 		return errNotHeld
@@ -73,9 +73,9 @@ func (t *Turn) Await(wait func() error) error {
 	}
 	err := func() error {
 		x.awaiting.Store(true)
-		a.baton.Unlock()
+		a.turnLock.Unlock()
 		defer func() {
-			a.baton.Lock()
+			a.turnLock.Lock()
 			x.awaiting.Store(false)
 		}()
 		return wait()

@@ -28,10 +28,10 @@ const (
 	unfitFor, failedFor = 24 * time.Hour, 30 * time.Second
 )
 
-// A cell is the shards of one ring on one device. It lasts as long as it has any.
-type cell struct {
+// A group is the shards of one ring on one device. It lasts as long as it has any.
+type group struct {
 	host *Host
-	id   cellID
+	id   groupID
 	node *mesh.Node
 	log  *slog.Logger
 	life context.Context
@@ -46,8 +46,8 @@ type cell struct {
 	gone       bool
 }
 
-func newCell(h *Host, id cellID, node *mesh.Node) *cell {
-	c := &cell{
+func newGroup(h *Host, id groupID, node *mesh.Node) *group {
+	c := &group{
 		host: h, id: id, node: node, log: h.log.With("ring", sharded.NameIn(id.kind), "device", id.device),
 		news: make(chan struct{}, 1), stale: make(chan struct{}, 1), shards: map[*shard]bool{},
 	}
@@ -64,8 +64,8 @@ type declined struct {
 
 var errNewDefinition = errors.New("the ring has a new handler or new actors")
 
-// live is the cell's goroutine. Each run starts from the store alone.
-func (c *cell) live() {
+// live is the group's goroutine. Each run starts from the store alone.
+func (c *group) live() {
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
 	watcher.Go(c.watch)
@@ -94,7 +94,7 @@ func (c *cell) live() {
 }
 
 // refresh returns the definition as the store has it now, or a later one.
-func (c *cell) refresh(ctx context.Context) (*sharded.Definition, error) {
+func (c *group) refresh(ctx context.Context) (*sharded.Definition, error) {
 	d, err := c.host.learn(ctx, c.id.kind)
 	if err != nil {
 		return nil, err
@@ -119,7 +119,7 @@ func (c *cell) refresh(ctx context.Context) (*sharded.Definition, error) {
 	return c.definition, err
 }
 
-func (c *cell) watch() {
+func (c *group) watch() {
 	ticker := time.NewTicker(sharded.RefreshEvery)
 	defer ticker.Stop()
 	var calling sync.WaitGroup
@@ -133,21 +133,21 @@ func (c *cell) watch() {
 		}
 		d, err := c.refresh(c.life)
 		if errors.Is(err, ring.ErrClosed) {
-			c.vanish()
+			c.dropDeleted()
 		} else if err == nil && time.Since(called) > sharded.RenewEvery && len(idle) == 0 {
 			called = time.Now()
 			idle <- struct{}{}
 			calling.Go(func() {
 				defer func() { <-idle }()
-				c.callAround(d)
+				c.pingShards(d)
 			})
 		}
 	}
 }
 
-// callAround has shards placed anew that nobody else may be calling: a dead node's
+// pingShards has shards placed anew that nobody else may be calling: a dead node's
 // have sends in their outboxes, and the registry has tickets to end.
-func (c *cell) callAround(d *sharded.Definition) {
+func (c *group) pingShards(d *sharded.Definition) {
 	ctx, cancel := context.WithTimeout(c.life, sharded.RenewEvery)
 	defer cancel()
 	if d.Sends {
@@ -158,8 +158,8 @@ func (c *cell) callAround(d *sharded.Definition) {
 	}
 }
 
-// vanish lets go of a ring that has been deleted.
-func (c *cell) vanish() {
+// dropDeleted lets go of a ring that has been deleted.
+func (c *group) dropDeleted() {
 	c.Lock()
 	all := slices.Collect(maps.Keys(c.shards))
 	for _, s := range all {
@@ -183,12 +183,12 @@ func leave(shards []*shard) {
 }
 
 // decline records that this device does not take the ring, and hands shards on.
-func (c *cell) decline(d declined) error {
+func (c *group) decline(d declined) error {
 	c.Lock()
 	if d.shards == nil {
 		d.shards = slices.Collect(maps.Keys(c.shards))
 	}
-	r := refusal{placement.Seat{Instance: c.node.Instance(), Device: c.id.device}, c.definition.Version, "cannot run it: " + d.Error()}
+	r := refusal{placement.DeviceID{Instance: c.node.Instance(), Device: c.id.device}, c.definition.Version, "cannot run it: " + d.Error()}
 	c.Unlock()
 	if len(d.shards) == 0 {
 		return nil
@@ -207,7 +207,7 @@ func (c *cell) decline(d declined) error {
 }
 
 // begin opens an empty engine for the ring as it is defined now.
-func (c *cell) begin() (*run, error) {
+func (c *group) begin() (*run, error) {
 	d, err := c.refresh(c.life)
 	if err != nil {
 		return nil, err

@@ -27,19 +27,19 @@ func TestEachOfferHasItsAccess(t *testing.T) {
 		t.Fatal(err)
 	}
 	errServed := errors.New("it was served")
-	offer := func(name string, access Access) Offer {
+	offer := func(name string, access Access) Registration {
 		serve := func(any, grpc.ServerStream) error { return errServed }
-		return Offer{Service: &grpc.ServiceDesc{ServiceName: name, Streams: []grpc.StreamDesc{{StreamName: "Do", Handler: serve, ServerStreams: true}}}, Access: access}
+		return Registration{Service: &grpc.ServiceDesc{ServiceName: name, Streams: []grpc.StreamDesc{{StreamName: "Do", Handler: serve, ServerStreams: true}}}, Access: access}
 	}
 	server := Serve(listener, "ours", newFountain(t), log, node, offer("nodes", Nodes), offer("clients", Clients), offer("public", Public))
-	lines := map[*trust.Identity]*Line{}
+	lines := map[*trust.Identity]*Channel{}
 	for _, id := range []*trust.Identity{node, client} {
 		p, err := Dial(t.Context(), listener.Addr().String(), "ours", id)
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer p.Close(context.Canceled)
-		lines[id] = p.Line()
+		lines[id] = p.Channel()
 	}
 	nothing := new(rpc.MembersRequest)
 	for _, test := range []struct {

@@ -10,8 +10,8 @@ import (
 	"github.com/granary/granary/messages"
 )
 
-// A Standing is what a node knows of itself without asking anybody.
-type Standing struct {
+// A Status is what a node knows of itself without asking anybody.
+type Status struct {
 	Self  *messages.Node
 	Lease store.LeaseID
 	Term  time.Duration
@@ -21,16 +21,16 @@ type Standing struct {
 	Shards []Shard
 }
 
-// Standing returns the node's lease and the shards that it is serving.
-func (n *Node) Standing() Standing {
+// Status returns the node's lease and the shards that it is serving.
+func (n *Node) Status() Status {
 	l := n.lease.Load()
-	s := Standing{Self: n.self, Lease: l.id, Term: n.term, Ended: true}
-	if tenure := l.tenure.Load(); tenure != nil {
+	s := Status{Self: n.self, Lease: l.id, Term: n.term, Ended: true}
+	if validity := l.validity.Load(); validity != nil {
 		if s.Ended = false; l.Held() {
-			s.Left = max(0, time.Until(tenure.Until()))
+			s.Left = max(0, time.Until(validity.Until()))
 		}
 	}
-	l.holdings(-1, func(h *holding) bool {
+	l.ownedShards(-1, func(h *ownedShard) bool {
 		s.Shards = append(s.Shards, h.Shard)
 		return false
 	})
@@ -46,9 +46,9 @@ func (n *Node) View(ctx context.Context) (store.View, error) {
 	return view, err
 }
 
-// Offered returns what serves one of the node's services, or nil.
-func (n *Node) Offered(service *grpc.ServiceDesc) any {
-	for _, o := range n.offers {
+// Service returns what serves one of the node's services, or nil.
+func (n *Node) Service(service *grpc.ServiceDesc) any {
+	for _, o := range n.services {
 		if o.Service == service {
 			return o.Server
 		}

@@ -27,23 +27,23 @@ const (
 	maxLinger = 64 << 10
 )
 
-// A door lets connections in, and logs those that it turns away, which gRPC
+// A serverCredentials lets connections in, and logs those that it turns away, which gRPC
 // would do in silence.
-type door struct {
+type serverCredentials struct {
 	credentials.TransportCredentials
 	log *slog.Logger
 }
 
-func newDoor(id *trust.Identity, log *slog.Logger) door {
+func newServerCredentials(id *trust.Identity, log *slog.Logger) serverCredentials {
 	if id == nil {
-		return door{insecure.NewCredentials(), log}
+		return serverCredentials{insecure.NewCredentials(), log}
 	}
-	return door{credentials.NewTLS(id.Accepting("h2")), log}
+	return serverCredentials{credentials.NewTLS(id.Accepting("h2")), log}
 }
 
-func (d door) Clone() credentials.TransportCredentials { return d }
+func (d serverCredentials) Clone() credentials.TransportCredentials { return d }
 
-func (d door) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (d serverCredentials) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	held := &lingering{Conn: raw}
 	conn, info, err := d.TransportCredentials.ServerHandshake(held)
 	held.open = true
@@ -104,22 +104,22 @@ func (c *prefaced) Read(b []byte) (int, error) {
 	return n, nil
 }
 
-// A pass shows the certificate that is current at each handshake, since gRPC
+// A clientCredentials shows the certificate that is current at each handshake, since gRPC
 // connects again by itself.
-type pass struct {
+type clientCredentials struct {
 	credentials.TransportCredentials
 	id *trust.Identity
 }
 
-func dialling(id *trust.Identity) credentials.TransportCredentials {
+func newClientCredentials(id *trust.Identity) credentials.TransportCredentials {
 	if id == nil {
 		return insecure.NewCredentials()
 	}
-	return pass{credentials.NewTLS(nil), id}
+	return clientCredentials{credentials.NewTLS(nil), id}
 }
 
-func (p pass) Clone() credentials.TransportCredentials { return p }
+func (p clientCredentials) Clone() credentials.TransportCredentials { return p }
 
-func (p pass) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (p clientCredentials) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	return credentials.NewTLS(p.id.Dialling()).ClientHandshake(ctx, authority, raw)
 }

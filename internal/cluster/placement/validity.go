@@ -9,8 +9,8 @@ import (
 // RenewalsPerTerm lets several renewals in a row be slow before a lease lapses.
 const RenewalsPerTerm = 6
 
-// A Tenure is what a node knows of its own lease, by its own clock.
-type Tenure struct {
+// A Validity is what a node knows of its own lease, by its own clock.
+type Validity struct {
 	term    time.Duration
 	until   time.Time
 	renewed time.Time // when the last renewal was answered
@@ -19,14 +19,14 @@ type Tenure struct {
 
 // Begin returns the tenure of a lease that was asked for at one time and granted
 // at another.
-func Begin(term time.Duration, asked, now time.Time) Tenure {
-	return Tenure{term: term}.Renewed(asked, now)
+func Begin(term time.Duration, asked, now time.Time) Validity {
+	return Validity{term: term}.Renewed(asked, now)
 }
 
 // Renewed counts the new term from before the node asked, since the store may
 // have answered at any moment after that. It leaves a tenth unused, for clocks
 // that round or run at different rates.
-func (t Tenure) Renewed(asked, now time.Time) Tenure {
+func (t Validity) Renewed(asked, now time.Time) Validity {
 	if t.interrupted(now) {
 		t.steady = now.Add(t.term)
 	}
@@ -35,28 +35,28 @@ func (t Tenure) Renewed(asked, now time.Time) Tenure {
 }
 
 // Until returns when the tenure lapses.
-func (t *Tenure) Until() time.Time { return t.until }
+func (t *Validity) Until() time.Time { return t.until }
 
 // Held reports whether no other node can have taken the lease's shards.
 //
 // Both of Go's clocks must agree. The monotonic one stands still while the
 // machine is suspended, and the wall clock may be set back.
-func (t *Tenure) Held(now time.Time) bool {
+func (t *Validity) Held(now time.Time) bool {
 	return now.Before(t.until) && now.UnixNano() < t.until.UnixNano()
 }
 
 // Recovering reports whether the node has renewed steadily for less than a term.
 // Until it has, another's silence may be the store's fault. That covers a node
 // that started during an outage, and one whose own lease just outlasted it.
-func (t *Tenure) Recovering(now time.Time) bool { return t.interrupted(now) || now.Before(t.steady) }
+func (t *Validity) Recovering(now time.Time) bool { return t.interrupted(now) || now.Before(t.steady) }
 
 // interrupted is true of any gap long enough to have cost a punctual node its lease.
-func (t *Tenure) interrupted(now time.Time) bool {
+func (t *Validity) interrupted(now time.Time) bool {
 	return t.renewed.IsZero() || now.Sub(t.renewed) > t.term-2*t.term/RenewalsPerTerm
 }
 
-// A Ledger lists the shards that one incarnation serves. The zero Ledger is empty.
-type Ledger[T any] struct {
+// A ShardTable lists the shards that one incarnation serves. The zero ShardTable is empty.
+type ShardTable[T any] struct {
 	shards     map[store.ShardID]T
 	departures uint64
 }
@@ -65,12 +65,12 @@ type Ledger[T any] struct {
 type Mark uint64
 
 // Mark returns the present.
-func (l *Ledger[T]) Mark() Mark { return Mark(l.departures) }
+func (l *ShardTable[T]) Mark() Mark { return Mark(l.departures) }
 
 // Adopt enters a shard that the store named as this incarnation's after the mark,
-// and reports whether it is in the ledger. If any shard has left since, the
+// and reports whether it is in the table. If any shard has left since, the
 // reading may be from before this one did, and the store must be read again.
-func (l *Ledger[T]) Adopt(id store.ShardID, read Mark, open func() T) bool {
+func (l *ShardTable[T]) Adopt(id store.ShardID, read Mark, open func() T) bool {
 	if _, ok := l.shards[id]; ok {
 		return true
 	}
@@ -86,10 +86,10 @@ func (l *Ledger[T]) Adopt(id store.ShardID, read Mark, open func() T) bool {
 
 // Drop removes a shard, once the store has confirmed that it was handed over.
 // Until then its entry, which serves nothing, keeps it from being adopted again.
-func (l *Ledger[T]) Drop(id store.ShardID) {
+func (l *ShardTable[T]) Drop(id store.ShardID) {
 	delete(l.shards, id)
 	l.departures++
 }
 
 // Shards returns the entries. The caller must not change the map.
-func (l *Ledger[T]) Shards() map[store.ShardID]T { return l.shards }
+func (l *ShardTable[T]) Shards() map[store.ShardID]T { return l.shards }

@@ -9,17 +9,17 @@ import (
 	"github.com/granary/granary/internal/remote/lending"
 )
 
-// offers returns what the node serves besides grains. Their handlers have all
+// services returns what the node serves besides grains. Their handlers have all
 // returned before anything in n.undo runs.
-func (n *Node) offers(m *mesh.Node, catalogue *code.Catalogue) []transport.Offer {
-	reporter := status.NewReporter(status.Parts{Mesh: m, Host: n.host, Devices: n.devices, Rings: n.ringShares})
-	return append(append(gateway.Offers(m.Router, n.host, n.devices, catalogue), reporter.Offers()...),
-		catalogue.Offer(),
-		lending.New(m, n.devices, catalogue).Offer(),
+func (n *Node) services(m *mesh.Node, catalogue *code.Catalogue) []transport.Registration {
+	reporter := status.NewReporter(status.Parts{Mesh: m, Host: n.host, Devices: n.devices, Rings: n.ringStats})
+	return append(append(gateway.Services(m.Router, n.host, n.devices, catalogue), reporter.Services()...),
+		catalogue.Registration(),
+		lending.New(m, n.devices, catalogue).Registration(),
 	)
 }
 
-func (n *Node) ringShares() (all []status.Ring) {
+func (n *Node) ringStats() (all []status.Ring) {
 	for _, share := range n.rings.Shares() {
 		all = append(all, status.Ring(share))
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/granary/granary/messages"
 )
 
-// A Line reaches the Offers of one run of one node, and is what generated stubs
+// A Channel reaches the registered services of one run of one node, and is what generated stubs
 // take. Nothing on it is ever sent twice.
 //
 // It is a second connection beside its Peer's, so that neither bulk data nor many
@@ -24,36 +24,36 @@ import (
 //
 // An error is the context's, or the handler's as Status describes, or matches
 // messages.ErrNodeLost; a stream ends in io.EOF as usual.
-type Line struct {
+type Channel struct {
 	peer *Peer
 	conn *grpc.ClientConn
 	life context.Context
 	open atomic.Int64 // calls and streams, during which the node is watched for silence
 }
 
-// Line returns the way to the node's Offers.
-func (p *Peer) Line() *Line { return &p.line }
+// Channel returns the way to the node's registered services.
+func (p *Peer) Channel() *Channel { return &p.channel }
 
 // Direct returns a line with no Peer, for a tool's few calls. Unlike Dial it asks
 // nothing of the node's store. Nobody watches it, so each call needs a deadline.
 // With no cluster it reaches only what is Public.
-func Direct(address, cluster string, id *trust.Identity) (line *Line, hangUp func(), err error) {
+func Direct(address, cluster string, id *trust.Identity) (channel *Channel, hangUp func(), err error) {
 	conn, err := connection(address, id)
 	if err != nil {
 		return nil, nil, fmt.Errorf("node %s: %w", address, err)
 	}
-	return &Line{peer: &Peer{address: address, cluster: cluster}, conn: conn, life: context.Background()}, func() { _ = conn.Close() }, nil
+	return &Channel{peer: &Peer{address: address, cluster: cluster}, conn: conn, life: context.Background()}, func() { _ = conn.Close() }, nil
 }
 
 // Address returns the node's address.
-func (l *Line) Address() string { return l.peer.address }
+func (l *Channel) Address() string { return l.peer.address }
 
 // Context ends when the node is lost: at once if its connection breaks or it
 // closes, and if it falls silent under a call or stream, when the cluster gives it up.
-func (l *Line) Context() context.Context { return l.life }
+func (l *Channel) Context() context.Context { return l.life }
 
 // Err returns nil, or why the node is lost.
-func (l *Line) Err() error {
+func (l *Channel) Err() error {
 	if cause := context.Cause(l.life); cause != nil {
 		return Lost(cause)
 	}
@@ -61,14 +61,14 @@ func (l *Line) Err() error {
 }
 
 // Invoke implements grpc.ClientConnInterface.
-func (l *Line) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
+func (l *Channel) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
 	l.open.Add(1)
 	defer l.open.Add(-1)
 	return l.explain(ctx, l.conn.Invoke(l.peer.introduce(inTrace(ctx)), method, request, response, options...))
 }
 
 // NewStream implements grpc.ClientConnInterface.
-func (l *Line) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
+func (l *Channel) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
 	l.open.Add(1)
 	s, err := l.conn.NewStream(l.peer.introduce(inTrace(ctx)), desc, method, options...)
 	if err != nil {
@@ -76,18 +76,18 @@ func (l *Line) NewStream(ctx context.Context, desc *grpc.StreamDesc, method stri
 		return nil, l.explain(ctx, err)
 	}
 	context.AfterFunc(s.Context(), func() { l.open.Add(-1) })
-	return &lineStream{s, func(err error) error { return l.explain(ctx, err) }}, nil
+	return &channelStream{s, func(err error) error { return l.explain(ctx, err) }}, nil
 }
 
-type lineStream struct {
+type channelStream struct {
 	grpc.ClientStream
 	explain func(error) error
 }
 
-func (s *lineStream) SendMsg(m any) error { return s.explain(s.ClientStream.SendMsg(m)) }
-func (s *lineStream) RecvMsg(m any) error { return s.explain(s.ClientStream.RecvMsg(m)) }
+func (s *channelStream) SendMsg(m any) error { return s.explain(s.ClientStream.SendMsg(m)) }
+func (s *channelStream) RecvMsg(m any) error { return s.explain(s.ClientStream.RecvMsg(m)) }
 
-func (l *Line) explain(ctx context.Context, err error) error {
+func (l *Channel) explain(ctx context.Context, err error) error {
 	if err == nil || errors.Is(err, io.EOF) {
 		return err
 	}

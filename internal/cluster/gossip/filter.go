@@ -20,10 +20,10 @@ const (
 
 var errVersion = errors.New("it is not encrypted in the way that nodes use")
 
-// A sieve keeps the older form of encrypted message from memberlist. The byte that
+// A filter keeps the older form of encrypted message from memberlist. The byte that
 // names the form is not authenticated, and a genuine message in which it has been
 // changed makes memberlist panic while it strips padding that is not there.
-type sieve struct {
+type filter struct {
 	*memberlist.NetTransport
 	packets chan *memberlist.Packet
 	streams chan net.Conn
@@ -31,8 +31,8 @@ type sieve struct {
 	running sync.WaitGroup
 }
 
-// sift opens the ports that m names, as memberlist would, and puts a sieve on them.
-func sift(m *memberlist.Config, log *slog.Logger) error {
+// addFilter opens the ports that m names, as memberlist would, and puts a filter on them.
+func addFilter(m *memberlist.Config, log *slog.Logger) error {
 	config := &memberlist.NetTransportConfig{BindAddrs: []string{m.BindAddr}, BindPort: m.BindPort, Logger: m.Logger}
 	inner, err := memberlist.NewNetTransport(config)
 	for try := 1; err != nil && m.BindPort == 0 && try < bindTries; try++ {
@@ -41,7 +41,7 @@ func sift(m *memberlist.Config, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	s := &sieve{NetTransport: inner, packets: make(chan *memberlist.Packet), streams: make(chan net.Conn), done: make(chan struct{})}
+	s := &filter{NetTransport: inner, packets: make(chan *memberlist.Packet), streams: make(chan net.Conn), done: make(chan struct{})}
 	s.running.Go(func() {
 		relay(inner.PacketCh(), s.packets, s.done, func(p *memberlist.Packet) (*memberlist.Packet, bool) {
 			ok := len(p.Buf) > 0 && p.Buf[0] == cipherVersion
@@ -52,7 +52,7 @@ func sift(m *memberlist.Config, log *slog.Logger) error {
 		})
 	})
 	s.running.Go(func() {
-		relay(inner.StreamCh(), s.streams, s.done, func(c net.Conn) (net.Conn, bool) { return &sifted{Conn: c}, true })
+		relay(inner.StreamCh(), s.streams, s.done, func(c net.Conn) (net.Conn, bool) { return &filteredConn{Conn: c}, true })
 	})
 	m.Transport, m.BindPort, m.AdvertisePort = s, inner.GetAutoBindPort(), inner.GetAutoBindPort()
 	return nil
@@ -74,33 +74,33 @@ func relay[T any](from <-chan T, to chan<- T, done <-chan struct{}, pass func(T)
 	}
 }
 
-func (s *sieve) PacketCh() <-chan *memberlist.Packet { return s.packets }
-func (s *sieve) StreamCh() <-chan net.Conn           { return s.streams }
+func (s *filter) PacketCh() <-chan *memberlist.Packet { return s.packets }
+func (s *filter) StreamCh() <-chan net.Conn           { return s.streams }
 
 // DialAddressTimeout is the only way in which memberlist dials a transport that has it.
-func (s *sieve) DialAddressTimeout(a memberlist.Address, timeout time.Duration) (net.Conn, error) {
+func (s *filter) DialAddressTimeout(a memberlist.Address, timeout time.Duration) (net.Conn, error) {
 	conn, err := s.NetTransport.DialAddressTimeout(a, timeout)
 	if err != nil {
 		return nil, err
 	}
-	return &sifted{Conn: conn}, nil
+	return &filteredConn{Conn: conn}, nil
 }
 
-func (s *sieve) Shutdown() error {
+func (s *filter) Shutdown() error {
 	err := s.NetTransport.Shutdown() // first, since its readers may be waiting for the relays
 	close(s.done)
 	s.running.Wait()
 	return err
 }
 
-// A sifted stream carries one message each way.
-type sifted struct {
+// A filteredConn stream carries one message each way.
+type filteredConn struct {
 	net.Conn
 	read      int
 	encrypted bool
 }
 
-func (c *sifted) Read(b []byte) (int, error) {
+func (c *filteredConn) Read(b []byte) (int, error) {
 	const encryptedType = 10 // memberlist refuses any other itself, with a better reason
 	n, err := c.Conn.Read(b)
 	if c.read == 0 && n > 0 {

@@ -12,8 +12,8 @@ import (
 	"github.com/granary/granary/kernels"
 )
 
-// A parcel is a launch that can be tried several times, even at once.
-type parcel struct {
+// A preparedLaunch is a launch that can be tried several times, even at once.
+type preparedLaunch struct {
 	call    *launch.Call
 	written []bool
 	// private are the stretches of the caller's memory that the kernel may write,
@@ -25,16 +25,16 @@ type parcel struct {
 // A share says that an argument lies in one of the job's shared slices.
 type share struct{ arg, slice, offset int }
 
-// A draft is the arguments of one attempt.
-type draft []pool.Region
+// An attemptArgs is the arguments of one attempt.
+type attemptArgs []pool.Region
 
-func pack(m kernels.Message, shared [][]byte) (*parcel, error) {
+func prepare(m kernels.Message, shared [][]byte) (*preparedLaunch, error) {
 	if m == nil {
 		return nil, fmt.Errorf("%w: it is nil", kernels.ErrMessage)
 	}
 	sealed := new(launch.Sealed)
 	m.BindLaunch((*kernels.Launch)(sealed))
-	p := &parcel{call: sealed.Call()}
+	p := &preparedLaunch{call: sealed.Call()}
 	err := p.call.Err
 	if err == nil {
 		p.written, err = writtenBy(p.call.Kernel)
@@ -72,7 +72,7 @@ func writtenBy(kernel any) (written []bool, err error) {
 }
 
 // sort finds the arguments that are shared, and those that attempts must not share.
-func (p *parcel) sort(shared [][]byte) error {
+func (p *preparedLaunch) sort(shared [][]byte) error {
 	args := p.call.Args
 	if len(args) != len(p.written) {
 		return fmt.Errorf("%w: %d arguments for %d parameters", kernels.ErrMessage, len(args), len(p.written))
@@ -103,22 +103,22 @@ func (p *parcel) sort(shared [][]byte) error {
 
 func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
 
-func (p *parcel) several() bool {
+func (p *preparedLaunch) several() bool {
 	_, script := p.call.Kernel.(*launch.Script)
 	return script
 }
 
 // identity is the same for launches that the same devices can run. A script is
 // made anew for each message, so it goes by its name.
-func (p *parcel) identity() any {
+func (p *preparedLaunch) identity() any {
 	if p.several() {
 		return p.call.Name
 	}
 	return p.call.Kernel
 }
 
-// draft copies what the kernel may write. The copies overlap and are aligned as the originals.
-func (p *parcel) draft() draft {
+// attemptArgs copies what the kernel may write. The copies overlap and are aligned as the originals.
+func (p *preparedLaunch) attemptArgs() attemptArgs {
 	d := slices.Clone(p.call.Args)
 	for _, span := range p.private {
 		first := span.Parts[0]
@@ -132,7 +132,7 @@ func (p *parcel) draft() draft {
 }
 
 // commit gives the caller what an attempt wrote.
-func (p *parcel) commit(d draft) {
+func (p *preparedLaunch) commit(d attemptArgs) {
 	for i, written := range p.written {
 		if written {
 			copy(p.call.Args[i].Host, d[i].Host)
@@ -140,7 +140,7 @@ func (p *parcel) commit(d draft) {
 	}
 }
 
-// A message is a parcel's launch on other arguments.
+// A message is a prepared launch on other arguments.
 type message struct {
 	call *launch.Call
 	args []pool.Region
