@@ -72,7 +72,7 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 func TestEveryPageAndEveryTableOfLimitsCanBeFound(t *testing.T) {
 	contents, limits := readPage(t, "README.md").links(), readPage(t, "docs/limits.md").links()
 	for _, p := range readPages(t) {
-		if filepath.Dir(p.path) != "docs" {
+		if !strings.HasPrefix(p.path, "docs/") {
 			continue
 		}
 		if !slices.Contains(contents, p.path) {

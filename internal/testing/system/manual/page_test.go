@@ -53,7 +53,7 @@ func readPage(t *testing.T, path string) page {
 }
 
 func readPages(t *testing.T) (pages []page) {
-	for _, pattern := range []string{"*.md", "docs/*.md"} {
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/internals/*.md"} {
 		paths, err := filepath.Glob(filepath.Join(testenv.Root(t), pattern))
 		if err != nil || paths == nil {
 			t.Fatalf("no page matches %s: %v", pattern, err)
