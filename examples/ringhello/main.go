@@ -19,7 +19,7 @@ type Stats struct{ N, Sum float64 } // the state of one key's actor
 // Mean handles one message for one key. kernelgen writes MeanRing for it.
 //
 //granary:ring
-func Mean(c ringkernel.Context, s *Stats, x float64) float64 {
+func Mean(_ ringkernel.Context, s *Stats, x float64) float64 {
 	s.N++
 	s.Sum += x
 	return s.Sum / s.N
