@@ -120,3 +120,24 @@ func TestDeviceGoAbandonsOnlyAFewHandlers(t *testing.T) {
 	_, err := stalled.Ask(r.ctx, 0, 0)
 	r.fails(err, ringkernel.ErrClosed, "more than 4 handlers")
 }
+
+func TestAPauseThatRacesCloseDoesNotHoldItUp(t *testing.T) {
+	r := newRig(t, "go", actors.Options{})
+	for range 200 {
+		sums := open[uint64](r, sumRing, ringkernel.Options{QueueSize: 128})
+		r.must(errors.Join(sums.Pause(r.ctx), sums.TellBatch(r.ctx, upTo(100), ones(100))))
+		refused := make(chan error)
+		go func() {
+			var err error
+			for err == nil {
+				err = sums.Pause(r.ctx)
+			}
+			refused <- err
+		}()
+		r.must(sums.Close(r.ctx))
+		r.fails(<-refused, ringkernel.ErrClosed)
+		if s := sums.Stats(); s.Messages != 100 {
+			r.Fatalf("%d of 100 queued messages ran", s.Messages)
+		}
+	}
+}

@@ -1,7 +1,6 @@
 package ring
 
 import (
-	"context"
 	"fmt"
 	"iter"
 	"slices"
@@ -19,14 +18,14 @@ type Actors []byte
 
 // each yields the actors of a ring, expired or not, during an edit. The
 // flags that the caller changes are written back.
-func (e *Engine) each(ring int, failed *error) iter.Seq2[*layout.Slot, []byte] {
+func (t *table) each(ring int, failed *error) iter.Seq2[*layout.Slot, []byte] {
 	return func(yield func(*layout.Slot, []byte) bool) {
-		table, size := e.geometry.Tables[ring], e.shape.Rings[ring].SlotBytes
-		left := len(e.lanes) * int(table.Slots) * size
+		sized, size := t.current()[ring], t.shape.Rings[ring].SlotBytes
+		left := t.sizes.Lanes * int(sized.Slots) * size
 		chunk := make([]byte, min(left, layout.RoundUp(transferBytes, size)))
-		for at := table.Offset; left > 0 && *failed == nil; at, left = at+uint64(len(chunk)), left-len(chunk) {
+		for at := sized.Offset; left > 0 && *failed == nil; at, left = at+uint64(len(chunk)), left-len(chunk) {
 			chunk = chunk[:min(left, len(chunk))]
-			if *failed = e.read(layout.TableArg, at, chunk); *failed != nil {
+			if *failed = t.kernel.read(layout.TableArg, at, chunk); *failed != nil {
 				return
 			}
 			changed := false
@@ -40,7 +39,7 @@ func (e *Engine) each(ring int, failed *error) iter.Seq2[*layout.Slot, []byte] {
 				}
 			}
 			if changed {
-				*failed = e.write(layout.TableArg, at, chunk)
+				*failed = t.kernel.write(layout.TableArg, at, chunk)
 			}
 		}
 	}
@@ -48,10 +47,10 @@ func (e *Engine) each(ring int, failed *error) iter.Seq2[*layout.Slot, []byte] {
 
 func expired(s *layout.Slot, now uint32) bool { return s.Deadline != 0 && s.Deadline <= now }
 
-// export copies the actors that pick chooses and that have not expired.
-func (e *Engine) export(ring int, pick func(s *layout.Slot, key []uint64) bool) (actors Actors, err error) {
-	shape, now := &e.shape.Rings[ring], e.now()
-	for s, bytes := range e.each(ring, &err) {
+// export copies the actors that pick chooses and that have not expired, during an edit.
+func (t *table) export(ring int, pick func(s *layout.Slot, key []uint64) bool) (actors Actors, err error) {
+	shape, now := &t.shape.Rings[ring], t.queues.clock.now()
+	for s, bytes := range t.each(ring, &err) {
 		if pick(s, layout.Words(bytes[layout.Header:shape.StateAt()])) && !expired(s, now) {
 			actors = actors.add(bytes, now)
 		}
@@ -71,58 +70,37 @@ func (a Actors) add(slot []byte, now uint32) Actors {
 	return a
 }
 
-// Export returns all of a ring's actors, as they are once nothing is in flight.
-func (e *Engine) Export(ctx context.Context, ring int) (actors Actors, err error) {
-	err = e.settled(ctx, func() error {
-		actors, err = e.export(ring, func(*layout.Slot, []uint64) bool { return true })
-		return err
-	})
-	return actors, err
-}
-
-// Replace makes these a ring's only actors, once nothing is in flight. If they do
-// not fit, the ring is as before.
-func (e *Engine) Replace(ctx context.Context, ring int, actors Actors) error {
-	if e.sizes.Shards == 0 {
-		return e.settled(ctx, func() error { return e.replace(ring, actors) })
-	}
-	return e.editShards(ctx, func(shards []layout.Shard) error {
-		for i := range shards {
-			shards[i].Thinned = 1 // no dirty bit shows which actors have gone
-		}
-		return e.replace(ring, actors)
-	})
-}
-
-func (e *Engine) replace(ring int, actors Actors) error {
-	g, shape := &e.geometry, &e.shape.Rings[ring]
+// replace makes these a ring's only actors, during an edit with nothing in flight. If
+// they do not fit, the ring is as before.
+func (t *table) replace(ring int, actors Actors) error {
+	g, shape := &t.geometry, &t.shape.Rings[ring]
 	size := shape.SlotBytes
 	place := func(bytes []byte) (key []uint64, lane, hash uint32) {
 		key = layout.Words(bytes[layout.Header:shape.StateAt()])
 		h := shape.Hash(g.Seed, key)
 		return key, layout.Scale(uint32(h>>32), g.Lanes), uint32(h) &^ layout.Flags
 	}
-	counts, tables := make([]int, g.Lanes), g.Tables
+	counts, tables := make([]int, g.Lanes), t.current()
 	for bytes := range slices.Chunk(actors, size) {
 		_, lane, _ := place(bytes)
 		counts[lane]++
 	}
 	if fullest := slices.Max(counts); fullest > int(tables[ring].Room) {
-		e.resize(&tables[ring], fullest+fullest/8)
+		t.resize(&tables[ring], fullest+fullest/8)
 	}
 	keys := uint32(len(actors) / size)
 	if keys > tables[ring].MaxKeys || slices.Max(counts) > int(tables[ring].Room) {
 		return fmt.Errorf("%w: %d actors are more than the limit of %d; raise MaxKeys", ErrTableFull, keys, tables[ring].MaxKeys)
 	}
-	slots, now, timed := tables[ring].Slots, e.now(), false
-	image := make([]byte, len(e.lanes)*int(slots)*size)
+	slots, now, timed := tables[ring].Slots, t.queues.clock.now(), false
+	image := make([]byte, t.sizes.Lanes*int(slots)*size)
 	for bytes := range slices.Chunk(actors, size) {
 		key, lane, hash := place(bytes)
 		for i := layout.Scale(hash, slots); ; i = (i + 1) % slots {
 			to := image[(int(lane)*int(slots)+int(i))*size:][:size]
 			s := layout.At[layout.Slot](to, 0)
 			if s.Mark&^layout.Flags == hash && s.Mark != 0 && slices.Equal(layout.Words(to[layout.Header:shape.StateAt()]), key) {
-				twice := e.keyOf(ring, bytes)
+				twice := t.keyOf(ring, bytes)
 				return fmt.Errorf("%w: it has key %q twice", ErrSnapshot, twice.String())
 			}
 			if s.Mark != 0 {
@@ -140,24 +118,24 @@ func (e *Engine) replace(ring int, actors Actors) error {
 			break
 		}
 	}
-	if err := e.moveTo(tables); err != nil {
+	if err := t.moveTo(tables); err != nil {
 		return err
 	}
-	err := e.write(layout.TableArg, g.Tables[ring].Offset, image)
+	err := t.kernel.write(layout.TableArg, t.current()[ring].Offset, image)
 	if err == nil {
 		common := layout.Common{}
-		if err = e.read(layout.WorkArg, g.Common, layout.BytesOf(&common)); err == nil {
+		if err = t.kernel.read(layout.WorkArg, g.Common, layout.BytesOf(&common)); err == nil {
 			common.Keys[ring] = keys
-			err = e.write(layout.WorkArg, g.Common, layout.BytesOf(&common))
+			err = t.kernel.write(layout.WorkArg, g.Common, layout.BytesOf(&common))
 		}
 	}
 	if err != nil {
-		e.end(fmt.Errorf("%w: its table was written in part: %w", ErrClosed, err))
-	} else if err = e.perform(layout.TaskCount); err == nil {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.timed = e.timed || timed
-		e.sweep()
+		t.life.end(fmt.Errorf("%w: its table was written in part: %w", ErrClosed, err))
+	} else if err = t.runners.perform(layout.TaskCount); err == nil {
+		if timed {
+			t.queues.expectDeadlines()
+		}
+		t.queues.sweep()
 	}
 	return err
 }

@@ -3,7 +3,9 @@ package ring
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/granary/granary/internal/compiler/ir"
@@ -15,8 +17,6 @@ const (
 	MaxFaults = 1024
 	// MaxListeners bounds the subscribers of one output.
 	MaxListeners = 1024
-	// maxEventBatch is how many events the pump copies under the lock.
-	maxEventBatch = 256
 )
 
 // A Listener takes an event. The bytes are its own only until it returns. It may
@@ -24,38 +24,57 @@ const (
 // slow one from growing memory.
 type Listener func(ring int, key *Key, value []byte, done <-chan struct{})
 
-// An audience is who hears of events. Engine.mu guards it.
-type audience struct {
-	// listeners is by output. A list is never changed in place.
-	listeners              [][]*Listener
-	faults                 []chan *Fault
-	border                 Border
-	unheard, faultsDropped [layout.MaxRings]int64
+// A Border takes what leaves an engine that has only some of a ring's shards. Its
+// methods are called on one goroutine, must not block, and are lent their bytes.
+type Border interface {
+	// Send takes a send from an actor of a shard to one of a shard that is away.
+	Send(from, ring int, to *Key, message []byte)
+	// Fault takes the place of the fault queue.
+	Fault(ring int, key *Key, f *Fault)
 }
 
-func newAudience(p *plan) audience {
-	a := audience{listeners: make([][]*Listener, len(p.outputs))}
+// events delivers what the lanes send the host besides replies: publications, the
+// faults of messages that nobody asked about, and sends to shards that are elsewhere.
+type events struct {
+	*plan
+	life    *life
+	queues  *queues
+	explain explainer
+	log     *slog.Logger
+	// These are by ring.
+	faults                 []chan *Fault
+	unheard, faultsDropped [layout.MaxRings]atomic.Int64
+
+	// mu guards who hears of events. It is not held while they do.
+	mu sync.Mutex
+	// listeners is by output. A list is never changed in place.
+	listeners [][]*Listener
+	border    Border
+}
+
+func newEvents(p *plan, l *life, q *queues, explain explainer, log *slog.Logger) *events {
+	ev := &events{plan: p, life: l, queues: q, explain: explain, log: log, listeners: make([][]*Listener, len(p.outputs))}
 	for range p.specs {
-		a.faults = append(a.faults, make(chan *Fault, MaxFaults))
+		ev.faults = append(ev.faults, make(chan *Fault, MaxFaults))
 	}
-	return a
+	return ev
 }
 
 // Subscribe has a listener hear what a ring publishes to an output from now on.
-func (e *Engine) Subscribe(ring int, name string, size int, l Listener) (cancel func(), err error) {
-	code := e.specs[ring].Code
+func (ev *events) Subscribe(ring int, name string, size int, l Listener) (cancel func(), err error) {
+	code := ev.specs[ring].Code
 	i := slices.IndexFunc(code.Handles, func(h ir.Handle) bool { return h.Kind == ir.Output && h.Name == name && h.Size == size })
 	if i < 0 {
 		return nil, fmt.Errorf("%w: ring %s publishes to no output %q of that type; subscribe with the variable that its handler uses", ErrOptions, code.Name, name)
 	}
-	return e.listen(e.shape.Rings[ring].Links[i], &l)
+	return ev.listen(ev.shape.Rings[ring].Links[i], &l)
 }
 
-func (e *Engine) listen(output int, l *Listener) (cancel func(), err error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	list := &e.listeners[output]
-	if err := e.open(); err != nil {
+func (ev *events) listen(output int, l *Listener) (cancel func(), err error) {
+	ev.mu.Lock()
+	defer ev.mu.Unlock()
+	list := &ev.listeners[output]
+	if err := ev.life.open(); err != nil {
 		return nil, err
 	}
 	if len(*list) == MaxListeners {
@@ -63,113 +82,74 @@ func (e *Engine) listen(output int, l *Listener) (cancel func(), err error) {
 	}
 	*list = append(slices.Clip(*list), l)
 	return func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
+		ev.mu.Lock()
+		defer ev.mu.Unlock()
 		*list = slices.DeleteFunc(slices.Clone(*list), func(other *Listener) bool { return other == l })
 	}, nil
 }
 
-// A Life ends as a context does. An Engine has one, and so has a producer for a sharded ring.
-type Life interface {
-	Done() <-chan struct{}
-	Err() error
-}
-
-// Receive takes from a channel that is filled during a life. What is in it comes
-// before that life's end.
-func Receive[T any](ctx context.Context, e Life, c <-chan T) (v T, err error) {
-	select {
-	case v = <-c:
-		return v, nil
-	case <-ctx.Done():
-		err = ctx.Err()
-	case <-e.Done():
-		err = e.Err()
-	}
-	select {
-	case v = <-c:
-		return v, nil
-	default:
-		return v, err
-	}
+// SetBorder must be called before any shard is away.
+func (ev *events) SetBorder(b Border) {
+	ev.mu.Lock()
+	defer ev.mu.Unlock()
+	ev.border = b
 }
 
 // NextFault returns the next fault of a message that nobody asked about.
-func (e *Engine) NextFault(ctx context.Context, ring int) (*Fault, error) {
-	return Receive(ctx, e, e.faults[ring])
+func (ev *events) NextFault(ctx context.Context, ring int) (*Fault, error) {
+	return Receive(ctx, ev.life, ev.faults[ring])
 }
 
-// pump is the goroutine that delivers events.
-func (e *Engine) pump() {
+// serve is the goroutine that delivers events.
+func (ev *events) serve() {
 	var batch []byte
 	for {
 		select {
-		case <-e.eventful:
-		case <-e.life.Done():
+		case <-ev.queues.eventful:
+		case <-ev.life.Done():
 			return
 		}
-		for i := range e.lanes {
-			batch = e.pumpLane(&e.lanes[i], batch[:0])
+		for i := range ev.queues.lanes {
+			l := &ev.queues.lanes[i]
+			if batch = ev.queues.copyEvents(l, batch[:0]); len(batch) > 0 {
+				ev.deliver(batch)
+				ev.queues.releaseEvents(l, len(batch)/ev.shape.EventBytes)
+			}
 		}
 	}
 }
 
-func (e *Engine) pumpLane(l *lane, batch []byte) []byte {
-	size := e.shape.EventBytes
-	e.mu.Lock()
-	n := min(atomic.LoadUint32(&l.report.EventTail)-l.eventHead, maxEventBatch)
-	if n == 0 {
-		e.mu.Unlock()
-		return batch
-	}
-	for i := range n {
-		batch = append(batch, l.events[int(l.eventHead+i)%len(l.tickets)*size:][:size]...)
-	}
-	listeners, border := slices.Clone(e.listeners), e.border
-	e.mu.Unlock()
-
-	var unheard, dropped [layout.MaxRings]int64
+func (ev *events) deliver(batch []byte) {
+	ev.mu.Lock()
+	listeners, border := slices.Clone(ev.listeners), ev.border
+	ev.mu.Unlock()
 	var key Key
-	for event := range slices.Chunk(batch, size) {
-		r, payload := *layout.At[layout.Record](event, 0), event[e.shape.PayloadAt:]
+	for event := range slices.Chunk(batch, ev.shape.EventBytes) {
+		r, payload := *layout.At[layout.Record](event, 0), event[ev.shape.PayloadAt:]
 		ring, output := int(r.Ring), int(r.Hash)
-		switch key = e.keyOf(ring, event); {
+		switch key = ev.keyOf(ring, event); {
 		case r.Op == layout.OpOutbox:
-			border.Send(int(r.Hash), ring, &key, payload[:e.shape.Rings[ring].Message])
-			continue
+			border.Send(int(r.Hash), ring, &key, payload[:ev.shape.Rings[ring].Message])
 		case r.Op == layout.OpFault && border != nil:
-			border.Fault(ring, &key, e.explain(ring, event, payload))
-			continue
+			border.Fault(ring, &key, ev.explain(ring, event, payload))
 		case r.Op == layout.OpFault:
-			select {
-			case e.faults[ring] <- e.explain(ring, event, payload):
-			default:
-				dropped[ring]++
+			ev.queueFault(ring, ev.explain(ring, event, payload))
+		case len(listeners[output]) == 0:
+			ev.unheard[ring].Add(1)
+		default:
+			for _, listener := range listeners[output] {
+				(*listener)(ring, &key, payload[:ev.outputs[output].Size], ev.life.Done())
 			}
-			continue
-		}
-		if payload = payload[:e.outputs[output].Size]; len(listeners[output]) == 0 {
-			unheard[ring]++
-		}
-		for _, listener := range listeners[output] {
-			(*listener)(ring, &key, payload, e.life.Done())
 		}
 	}
+}
 
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for ring, s := range e.specs {
-		if dropped[ring] > 0 && e.faultsDropped[ring] == 0 {
-			e.site.log.Warn("ring's fault queue is full, so further faults are only counted; read it with NextFault", "ring", s.Code.Name)
+func (ev *events) queueFault(ring int, f *Fault) {
+	select {
+	case ev.faults[ring] <- f:
+	default:
+		if ev.faultsDropped[ring].Add(1) == 1 {
+			ev.log.Warn("ring's fault queue is full, so further faults are only counted; read it with NextFault", "ring", f.Ring)
 		}
-		e.unheard[ring] += unheard[ring]
-		e.faultsDropped[ring] += dropped[ring]
 	}
-	l.eventHead += n
-	atomic.StoreUint32(&l.door.EventHead, l.eventHead)
-	l.knock()
-	wake(l.runner.kicks)
-	wake(e.eventful)
-	e.signal()
-	return batch
 }

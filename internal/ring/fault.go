@@ -32,8 +32,8 @@ func (k *Key) String() string {
 	return layout.String(k[:])
 }
 
-func (e *Engine) keyOf(ring int, record []byte) Key {
-	r, key := &e.shape.Rings[ring], Key{layout.NumberTag}
+func (p *plan) keyOf(ring int, record []byte) Key {
+	r, key := &p.shape.Rings[ring], Key{layout.NumberTag}
 	copy(key[r.FirstWord():], layout.Words(record[layout.Header:r.StateAt()]))
 	return key
 }
@@ -56,9 +56,11 @@ func (f *Fault) Error() string {
 
 func (f *Fault) Unwrap() error { return f.Err }
 
-// explain words the failure in the reply to a record.
-func (e *Engine) explain(ring int, record, reply []byte) *Fault {
-	spec, key := &e.specs[ring], e.keyOf(ring, record)
+// An explainer words the failure in the reply to a record.
+type explainer func(ring int, record, reply []byte) *Fault
+
+func (k *kernel) explain(ring int, record, reply []byte) *Fault {
+	spec, key := &k.specs[ring], k.keyOf(ring, record)
 	r, operands := *layout.At[layout.Reply](reply, 0), *layout.At[[2]int64](reply, layout.Header)
 	f := &Fault{Ring: spec.Code.Name, Key: key.String()}
 	switch r.Status {
@@ -70,21 +72,21 @@ func (e *Engine) explain(ring int, record, reply []byte) *Fault {
 		return f
 	}
 	f.Err, f.File, f.Line = kernels.ErrFault, path.Base(spec.Code.Pos.Filename), spec.Code.Pos.Line
-	if sites := spec.Code.Program.Sites; e.linked == nil && int(r.Site) < len(sites) {
+	if sites := spec.Code.Program.Sites; k.linked == nil && int(r.Site) < len(sites) {
 		site := sites[r.Site]
 		f.File, f.Line, f.Reason = path.Base(site.Pos.Filename), site.Pos.Line, site.Describe(operands[0], operands[1])
-	} else if e.linked != nil {
-		if panicked := e.linked.Fault(r.Site); panicked != nil {
+	} else if k.linked != nil {
+		if panicked := k.linked.Fault(r.Site); panicked != nil {
 			f.File, f.Line, f.Reason = panicked.File, panicked.Line, panicked.Reason
 		}
 	}
 	switch r.Status {
 	case layout.StatusBudget:
-		f.Err, f.Reason = ErrBudget, fmt.Sprintf("the handler ran out of its budget of %d loop steps; end the loop, or raise StepBudget", e.sizes.StepBudget)
+		f.Err, f.Reason = ErrBudget, fmt.Sprintf("the handler ran out of its budget of %d loop steps; end the loop, or raise StepBudget", k.sizes.StepBudget)
 	case layout.StatusOverflow:
-		f.Err, f.Reason = ErrOverflow, fmt.Sprintf("the spill area of %d messages is full; send fewer at once, or raise SpillSize", e.sizes.SpillSize)
+		f.Err, f.Reason = ErrOverflow, fmt.Sprintf("the spill area of %d messages is full; send fewer at once, or raise SpillSize", k.sizes.SpillSize)
 	case layout.StatusBadKey:
-		f.Err, f.Reason = ErrKey, e.specs[operands[1]].misfit(operands[0] == layout.NumberTag, int(uint8(operands[0])))
+		f.Err, f.Reason = ErrKey, k.specs[operands[1]].misfit(operands[0] == layout.NumberTag, int(uint8(operands[0])))
 	}
 	return f
 }

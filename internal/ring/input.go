@@ -3,214 +3,133 @@ package ring
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
+	"slices"
+	"time"
 	"unsafe"
 
+	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/ring/layout"
 )
 
-const (
-	// maxOffer is how many messages go in under one hold of the lock, so that other
-	// senders get a turn and the device starts early.
-	maxOffer = 1024
-	// worthAThread is the smallest batch that takes longer than waking a thread.
-	worthAThread = 1024
-)
+// worthAThread is the smallest batch that takes longer than waking a thread.
+const worthAThread = 1024
 
-// open says why no input may be added, or is nil.
-func (e *Engine) open() error {
-	if err := e.err(); err != nil || !e.closing {
-		return err
-	}
-	return ErrClosed
+// input is the sender's side of a call: it queues the messages, and then runs the
+// kernel itself or sleeps until they are answered. It has no state and no lock.
+type input struct {
+	*plan
+	life    *life
+	queues  *queues
+	runners *runners
 }
 
-// offer queues some of a call's messages. If it must wait, it returns for what.
-func (e *Engine) offer(c *Call, kick bool) (changed <-chan struct{}, err error) {
-	if err := e.open(); err != nil {
-		return nil, err
+// do is Engine.Do through the lanes' queues.
+func (in *input) do(ctx context.Context, c *Call) ([]Failure, error) {
+	sendErr := in.send(ctx, c, c.Op != layout.OpTell)
+	if c.Op == layout.OpTell {
+		return nil, sendErr
 	}
-	if e.gate {
-		return e.nextChange(), nil
+	failures, err := in.Wait(ctx, c)
+	if err != nil {
+		return in.queues.abandon(c), err
 	}
-	e.tick()
-	first := c.Sent
-	blocked := e.scatter(c, min(c.Len(), first+maxOffer))
-	for _, l := range e.touched {
-		l.publish()
-		if kick {
-			wake(l.runner.kicks)
+	return failures, sendErr
+}
+
+// Start sends a call's messages and leaves the replies for Wait.
+func (in *input) Start(ctx context.Context, c *Call) error { return in.send(ctx, c, false) }
+
+// Wait returns the failures of a call, by index, once it has all its replies. If
+// ctx ends first it may be called again.
+func (in *input) Wait(ctx context.Context, c *Call) ([]Failure, error) {
+	for !c.done.Load() {
+		if ctx.Err() == nil && in.runners.help(c.lane, c.Len() > 1, c.done.Load) {
+			continue
 		}
-	}
-	e.touched = e.touched[:0]
-	if blocked == nil {
-		return nil, nil
-	}
-	if e.collect(blocked); !blocked.full() {
-		return nil, nil
-	}
-	return e.nextChange(), e.refusal(c.Ring)
-}
-
-func (l *lane) publish() {
-	l.published = l.tail
-	atomic.StoreUint32(&l.door.Tail, l.tail)
-	l.knock()
-}
-
-// scatter deals messages to their lanes, up to end or to one whose lane is full,
-// which it returns.
-func (e *Engine) scatter(c *Call, end int) (blocked *lane) {
-	shape, seed, lanes := &e.shape.Rings[c.Ring], e.geometry.Seed, e.lanes
-	mask, stride, payloadAt := e.geometry.Queue-1, e.shape.RecordBytes, e.shape.PayloadAt
-	size, messages := shape.Message, unsafe.Pointer(unsafe.SliceData(c.Messages))
-	switch c.Op {
-	case layout.OpTell, layout.OpAsk:
-		_ = c.Messages[:end*size]
-	case layout.OpWrite:
-		copy(e.mapped[e.geometry.Transfer:], c.Messages[:shape.State])
-		size = 0
-	default:
-		size = len(c.Messages)
-	}
-	owner, op, ring := c, c.Op, uint16(c.Ring)
-	if op == layout.OpTell {
-		owner = nil
-	}
-	var key Key
-	var l *lane
-	i := c.Sent
-	for ; i < end; i++ {
-		var hash uint64
-		if c.Strings == nil {
-			key[0] = c.Numbers[i]
-			hash = layout.Mix(seed, key[0])
-		} else {
-			layout.PutString(key[:shape.KeyWords], c.Strings[i])
-			hash = shape.Hash(seed, key[:])
-		}
-		if l = &lanes[layout.Scale(uint32(hash>>32), uint32(len(lanes)))]; l.tail-l.head > mask {
-			blocked = l
+		answered := in.queues.whenAnswered(c)
+		if answered == nil {
 			break
 		}
-		if l.tail == l.published {
-			e.touched = append(e.touched, l)
-		}
-		at := int(l.tail & mask)
-		l.tail++
-		l.tickets[at] = ticket{owner, i}
-		record := unsafe.Pointer(&l.inputs[at*stride])
-		*(*layout.Record)(record) = layout.Record{Hash: uint32(hash), Op: op, Ring: ring}
-		if words := (*uint64)(unsafe.Add(record, layout.Header)); c.Strings == nil {
-			*words = key[0]
-		} else {
-			copy(unsafe.Slice(words, shape.KeyWords), key[:])
-		}
-		if size > 0 {
-			move(unsafe.Add(record, payloadAt), unsafe.Add(messages, i*size), size)
+		if err := in.sleep(ctx, c.lane, c.Len() > 1, answered); err != nil && !c.done.Load() {
+			return nil, in.unanswered(c, err)
 		}
 	}
-	if l != nil {
-		c.lane = l
+	slices.SortFunc(c.failures, byIndex)
+	return c.failures, nil
+}
+
+// send queues a call's messages. If the caller stays, it will run the last of
+// them itself, and no thread is woken for a few.
+func (in *input) send(ctx context.Context, c *Call, stays bool) error {
+	shape := &in.shape.Rings[c.Ring]
+	c.ring, c.op, c.replyBytes, c.sending = c.Ring, c.Op, shape.Reply, true
+	if c.Op == layout.OpRead {
+		c.state = c.Replies
+	} else if c.Op == layout.OpAsk && shape.Reply > 0 {
+		c.replies = unsafe.Pointer(unsafe.SliceData(c.Replies[:c.Len()*shape.Reply]))
 	}
-	if owner != nil {
-		c.pending += i - c.Sent
+	err := in.specs[c.Ring].CheckKeys(c)
+	if err == nil && transfers(c.Op) {
+		if err = in.life.Acquire(ctx, in.queues.transfer); err == nil {
+			defer func() {
+				if c.Sent == 0 {
+					<-in.queues.transfer
+				}
+			}()
+		}
 	}
-	c.Sent = i
-	return blocked
+	alone := stays && in.mode == gpu.RingOnHost && c.Len() < worthAThread
+	for {
+		if err == nil {
+			err = ctx.Err()
+		}
+		over, changed, failed := in.queues.submit(c, err, !alone)
+		switch {
+		case failed != nil:
+			return in.unsent(c, failed)
+		case over:
+			return nil
+		case changed != nil && !in.runners.help(c.lane, true, func() bool { return received(changed) }):
+			err = in.sleep(ctx, nil, true, changed)
+		}
+	}
+}
+
+// sleep hands the work of one lane, or of all, to the runners' goroutines, and waits.
+func (in *input) sleep(ctx context.Context, l *lane, all bool, until <-chan struct{}) error {
+	if all || l == nil {
+		in.queues.kickAll()
+	} else {
+		wake(l.group.kicks)
+	}
+	select {
+	case <-until:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-in.life.Done():
+		return in.life.Err()
+	}
 }
 
 // Broadcast queues a message for every actor of a ring, behind what was sent before.
-func (e *Engine) Broadcast(ctx context.Context, ring int, message []byte) error {
-	err := e.gated(ctx, func() error {
-		return e.until(ctx, func() (bool, error) { return e.offerToAll(&Call{Ring: ring, op: layout.OpBroadcast}, message, nil) })
-	})
-	if err != nil {
-		return fmt.Errorf("ring %s: the broadcast was not sent: %w", e.specs[ring].Code.Name, err)
+func (in *input) Broadcast(ctx context.Context, ring int, message []byte) error {
+	if err := in.queues.gated(ctx, func() error { return in.queues.broadcast(ctx, ring, message) }); err != nil {
+		return fmt.Errorf("ring %s: the broadcast was not sent: %w", in.specs[ring].Code.Name, err)
 	}
 	return nil
 }
 
-// offerToAll queues a broadcast in every lane, or a chain in every lane that has a
-// first message; or else nothing.
-func (e *Engine) offerToAll(c *Call, message []byte, firsts []uint32) (done bool, err error) {
-	if err := e.open(); err != nil {
-		return false, err
+// Deadline returns the message of an OpExpire, for an actor that is to expire
+// after d or, if d is 0, not at a set time.
+func (in *input) Deadline(d time.Duration) ([]byte, error) {
+	if err := CheckExpiry(d); err != nil {
+		return nil, err
 	}
-	for i := range e.lanes {
-		if l := &e.lanes[i]; l.full() {
-			if e.collect(l); l.full() {
-				return false, e.refusal(c.Ring)
-			}
-		}
+	var deadline uint32
+	if d > 0 {
+		deadline = in.queues.clock.now() + ticksAfter(d)
 	}
-	e.tick()
-	for i := range e.lanes {
-		header, whose := layout.Record{Op: c.op, Ring: uint16(c.Ring)}, ticket{}
-		if firsts != nil {
-			if header.Hash, whose.call = firsts[i], c; firsts[i] == 0 {
-				continue
-			}
-			c.pending++
-		}
-		l := &e.lanes[i]
-		at := int(l.tail & (e.geometry.Queue - 1))
-		record := l.inputs[at*e.shape.RecordBytes:]
-		*layout.At[layout.Record](record, 0), l.tickets[at] = header, whose
-		copy(record[e.shape.PayloadAt:], message)
-		l.tail++
-		l.publish()
-	}
-	e.kickAll()
-	return true, nil
-}
-
-// refusal is a ring's answer to a full queue, or nil if its senders wait.
-func (e *Engine) refusal(ring int) error {
-	if !e.specs[ring].Refuse {
-		return nil
-	}
-	return fmt.Errorf("%w, with %d messages; send later, or raise QueueSize", ErrQueueFull, e.sizes.QueueSize)
-}
-
-// gated keeps other senders waiting during f.
-func (e *Engine) gated(ctx context.Context, f func() error) error {
-	if err := e.until(ctx, func() (taken bool, _ error) {
-		taken, e.gate = !e.gate, true
-		return taken, nil
-	}); err != nil {
-		return err
-	}
-	defer func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.gate = false
-		e.signal()
-	}()
-	return f()
-}
-
-// until tries a step under the lock, at first and after each change, until it is done.
-func (e *Engine) until(ctx context.Context, step func() (done bool, err error)) error {
-	for {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		e.mu.Lock()
-		done, err := false, e.err()
-		if err == nil {
-			done, err = step()
-		}
-		if done || err != nil {
-			e.mu.Unlock()
-			return err
-		}
-		changed := e.nextChange()
-		e.mu.Unlock()
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		case <-e.life.Done():
-		}
-	}
+	in.queues.expectDeadlines()
+	return layout.BytesOf(&deadline), nil
 }

@@ -38,11 +38,8 @@ func (l *Ledger) leave(e *Engine) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if _, entered := l.open[e]; !entered {
-		return
-	}
 	delete(l.open, e)
-	for i, spec := range e.specs {
+	for i, spec := range e.plan.specs {
 		l.closed.Row(spec.Code.Name).addCounts(e.Stats(i))
 	}
 }
@@ -70,7 +67,7 @@ func (l *Ledger) Sums() map[string]Sum {
 		sums[name] = Sum{Stats: *counts}
 	}
 	for e := range l.open {
-		for i, spec := range e.specs {
+		for i, spec := range e.plan.specs {
 			name, s := l.closed.Label(spec.Code.Name), e.Stats(i)
 			sum := sums[name]
 			sum.addCounts(s)

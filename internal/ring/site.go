@@ -20,54 +20,84 @@ const (
 // A Site is where one generation of a device keeps its rings. They end with it.
 type Site struct {
 	life   context.Context
-	driver gpu.Driver
-	pool   *pool.Pool
-	// check tells the device's actor of a driver's error, and returns the one to pass on.
-	check    func(error) error
-	log      *slog.Logger
-	compiles chan struct{}
-	ledger   *Ledger // or nil
+	device *device
+	ledger *Ledger // or nil
 
+	// mu guards engines, and keeps users from being counted once Wait has begun.
 	mu      sync.Mutex
-	engines map[*Engine]struct{}
-	open    sync.WaitGroup
+	engines int
+	users   sync.WaitGroup
 }
 
 // NewSite returns a site that lasts as long as life, whose cause its rings then give.
 func NewSite(life context.Context, p *pool.Pool, check func(error) error, log *slog.Logger) *Site {
-	return &Site{life: life, driver: p.Driver(), pool: p, check: check, log: log, compiles: make(chan struct{}, maxCompiles), engines: map[*Engine]struct{}{}}
-}
-
-func (s *Site) guard(call func() error) error {
-	if err := pool.Guard(call); err != nil {
-		return s.check(err)
-	}
-	return nil
+	return &Site{life: life, device: &device{driver: p.Driver(), pool: p, check: check, log: log, compiles: make(chan struct{}, maxCompiles)}}
 }
 
 // Wait returns when the rings of a site whose life has ended hold nothing of the driver's.
 func (s *Site) Wait() {
-	s.mu.Lock() // a ring that was let in has been counted by now
-	s.compiles = nil
+	s.mu.Lock()
+	s.mu.Unlock() //nolint:staticcheck // a user that was let in has been counted by now
+	s.users.Wait()
+}
+
+// enter counts a user of the driver, who has that many engines, until leave.
+func (s *Site) enter(engines int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.life.Err() != nil {
+		return context.Cause(s.life)
+	}
+	if s.engines+engines > MaxEngines {
+		return fmt.Errorf("device %s has %d rings open, which is the limit; close one, or keep more keys in each", s.device.driver.Info().ID, MaxEngines)
+	}
+	s.engines += engines
+	s.users.Add(1)
+	return nil
+}
+
+func (s *Site) leave(engines int) {
+	s.mu.Lock()
+	s.engines -= engines
 	s.mu.Unlock()
-	s.open.Wait()
+	s.users.Done()
 }
 
 func (s *Site) plan(specs []Spec) (*plan, error) {
-	driver, ok := s.driver.(gpu.RingDriver)
+	driver, ok := s.device.driver.(gpu.RingDriver)
 	if !ok {
-		return nil, fmt.Errorf("device %s does not run rings; use device cpu", s.driver.Info().ID)
+		return nil, fmt.Errorf("device %s does not run rings; use device cpu", s.device.driver.Info().ID)
 	}
 	// A GPU finds its traits by running a kernel, so it must not close meanwhile.
-	s.mu.Lock()
-	if s.life.Err() != nil {
-		s.mu.Unlock()
-		return nil, context.Cause(s.life)
+	if err := s.enter(0); err != nil {
+		return nil, err
 	}
-	s.open.Add(1)
-	s.mu.Unlock()
-	defer s.open.Done()
+	defer s.leave(0)
 	return newPlan(driver.RingTraits(), specs)
+}
+
+func (s *Site) start(ctx context.Context, specs []Spec) (*Engine, error) {
+	p, err := s.plan(specs)
+	if err == nil {
+		err = s.enter(1)
+	}
+	if err != nil {
+		return nil, err
+	}
+	l := newLife(s.life)
+	k, err := newKernel(ctx, p, s.device, l)
+	if err != nil {
+		l.end(err)
+		s.leave(1)
+		return nil, fmt.Errorf("ring %s: %w", p.name(), err)
+	}
+	e := newEngine(p, l, k)
+	s.ledger.enter(e)
+	e.lifecycle.start(func() {
+		s.ledger.leave(e)
+		s.leave(1)
+	}, e.table.serve, e.events.serve)
+	return e, nil
 }
 
 // A Lease is a site as one owner sees it. It is the underlying type of ringkernel.Site.
@@ -90,8 +120,8 @@ func (l *Lease) Open(ctx context.Context, specs ...Spec) (*Engine, error) {
 	}
 	e, err := l.site.start(ctx, specs)
 	if err == nil {
-		forget := context.AfterFunc(life, func() { e.end(fmt.Errorf("%w: %w", ErrClosed, context.Cause(life))) })
-		context.AfterFunc(e.life, func() { forget() })
+		forget := context.AfterFunc(life, func() { e.life.end(fmt.Errorf("%w: %w", ErrClosed, context.Cause(life))) })
+		context.AfterFunc(e.life.ctx, func() { forget() })
 	}
 	return e, err
 }
@@ -103,26 +133,4 @@ func (l *Lease) Cost(specs ...Spec) (Cost, error) {
 		return Cost{}, err
 	}
 	return p.cost(), nil
-}
-
-func (s *Site) adopt(e *Engine) (compiles chan struct{}, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.life.Err() != nil {
-		return nil, context.Cause(s.life)
-	}
-	if len(s.engines) == MaxEngines {
-		return nil, fmt.Errorf("device %s has %d rings open, which is the limit; close one, or keep more keys in each", s.driver.Info().ID, MaxEngines)
-	}
-	s.engines[e] = struct{}{}
-	s.open.Add(1)
-	return s.compiles, nil
-}
-
-func (s *Site) forget(e *Engine) {
-	s.ledger.leave(e)
-	s.mu.Lock()
-	delete(s.engines, e)
-	s.mu.Unlock()
-	s.open.Done()
 }

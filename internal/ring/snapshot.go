@@ -15,6 +15,46 @@ import (
 	"github.com/granary/granary/internal/ring/layout"
 )
 
+// snapshots copies all of a ring's actors out of the table, or into it, at a moment
+// when nothing is in flight. It has no state and no lock.
+type snapshots struct {
+	*plan
+	editor *editor
+	table  *table
+	shards *shards
+}
+
+// Snapshot writes all of a ring's actors. The ring goes on while w takes them.
+func (sn *snapshots) Snapshot(ctx context.Context, ring int, w io.Writer) error {
+	var actors Actors
+	if err := sn.editor.editDrained(ctx, func() (err error) {
+		actors, err = sn.table.export(ring, func(*layout.Slot, []uint64) bool { return true })
+		return err
+	}); err != nil {
+		return err
+	}
+	return sn.specs[ring].WriteSnapshot(ctx, actors, w)
+}
+
+// Restore replaces all of a ring's actors by those of a snapshot, which it checks
+// to its end first. It reads no further.
+func (sn *snapshots) Restore(ctx context.Context, ring int, r io.Reader) error {
+	actors, err := sn.specs[ring].ReadSnapshot(ctx, r, sn.specs[ring].MaxKeys)
+	if err != nil {
+		return err
+	}
+	return sn.Replace(ctx, ring, actors)
+}
+
+// Replace makes these a ring's only actors, once nothing is in flight. If they do
+// not fit, the ring is as before.
+func (sn *snapshots) Replace(ctx context.Context, ring int, actors Actors) error {
+	if sn.sizes.Shards != 0 {
+		return sn.shards.replace(ctx, ring, actors)
+	}
+	return sn.editor.editDrained(ctx, func() error { return sn.table.replace(ring, actors) })
+}
+
 // A snapshot is a header, its Actors, and the CRC-32C of both, all little-endian.
 type snapshotHeader struct {
 	Magic [8]byte
@@ -61,15 +101,6 @@ func (s *Spec) header() snapshotHeader {
 	return snapshotHeader{Magic: snapshotMagic, State: sha256.Sum256([]byte(spell(s.Code.StateType))), MaxKeyLen: uint64(s.MaxKeyLen)}
 }
 
-// Snapshot writes all of a ring's actors. The ring goes on while w takes them.
-func (e *Engine) Snapshot(ctx context.Context, ring int, w io.Writer) error {
-	actors, err := e.Export(ctx, ring)
-	if err != nil {
-		return err
-	}
-	return e.specs[ring].WriteSnapshot(ctx, actors, w)
-}
-
 // WriteSnapshot writes actors of the ring as a snapshot.
 func (s *Spec) WriteSnapshot(ctx context.Context, actors Actors, w io.Writer) error {
 	h, sum := s.header(), crc32.New(castagnoli)
@@ -87,16 +118,6 @@ func (s *Spec) WriteSnapshot(ctx context.Context, actors Actors, w io.Writer) er
 		}
 	}
 	return binary.Write(w, binary.LittleEndian, sum.Sum32())
-}
-
-// Restore replaces all of a ring's actors by those of a snapshot, which it checks
-// to its end first. It reads no further.
-func (e *Engine) Restore(ctx context.Context, ring int, r io.Reader) error {
-	actors, err := e.specs[ring].ReadSnapshot(ctx, r, e.specs[ring].MaxKeys)
-	if err != nil {
-		return err
-	}
-	return e.Replace(ctx, ring, actors)
 }
 
 // ReadSnapshot returns the actors of a snapshot that has no more than most.

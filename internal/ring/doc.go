@@ -1,0 +1,40 @@
+// Package ring is the host's side of rings: it lays them out on a device, feeds
+// their queues, launches and parks their kernel, and grows their tables. It deals
+// in bytes; package ringkernel is its typed face, and package layout says who
+// owns each word of memory.
+//
+// # Parts
+//
+// An [Engine] is made of these parts. Each knows only parts that are listed before
+// it, and none knows the Engine.
+//
+//	plan       sizes and offsets, which never change
+//	life       whether the rings are paused, closing or ended
+//	kernel     the loaded code, and the memory of its arguments
+//	queues     the lanes in mapped memory: who may add to them, replies, the clock
+//	runners    launch the kernel when a lane has work, and park it
+//	editor     gives device-only memory to one user, with the kernel parked
+//	input      sends a call, and waits for its replies
+//	chains     send a large batch in one copy
+//	events     deliver publications, faults and sends to other devices
+//	table      grows the actors' tables, and reads and replaces their contents
+//	snapshots  write and restore all of a ring's actors
+//	shards     checkpoint, move and route the shards of a ring that spans devices
+//	lifecycle  starts the goroutines; drains, pauses and closes; frees the memory
+//
+// # Locks
+//
+// A goroutine takes these in order, and may skip any:
+//
+//	chains.turn  for a whole large batch
+//	editor.lock  for an edit
+//	runner.mu    for a launch; an edit takes it only to see that none is running
+//	queues.mu    for a look at mapped memory; in gpu.RingPerBatch, for a launch too
+//
+// The first two are channels, so that a wait for them ends with its context.
+// Nothing is taken under events.mu or Site.mu. Ledger.mu comes before queues.mu.
+//
+// Two tokens keep senders waiting, and never the kernel. The queues' gate is taken
+// after chains.turn and before editor.lock. Their transfer area is taken with
+// nothing held, and is given back by whoever collects the reply.
+package ring
