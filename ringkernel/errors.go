@@ -1,7 +1,6 @@
 package ringkernel
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -60,11 +59,6 @@ func (f *Fault) Error() string { return (*ring.Fault)(f).Error() }
 // Unwrap returns the cause.
 func (f *Fault) Unwrap() error { return f.Err }
 
-func faultOf(f ring.Failure) *Fault {
-	fault, _ := errors.AsType[*ring.Fault](f.Err) // a message fails in no other way
-	return (*Fault)(fault)
-}
-
 // A BatchError says which messages of a batch did not succeed. errors.Is and
 // errors.As see Err and each fault.
 type BatchError struct {
@@ -82,7 +76,7 @@ func batchError(sent int, failures []ring.Failure, err error) error {
 	}
 	b := &BatchError{Sent: sent, Faults: map[int]*Fault{}, Err: err}
 	for _, f := range failures {
-		b.Faults[f.Index] = faultOf(f)
+		b.Faults[f.Index] = (*Fault)(f.Err)
 	}
 	return b
 }

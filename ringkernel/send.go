@@ -41,7 +41,7 @@ func (r *Ring[K, S, M, R]) finish(s *single[K, M, R], failures []ring.Failure, e
 
 func firstOf(failures []ring.Failure, err error) error {
 	if err == nil && failures != nil {
-		return faultOf(failures[0])
+		return (*Fault)(failures[0].Err)
 	}
 	return err
 }

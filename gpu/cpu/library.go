@@ -117,11 +117,11 @@ func (l *library) run(j *job, w *worker) (abi.Status, error) {
 		uintptr(unsafe.Pointer(&w.fault)), uintptr(unsafe.Pointer(&w.scratch[0])),
 	}
 	result, _, _ := purego.SyscallN(l.entry, w.call[:]...)
-	switch status, f := abi.Status(result), &w.fault; status {
+	switch status := abi.Status(result); status {
 	case abi.Done, abi.Stopped:
 		return status, nil
 	case abi.Faulted:
-		return status, &gpu.Fault{Site: f.Site, A: f.A, B: f.B, Item: [3]int{int(f.Item[0]), int(f.Item[1]), int(f.Item[2])}}
+		return status, new(gpu.Fault(w.fault))
 	default:
 		return abi.Faulted, fmt.Errorf("%w: compiled code returned status %d", gpu.ErrFailed, status)
 	}

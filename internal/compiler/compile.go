@@ -5,7 +5,6 @@ import (
 	"go/token"
 	"slices"
 
-	"github.com/granary/granary/internal/compiler/abi"
 	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/compiler/lower"
 	"github.com/granary/granary/internal/compiler/opt"
@@ -131,11 +130,10 @@ func (k *Kernel) Program() *ir.Program { return k.program }
 // unrolled returns the program with its small local arrays in variables.
 func (k *Kernel) unrolled() *ir.Program { return opt.Unwatched(opt.Unroll(k.program)) }
 
-// Explain returns the place and kind of a fault that the kernel reported.
-// Site.Describe(f.A, f.B) words it.
-func (k *Kernel) Explain(f abi.Fault) (*ir.Site, error) {
-	if f.Site < 0 || f.Site >= int64(len(k.program.Sites)) {
-		return nil, fmt.Errorf("kernel %s reported fault %d, which it does not have", k.Name, f.Site)
+// Site returns the check whose number a fault of the kernel carries.
+func (k *Kernel) Site(number int64) (*ir.Site, error) {
+	if number < 0 || number >= int64(len(k.program.Sites)) {
+		return nil, fmt.Errorf("kernel %s reported fault %d, which it does not have", k.Name, number)
 	}
-	return k.program.Sites[f.Site], nil
+	return k.program.Sites[number], nil
 }

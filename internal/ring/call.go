@@ -38,10 +38,10 @@ type Call struct {
 	sleeper            chan struct{}
 }
 
-// A Failure is the error of one message of a call.
+// A Failure says which message of a call had a fault.
 type Failure struct {
 	Index int
-	Err   error
+	Err   *Fault
 }
 
 func byIndex(a, b Failure) int { return a.Index - b.Index }

@@ -40,14 +40,15 @@ type Slice struct {
 	Len  int64
 }
 
-// Fault is the error word of a call that returned Faulted.
+// Fault is what a call that returned Faulted has written. It converts to gpu.Fault,
+// its public face.
 type Fault struct {
 	// Site numbers the failed check within its kernel.
 	Site int64
 	// A and B are the check's operands, such as an index and a length.
 	A, B int64
-	// Item is the work-item's global index.
-	Item [3]int64
+	// Item is the work-item's global index. Compiled code runs only where int has 64 bits.
+	Item [3]int
 }
 
 // Status is the result of a call.

@@ -13,7 +13,6 @@ import (
 	"math"
 
 	"github.com/granary/granary/internal/compiler"
-	"github.com/granary/granary/internal/compiler/abi"
 	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/launch/workitem"
 )
@@ -40,13 +39,6 @@ type Traffic struct {
 	OnlyRead, OnlyWritten, Updated int64
 }
 
-// A Fault is the error of a work-item that failed a check.
-type Fault struct{ abi.Fault }
-
-func (f *Fault) Error() string {
-	return fmt.Sprintf("work-item %v failed check %d", f.Item, f.Site)
-}
-
 // A machine is one launch.
 type machine struct {
 	*listing
@@ -61,6 +53,7 @@ type machine struct {
 
 // Run runs k over a range. args holds, for each of k.Params, the value or the
 // slice's elements in Go's layout; slices are written in place and may overlap.
+// A failed check is a *gpu.Fault, as from a driver.
 func Run(ctx context.Context, k *compiler.Kernel, size [3]int, args [][]byte, o Options) (Traffic, error) {
 	if err := ctx.Err(); err != nil || min(size[0], size[1], size[2]) == 0 {
 		return Traffic{}, err

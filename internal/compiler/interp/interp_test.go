@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/compiler/source"
 	"github.com/granary/granary/internal/launch/pool"
@@ -138,7 +139,7 @@ func TestTrafficCountsEachByteOnce(t *testing.T) {
 func TestARunEnds(t *testing.T) {
 	v := make([]int, 2)
 	_, err := run(t.Context(), compile(t, "int", "v[i] = 1; t.Barrier()"), 4, v, v, Options{})
-	if f, ok := errors.AsType[*Fault](err); !ok || f.A != 2 || f.B != 2 || f.Item != [3]int64{2} {
+	if f, ok := errors.AsType[*gpu.Fault](err); !ok || f.A != 2 || f.B != 2 || f.Item != [3]int{2} {
 		t.Errorf("a fault before a barrier gave %v", err)
 	}
 	endless := compile(t, "int", "for k.AtomicLoad(&v[0]) == 0 {}")

@@ -3,7 +3,7 @@ package interp
 import (
 	"fmt"
 
-	"github.com/granary/granary/internal/compiler/abi"
+	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/compiler/ir"
 )
 
@@ -33,11 +33,7 @@ func (m *machine) resume(it *item) error {
 			}
 		case ir.Check:
 			if a == 0 {
-				g := it.global
-				return &Fault{abi.Fault{
-					Site: int64(s.in.Site.ID), A: int64(r[s.args[1]]), B: int64(r[s.args[2]]),
-					Item: [3]int64{int64(g[0]), int64(g[1]), int64(g[2])},
-				}}
+				return &gpu.Fault{Site: int64(s.in.Site.ID), A: int64(r[s.args[1]]), B: int64(r[s.args[2]]), Item: it.global}
 			}
 		case ir.Load, ir.Store, ir.Atomic:
 			if err := m.access(it, s, a); err != nil {

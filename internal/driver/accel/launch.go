@@ -216,7 +216,7 @@ func (r *run) settle(q *queue) error {
 	case status == abi.Done:
 		return nil
 	case status == abi.Faulted:
-		return &gpu.Fault{Site: f.Site, A: f.A, B: f.B, Item: [3]int{int(f.Item[0]), int(f.Item[1]), int(f.Item[2])}}
+		return new(gpu.Fault(f))
 	case ended != nil:
 		return ended
 	case status == abi.Exhausted:

@@ -87,9 +87,8 @@ func fromKernel(k *compiler.Kernel) *Program {
 // on a device.
 func (r Raw) Interpret(ctx context.Context, o interp.Options) (interp.Traffic, error) {
 	traffic, err := interp.Run(ctx, r.Kernel, r.Over.Size(), r.Args, o)
-	if f, ok := errors.AsType[*interp.Fault](err); ok {
-		item := [3]int{int(f.Item[0]), int(f.Item[1]), int(f.Item[2])}
-		err = fromKernel(r.Kernel).Explain(&gpu.Fault{Site: f.Site, A: f.A, B: f.B, Item: item})
+	if _, faulted := errors.AsType[*gpu.Fault](err); faulted {
+		err = fromKernel(r.Kernel).Explain(err)
 	} else if _, race := errors.AsType[*interp.Race](err); err != nil && !race {
 		err = fmt.Errorf("kernel %s: %w", r.Kernel.Name, err)
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/compiler"
-	"github.com/granary/granary/internal/compiler/abi"
 	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/compiler/source"
 	"github.com/granary/granary/internal/launch"
@@ -178,7 +177,7 @@ func (p *Program) Explain(err error) error {
 	if !ok {
 		return err
 	}
-	site, err := p.compiled.Explain(abi.Fault{Site: f.Site, A: f.A, B: f.B})
+	site, err := p.compiled.Site(f.Site)
 	if err != nil {
 		return fmt.Errorf("%w: %w", gpu.ErrFailed, err)
 	}
