@@ -35,7 +35,7 @@ type driver struct {
 	steps   int64
 	cache   diskcache.Cache
 	gate    *gate
-	graphs  graphs
+	graphs  *graphs
 
 	launches, transfers chan struct{}
 	// life ends at Halt.
@@ -55,7 +55,7 @@ type driver struct {
 // New makes a driver of an open context. It closes the context if it fails.
 func New(c Context, info gpu.Info, limits Limits, _ gpu.Options) (gpu.Driver, error) {
 	d := &driver{
-		context: c, info: info, limits: limits, gate: gateOf(info.Backend),
+		context: c, info: info, limits: limits, gate: gateOf(info.Backend), graphs: newGraphs(),
 		launches: make(chan struct{}, maxLaunches), transfers: make(chan struct{}, maxTransfers),
 	}
 	d.life, d.halt = context.WithCancel(context.Background())

@@ -3,9 +3,11 @@ package accel
 import (
 	"encoding/binary"
 	"errors"
-	"slices"
+	"math"
 	"sync"
 	"unsafe"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
 const (
@@ -42,19 +44,24 @@ type Graph interface {
 // graphs remembers sequences by all that is launched. That includes the addresses of
 // their queue's control words, so none is found by two queues.
 type graphs struct {
-	mu    sync.Mutex
-	byKey map[string]*replay
-	clock int64
+	mu sync.Mutex
+	// byKey evicts nothing itself: a sequence may be running, and closing a graph parks the rings.
+	byKey *simplelru.LRU[string, *replay]
 	// closing is held while graphs are closed, which their functions must wait for.
 	closing sync.Mutex
+}
+
+func newGraphs() *graphs {
+	byKey, _ := simplelru.NewLRU[string, *replay](math.MaxInt, nil) // it refuses only a size below 1
+	return &graphs{byKey: byKey}
 }
 
 type replay struct {
 	modules []*module
 	// graph is nil until the sequence has come often enough.
-	graph          Graph
-	runs, lastUsed int64
-	running        bool
+	graph   Graph
+	runs    int64
+	running bool
 }
 
 // start enqueues nodes, as a graph if they have come before. Its result goes to finish
@@ -63,7 +70,8 @@ func (c *graphs) start(q *queue, steps []Step, nodes []Node) (r *replay, err err
 	if len(nodes) > 1 {
 		var full bool
 		if r, full = c.find(q.keyOf(steps, nodes), steps); full {
-			err = c.evict(q.driver)
+			// The older half goes, so that this is rare.
+			err = c.drop(q.driver, maxGraphs/2, func(*replay) bool { return true })
 		}
 	}
 	switch {
@@ -108,19 +116,15 @@ func (q *queue) keyOf(steps []Step, nodes []Node) []byte {
 func (c *graphs) find(key []byte, steps []Step) (r *replay, full bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if r = c.byKey[string(key)]; r == nil {
+	if r, _ = c.byKey.Get(unsafe.String(&key[0], len(key))); r == nil { // Get keeps no key, so this needs no copy
 		r = new(replay)
 		for _, s := range steps {
 			r.modules = append(r.modules, s.Module.(*module))
 		}
-		if c.byKey == nil {
-			c.byKey = map[string]*replay{}
-		}
-		c.byKey[string(key)] = r
+		c.byKey.Add(string(key), r)
 	}
-	c.clock++
-	r.runs, r.lastUsed, r.running = r.runs+1, c.clock, true
-	return r, len(c.byKey) > maxGraphs
+	r.runs, r.running = r.runs+1, true
+	return r, c.byKey.Len() > maxGraphs
 }
 
 func (c *graphs) finish(r *replay) {
@@ -131,29 +135,17 @@ func (c *graphs) finish(r *replay) {
 	}
 }
 
-// evict forgets the older half, so that it is rarely called.
-func (c *graphs) evict(d *driver) error {
-	var uses []int64
-	return c.drop(d, func(r *replay) bool {
-		if uses == nil {
-			for _, other := range c.byKey {
-				uses = append(uses, other.lastUsed)
-			}
-			slices.Sort(uses)
-		}
-		return r.lastUsed < uses[len(uses)/2]
-	})
-}
-
-// drop forgets the sequences that are not running and that match, under the lock.
-func (c *graphs) drop(d *driver, match func(*replay) bool) (err error) {
+// drop forgets the sequences that are not running and that match, but keeps that many
+// of the most recently used.
+func (c *graphs) drop(d *driver, keep int, match func(*replay) bool) (err error) {
 	c.closing.Lock()
 	defer c.closing.Unlock()
 	var dropped []Graph
 	c.mu.Lock()
-	for key, r := range c.byKey {
-		if !r.running && match(r) {
-			if delete(c.byKey, key); r.graph != nil {
+	keys := c.byKey.Keys()
+	for _, key := range keys[:max(0, len(keys)-keep)] {
+		if r, _ := c.byKey.Peek(key); !r.running && match(r) {
+			if c.byKey.Remove(key); r.graph != nil {
 				dropped = append(dropped, r.graph)
 			}
 		}

@@ -23,3 +23,23 @@ func TestANodeWaitsForNoneThatItsElderDoes(t *testing.T) {
 		}
 	}
 }
+
+func TestSequencesThatRunOrRanLatelyAreKept(t *testing.T) {
+	c := newGraphs()
+	run := func(key string) *replay {
+		r, _ := c.find([]byte(key), nil)
+		return r
+	}
+	run("running")
+	for _, key := range []string{"again", "old", "new", "again"} {
+		c.finish(run(key))
+	}
+	if err := c.drop(nil, 2, func(*replay) bool { return true }); err != nil {
+		t.Fatal(err)
+	}
+	for key, want := range map[string]int64{"running": 2, "again": 3, "old": 1, "new": 2} {
+		if got := run(key).runs; got != want {
+			t.Errorf("sequence %q is on run %d, want %d", key, got, want)
+		}
+	}
+}

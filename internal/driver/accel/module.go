@@ -114,7 +114,7 @@ func (m *module) tooLarge(group int) error {
 func (m *module) Log() string { return m.plain.log }
 
 func (m *module) Close() error {
-	err := m.driver.graphs.drop(m.driver, func(r *replay) bool { return slices.Contains(r.modules, m) })
+	err := m.driver.graphs.drop(m.driver, 0, func(r *replay) bool { return slices.Contains(r.modules, m) })
 	return errors.Join(err, m.driver.unload(m.plain), m.driver.unload(m.serial.Load()))
 }
 

@@ -1,10 +1,13 @@
 package program
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
 	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/compiler"
@@ -36,10 +39,7 @@ type FusedCall struct {
 	Result   int
 }
 
-var fusions struct {
-	sync.Mutex
-	byKey map[string]*Fusion
-}
+var fusions, _ = lru.New[string, *Fusion](maxFusions) // it refuses only a size below 1
 
 // Fuse returns the one Fusion of those calls, so that a device loads it once for
 // all pipelines and lengths.
@@ -48,13 +48,8 @@ func Fuse(slots []lower.Slot, calls []FusedCall, linked workitem.Binder) *Fusion
 	for _, c := range calls {
 		key = fmt.Appendf(key, "%p%v%d;", c.Function, c.Args, c.Result)
 	}
-	fusions.Lock()
-	defer fusions.Unlock()
-	if f := fusions.byKey[string(key)]; f != nil {
+	if f, ok := fusions.Get(string(key)); ok {
 		return f
-	}
-	if fusions.byKey == nil || len(fusions.byKey) == maxFusions {
-		fusions.byKey = map[string]*Fusion{}
 	}
 	var names []string
 	for _, c := range calls {
@@ -62,8 +57,8 @@ func Fuse(slots []lower.Slot, calls []FusedCall, linked workitem.Binder) *Fusion
 	}
 	f := &Fusion{Name: strings.Join(names, "+"), Slots: slots, Calls: calls, linked: linked}
 	f.compiled = sync.OnceValues(f.compile)
-	fusions.byKey[string(key)] = f
-	return f
+	first, _, _ := fusions.PeekOrAdd(string(key), f)
+	return cmp.Or(first, f)
 }
 
 func (f *Fusion) compile() (*compiler.Kernel, error) {
