@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -46,9 +47,7 @@ func (q *stream) Close() error {
 	err := q.lib.CloseStream(q.handle)
 	for _, event := range []driver.Event{q.start, q.end, q.wake} {
 		if event != 0 {
-			if failure := q.lib.CloseEvent(event); err == nil {
-				err = failure
-			}
+			err = cmp.Or(err, q.lib.CloseEvent(event))
 		}
 	}
 	return q.watch(err)

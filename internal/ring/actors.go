@@ -45,13 +45,11 @@ func (t *table) each(ring int, failed *error) iter.Seq2[*layout.Slot, []byte] {
 	}
 }
 
-func expired(s *layout.Slot, now uint32) bool { return s.Deadline != 0 && s.Deadline <= now }
-
 // export copies the actors that pick chooses and that have not expired, during an edit.
 func (t *table) export(ring int, pick func(s *layout.Slot, key []uint64) bool) (actors Actors, err error) {
 	shape, now := &t.shape.Rings[ring], t.queues.clock.now()
 	for s, bytes := range t.each(ring, &err) {
-		if pick(s, layout.Words(bytes[layout.Header:shape.StateAt()])) && !expired(s, now) {
+		if pick(s, shape.KeyOf(bytes)) && !s.Expired(now) {
 			actors = actors.add(bytes, now)
 		}
 	}
@@ -62,7 +60,7 @@ func (t *table) export(ring int, pick func(s *layout.Slot, key []uint64) bool) (
 func (a Actors) add(slot []byte, now uint32) Actors {
 	a = append(a, slot...)
 	copied := layout.At[layout.Slot](a, len(a)-len(slot))
-	if copied.Mark &= layout.Live | layout.Fixed | layout.Dirty; expired(copied, now) {
+	if copied.Mark &= layout.Live | layout.Fixed | layout.Dirty; copied.Expired(now) {
 		*copied = layout.Slot{}
 	} else if copied.Deadline != 0 {
 		copied.Deadline -= now
@@ -76,7 +74,7 @@ func (t *table) replace(ring int, actors Actors) error {
 	g, shape := &t.geometry, &t.shape.Rings[ring]
 	size := shape.SlotBytes
 	place := func(bytes []byte) (key []uint64, lane, hash uint32) {
-		key = layout.Words(bytes[layout.Header:shape.StateAt()])
+		key = shape.KeyOf(bytes)
 		h := shape.Hash(g.Seed, key)
 		return key, layout.Scale(uint32(h>>32), g.Lanes), uint32(h) &^ layout.Flags
 	}
@@ -99,7 +97,7 @@ func (t *table) replace(ring int, actors Actors) error {
 		for i := layout.Scale(hash, slots); ; i = (i + 1) % slots {
 			to := image[(int(lane)*int(slots)+int(i))*size:][:size]
 			s := layout.At[layout.Slot](to, 0)
-			if s.Mark&^layout.Flags == hash && s.Mark != 0 && slices.Equal(layout.Words(to[layout.Header:shape.StateAt()]), key) {
+			if s.Mark&^layout.Flags == hash && s.Mark != 0 && slices.Equal(shape.KeyOf(to), key) {
 				twice := t.keyOf(ring, bytes)
 				return fmt.Errorf("%w: it has key %q twice", ErrSnapshot, twice.String())
 			}

@@ -34,7 +34,7 @@ func (k *Key) String() string {
 
 func (p *plan) keyOf(ring int, record []byte) Key {
 	r, key := &p.shape.Rings[ring], Key{layout.NumberTag}
-	copy(key[r.FirstWord():], layout.Words(record[layout.Header:r.StateAt()]))
+	copy(key[r.FirstWord():], r.KeyOf(record))
 	return key
 }
 

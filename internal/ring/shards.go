@@ -169,7 +169,7 @@ func (sh *shards) BroadcastTo(ctx context.Context, ring int, message []byte, cho
 		for s, bytes := range sh.table.each(ring, &err) {
 			if chosen(int(shape.ShardOfSlot(bytes, g.Shards))) {
 				s.Mark |= layout.Owed
-				lanes[layout.Scale(uint32(shape.Hash(g.Seed, layout.Words(bytes[layout.Header:]))>>32), g.Lanes)].Owed++
+				lanes[layout.Scale(uint32(shape.Hash(g.Seed, shape.KeyOf(bytes))>>32), g.Lanes)].Owed++
 			}
 		}
 		if err == nil {

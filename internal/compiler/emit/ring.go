@@ -15,6 +15,10 @@ import (
 var (
 	//go:embed ring/cpu.h
 	cRingMacros string
+	//go:embed ring/opencl.h
+	openclRingMacros string
+	//go:embed ring/cuda.h
+	cudaRingMacros string
 	//go:embed ring/store.h
 	ringStore string
 	//go:embed ring/loop.h
@@ -24,6 +28,18 @@ var (
 // RingCPU returns the resident kernel of some rings as C for the CPU.
 func RingCPU(shape *layout.Shape, handlers []*ir.Handler) string {
 	return ringText(c, c.prelude+"\n"+cRingMacros, shape, handlers)
+}
+
+// RingOpenCL returns the resident kernel of some rings in OpenCL C. A work-item
+// is a worker.
+func RingOpenCL(shape *layout.Shape, handlers []*ir.Handler) string {
+	prelude := fmt.Sprintf("#define POSTS %du\n%s\n%s", bit(shape.Posts), opencl.prelude, openclRingMacros)
+	return ringText(opencl, prelude, shape, handlers)
+}
+
+// RingCUDA is RingOpenCL in CUDA C.
+func RingCUDA(shape *layout.Shape, handlers []*ir.Handler) string {
+	return ringText(cuda, cuda.prelude+"\n"+cudaRingMacros, shape, handlers)
 }
 
 func ringText(d *dialect, prelude string, shape *layout.Shape, handlers []*ir.Handler) string {

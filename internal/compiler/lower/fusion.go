@@ -7,8 +7,8 @@ import (
 	"github.com/granary/granary/internal/compiler/source"
 )
 
-// MaxOperands bounds the parameters of an element function.
-const MaxOperands = 3
+// maxOperands bounds the parameters of an element function.
+const maxOperands = 3
 
 // A SlotKind says where the value of a Slot lies.
 type SlotKind uint8
@@ -99,8 +99,8 @@ func Fuse(slots []Slot, calls []Call) (k *Kernel, firstSites []int, err error) {
 // declare checks a function, and gives its slots their types.
 func (f *fusion) declare(l *lowerer, c Call) {
 	fn, sig := l.entry.Func, l.instantiate(c.TypeArgs)
-	if n := sig.Params().Len(); n < 1 || n > MaxOperands || sig.Results().Len() != 1 || sig.Variadic() {
-		l.refuse(fn.Pos(), "element function %s must have 1 to %d parameters and one result; gather more in a struct", fn.Name(), MaxOperands)
+	if n := sig.Params().Len(); n < 1 || n > maxOperands || sig.Results().Len() != 1 || sig.Variadic() {
+		l.refuse(fn.Pos(), "element function %s must have 1 to %d parameters and one result; gather more in a struct", fn.Name(), maxOperands)
 	}
 	if len(c.Args) != sig.Params().Len() {
 		l.refuse(fn.Pos(), "%s has %d parameters and was given %d arguments", fn.Name(), sig.Params().Len(), len(c.Args))

@@ -1,6 +1,7 @@
 package accel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -121,7 +122,7 @@ func (r *run) slices(b box, p *pace, final bool) error {
 			final, err = false, q.fetch(&r.code)
 		}
 		if outcome := r.settle(q); outcome != nil || err != nil {
-			return firstOf(err, outcome)
+			return cmp.Or(err, outcome)
 		}
 		if r.launch.Timed {
 			took, err := q.stream.Elapsed()
@@ -140,18 +141,11 @@ func (r *run) slices(b box, p *pace, final bool) error {
 	return nil
 }
 
-func firstOf(first, second error) error {
-	if first != nil {
-		return first
-	}
-	return second
-}
-
 func (r *run) finish() error {
 	q := r.queue
 	for i := range q.places {
 		if p := &q.places[i]; r.code.Params[i].Written && (p.host != nil || p.origin != nil) {
-			return firstOf(q.fetch(&r.code), q.flush())
+			return cmp.Or(q.fetch(&r.code), q.flush())
 		}
 	}
 	return nil
@@ -257,7 +251,7 @@ func (r *run) raw() error {
 		err = r.start(q, shape)
 	}
 	if err == nil {
-		err = firstOf(q.fetch(&r.code), q.flush())
+		err = cmp.Or(q.fetch(&r.code), q.flush())
 	}
 	if err == nil && l.Timed {
 		l.Elapsed, err = q.stream.Elapsed()

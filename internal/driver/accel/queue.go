@@ -1,6 +1,7 @@
 package accel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,14 +79,9 @@ func (d *driver) withQueue(work func(*queue) error) error {
 	d.gate.working.Add(1)
 	defer d.gate.working.Add(-1)
 	if err = work(q); err != nil {
-		// The driver's own failure matters more than what came of it.
-		if late := q.flush(); late != nil {
-			err = late
-		}
+		err = cmp.Or(q.flush(), err) // the driver's own failure matters more than what came of it
 	}
-	if trouble := q.trimScratch(keepScratch); err == nil {
-		err = trouble
-	}
+	err = cmp.Or(err, q.trimScratch(keepScratch))
 	d.putQueue(q)
 	return err
 }

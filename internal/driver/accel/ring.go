@@ -1,6 +1,7 @@
 package accel
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -73,7 +74,7 @@ func (m *ringModule) Launch(l *gpu.RingLaunch) error {
 			if err = q.stream.Launch(m.f.Function, shape, q.values); err == nil && queues.host != nil {
 				err = download(q, queues)
 			}
-			return firstOf(err, q.flush())
+			return cmp.Or(err, q.flush())
 		})
 	})
 }
@@ -114,7 +115,7 @@ func (m *ringModule) stay(q *queue, shape Shape, l *gpu.RingLaunch) error {
 		atomic.StoreUint32(l.Yield, 0)
 		q.gate.enter(q, park)
 		unwatch := q.watchResidence(park)
-		err := firstOf(q.stream.Launch(m.f.Function, shape, q.values), q.flush())
+		err := cmp.Or(q.stream.Launch(m.f.Function, shape, q.values), q.flush())
 		unwatch()
 		q.gate.leave(q)
 		if err != nil || atomic.LoadUint32(l.Stop) != 0 {

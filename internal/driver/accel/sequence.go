@@ -1,6 +1,7 @@
 package accel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -68,7 +69,7 @@ func (d *driver) RunSteps(ctx context.Context, steps []Step) (failed int, err er
 		}
 		g, err := d.graphs.start(q, steps, nodes)
 		defer d.graphs.finish(g)
-		return firstOf(err, last.settle(q))
+		return cmp.Or(err, last.settle(q))
 	})
 	if f, ok := errors.AsType[*gpu.Fault](err); ok {
 		failed, f.Site = int(f.Site>>abi.StepShift)-1, f.Site&(1<<abi.StepShift-1)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/driver/repeat"
 )
 
 // A Hold is the blocks that one piece of work has acquired. The steps of that
@@ -33,16 +34,10 @@ func (h Hold) Copy(ctx context.Context, dst, src Region) error {
 // Fill repeats a pattern, whose length divides the region's size. An empty one
 // means zeros.
 func (h Hold) Fill(dst Region, pattern []byte) error {
-	switch {
-	case dst.Block != nil:
+	if dst.Block != nil {
 		return h.transfer(dst.Block, func(m gpu.Memory) error { return m.Fill(dst.Offset, dst.Bytes, pattern) })
-	case len(pattern) == 0:
-		clear(dst.Host)
-	default:
-		for done := copy(dst.Host, pattern); done < len(dst.Host); {
-			done += copy(dst.Host[done:], dst.Host[:done])
-		}
 	}
+	repeat.Fill(dst.Host, pattern)
 	return nil
 }
 

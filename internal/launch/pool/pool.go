@@ -6,6 +6,7 @@ package pool
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -185,10 +186,7 @@ func (p *Pool) Close(reason error) {
 func (p *Pool) Drain() error {
 	p.mu.Lock()
 	excess := p.evict(everything)
-	var blocks []*Block
-	for b := range p.blocks {
-		blocks = append(blocks, b)
-	}
+	blocks := slices.Collect(maps.Keys(p.blocks))
 	p.mu.Unlock()
 	err := p.free(excess)
 	for _, b := range blocks {

@@ -75,14 +75,6 @@ func alignment(k *compiler.Kernel, param int) int {
 	return int(source.Sizes.Alignof(k.Params[param].Type))
 }
 
-func fromKernel(k *compiler.Kernel) *Program {
-	p := &Program{name: k.Name, compiled: k}
-	for _, param := range k.Params {
-		p.params = append(p.params, param.Name)
-	}
-	return p
-}
-
 // Interpret runs the launch in the interpreter. A fault is a *kernels.Fault, as
 // on a device.
 func (r Raw) Interpret(ctx context.Context, o interp.Options) (interp.Traffic, error) {

@@ -2,7 +2,6 @@ package program
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -12,10 +11,8 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/compiler/lower"
-	"github.com/granary/granary/internal/compiler/source"
 	"github.com/granary/granary/internal/launch"
 	"github.com/granary/granary/internal/launch/workitem"
-	"github.com/granary/granary/kernels"
 )
 
 // maxFusions bounds those that are remembered. A forgotten one still runs, but an
@@ -80,26 +77,4 @@ func (f *Fusion) prepareLinked() (*Program, gpu.Code, error) {
 		return nil, gpu.Code{}, err
 	}
 	return fromKernel(k), gpu.Code{Name: f.Name, Group: k.Group, Linked: workitem.Seal(f.linked)}, nil
-}
-
-func refused(k *compiler.Kernel, err error) (*compiler.Kernel, error) {
-	if errors.Is(err, source.ErrRefused) {
-		err = fmt.Errorf("%w:\n%w", kernels.ErrRefused, err)
-	}
-	return k, err
-}
-
-// Compiled returns the Kernel of a launch.Call as the compiler sees it.
-func Compiled(kernel any) (*compiler.Kernel, error) {
-	switch k := kernel.(type) {
-	case *compiler.Kernel:
-		return k, nil
-	case *launch.Instance:
-		return stagesOf(k).compiled()
-	case *Fusion:
-		return k.compiled()
-	case *launch.Script:
-		return nil, fmt.Errorf("%w: it stands for several launches; give the message of one kernel", kernels.ErrMessage)
-	}
-	return nil, fmt.Errorf("%w: it names no kernel; use a message that kernelgen wrote", kernels.ErrMessage)
 }

@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"sync"
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/compiler/ir"
-	"github.com/granary/granary/internal/compiler/source"
 	"github.com/granary/granary/internal/launch"
 	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/launch/workitem"
@@ -31,35 +29,25 @@ func Prepare(kernel any, device gpu.Info, lanes int) (*Program, gpu.Code, error)
 	if s, raw := kernel.(*launch.Source); raw {
 		return fromSource(s, device)
 	}
-	k, _ := kernel.(*compiler.Kernel)
-	if in, linked := kernel.(*launch.Instance); linked {
-		s := stagesOf(in)
-		if !device.Features.Has(gpu.Compiles) {
-			code, err := s.linked()
-			return &Program{name: in.Name, params: in.Params}, code, err
-		}
-		var err error
-		if k, err = s.compiled(); err != nil {
-			return nil, gpu.Code{}, err
+	if !device.Features.Has(gpu.Compiles) {
+		switch k := kernel.(type) {
+		case *launch.Instance:
+			code, err := stagesOf(k).linked()
+			return &Program{name: k.Name, params: k.Params}, code, err
+		case *Fusion:
+			return k.prepareLinked()
 		}
 	}
-	if f, fused := kernel.(*Fusion); fused {
-		if !device.Features.Has(gpu.Compiles) {
-			return f.prepareLinked()
-		}
-		var err error
-		if k, err = f.compiled(); err != nil {
-			return nil, gpu.Code{}, err
-		}
+	k, err := Compiled(kernel)
+	if err != nil {
+		return nil, gpu.Code{}, err
 	}
 	dialect, err := DialectFor(device, k.Float64, k.Atomics64)
 	if err != nil {
 		return nil, gpu.Code{}, err
 	}
-	p := &Program{name: k.Name, compiled: k}
 	code := gpu.Code{Name: k.Name, Group: k.Group, UsesGroups: k.UsesGroups, Fast: k.Fast, ArgBytes: k.ArgBytes, PrivateBytes: k.PrivateBytes}
 	for i, param := range k.Params {
-		p.params = append(p.params, param.Name)
 		code.Params = append(code.Params, gpu.Param{
 			Offset: param.Offset, Slice: param.Slice, Size: param.Size,
 			Read: param.Read, Written: param.Written, Elementwise: k.Elementwise(i),
@@ -70,37 +58,15 @@ func Prepare(kernel any, device gpu.Info, lanes int) (*Program, gpu.Code, error)
 	}
 	c, err := k.Emit(compiler.Options{Dialect: dialect, Lanes: lanes})
 	code.Source, code.ScratchBytes, code.Lanes = c.Source, c.ScratchBytes, c.Lanes
-	return p, code, err
+	return fromKernel(k), code, err
 }
 
-// stages are the steps from a linked kernel's source, each done once for all
-// devices of the process.
-type stages struct {
-	bundle   func() (*source.Bundle, error)
-	linked   func() (gpu.Code, error)
-	compiled func() (*compiler.Kernel, error)
-}
-
-var instances sync.Map // *launch.Instance to *stages
-
-func stagesOf(in *launch.Instance) *stages {
-	s := &stages{bundle: sync.OnceValues(func() (*source.Bundle, error) { return bundle(in) })}
-	s.linked = sync.OnceValues(func() (gpu.Code, error) {
-		b, err := s.bundle()
-		if err != nil {
-			return gpu.Code{}, err
-		}
-		return linkedCode(in, b)
-	})
-	s.compiled = sync.OnceValues(func() (*compiler.Kernel, error) {
-		b, err := s.bundle()
-		if err != nil {
-			return nil, err
-		}
-		return refused(compiler.Compile(b))
-	})
-	first, _ := instances.LoadOrStore(in, s)
-	return first.(*stages)
+func fromKernel(k *compiler.Kernel) *Program {
+	p := &Program{name: k.Name, compiled: k}
+	for _, param := range k.Params {
+		p.params = append(p.params, param.Name)
+	}
+	return p
 }
 
 // Param returns the name of the ith parameter after the Thread.

@@ -44,10 +44,11 @@ func (r *Ring) Shard(key []uint64, shards uint32) uint32 {
 	return Scale(uint32(r.Hash(0, key)>>32), shards)
 }
 
+// KeyOf returns the words of the key in a slot or a record.
+func (r *Ring) KeyOf(memory []byte) []uint64 { return Words(memory[Header:r.StateAt()]) }
+
 // ShardOfSlot is Shard for the key in a slot.
-func (r *Ring) ShardOfSlot(slot []byte, shards uint32) uint32 {
-	return r.Shard(Words(slot[Header:r.StateAt()]), shards)
-}
+func (r *Ring) ShardOfSlot(slot []byte, shards uint32) uint32 { return r.Shard(r.KeyOf(slot), shards) }
 
 // FirstWord is the first word of a handler's Key that the ring stores.
 func (r *Ring) FirstWord() int {

@@ -269,3 +269,6 @@ type Slot struct {
 	Mark     uint32
 	Deadline uint32
 }
+
+// Expired reports whether the actor's deadline has come by that tick.
+func (s *Slot) Expired(now uint32) bool { return s.Deadline != 0 && s.Deadline <= now }

@@ -123,7 +123,7 @@ func (t *turn) deliver() bool {
 	}
 	r := *layout.At[layout.Record](record, 0)
 	table := &t.tables[r.Ring]
-	key := keyOf(record, table.Ring)
+	key := table.KeyOf(record)
 	switch {
 	case r.Op == layout.OpBroadcast && !table.nextOwed():
 		l.Tally.Head++
@@ -145,7 +145,7 @@ func (t *turn) deliver() bool {
 	} else if failed {
 		event := t.newEvent()
 		*layout.At[layout.Record](event, 0) = layout.Record{Op: layout.OpFault, Ring: r.Ring}
-		copy(keyOf(event, table.Ring), key)
+		copy(table.KeyOf(event), key)
 		reply = event[shape.PayloadAt:]
 	}
 	if reply != nil {

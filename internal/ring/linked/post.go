@@ -70,7 +70,7 @@ func (t *table) commit(sender []uint64, posts []byte) bool {
 	for _, n := range nodes {
 		node, r := t.node(n), layout.At[layout.Record](t.nodeRecord(n), 0)
 		ring := &t.shape.Rings[r.Ring]
-		key := keyOf(t.nodeRecord(n), ring)
+		key := ring.KeyOf(t.nodeRecord(n))
 		if r.Op == layout.OpTell && t.g.Shards != 0 && t.shard(ring, key).Away != 0 {
 			r.Op, r.Hash = layout.OpOutbox, t.Shard(sender, t.g.Shards)
 		}

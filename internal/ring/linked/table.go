@@ -24,18 +24,10 @@ func (t *turn) tableIn(memory []byte, tables *[layout.MaxRings]layout.Table, rin
 
 func (t *table) bytes(i uint32) []byte      { return t.part[int(i)*t.SlotBytes:][:t.SlotBytes] }
 func (t *table) slot(i uint32) *layout.Slot { return layout.At[layout.Slot](t.bytes(i), 0) }
-func (t *table) key(i uint32) []uint64      { return keyOf(t.bytes(i), t.Ring) }
+func (t *table) key(i uint32) []uint64      { return t.KeyOf(t.bytes(i)) }
 func (t *table) home(hash uint32) uint32    { return layout.Scale(hash&^layout.Flags, t.limit.Slots) }
 func (t *table) next(i uint32) uint32       { return (i + 1) % t.limit.Slots }
-
-func (t *table) expired(i uint32) bool {
-	return t.slot(i).Deadline != 0 && t.slot(i).Deadline <= t.now
-}
-
-// keyOf returns the key of a slot or a record.
-func keyOf(memory []byte, r *layout.Ring) []uint64 {
-	return layout.Words(memory[layout.Header:r.StateAt()])
-}
+func (t *table) expired(i uint32) bool      { return t.slot(i).Expired(t.now) }
 
 func (t *table) find(hash uint32, key []uint64) uint32 {
 	for i := t.home(hash); ; i = t.next(i) {

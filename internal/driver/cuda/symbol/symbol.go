@@ -10,8 +10,8 @@ import (
 	"unsafe"
 )
 
-// StandInMark is exported by the library that plays the driver in tests.
-const StandInMark = "granary_stand_in"
+// standInMark is exported by the library that plays the driver in tests.
+const standInMark = "granary_stand_in"
 
 // A Func is a C function all of whose arguments travel in integer registers.
 type Func struct {
@@ -59,7 +59,7 @@ func Open(path string) (*Library, error) {
 	if err != nil {
 		return nil, err
 	}
-	if lookup(handle, StandInMark) != 0 && !testing.Testing() {
+	if lookup(handle, standInMark) != 0 && !testing.Testing() {
 		return nil, errors.New(path + " is the stand-in of Granary's tests, and no device")
 	}
 	return &Library{path, handle}, nil
