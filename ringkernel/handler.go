@@ -22,7 +22,7 @@ func (c Context) Key() Key { return Key{c.call.Key} }
 
 // Delete deletes the actor when the handler returns. Its next message starts it
 // afresh.
-func (c Context) Delete() { c.call.Leave() }
+func (c Context) Delete() { c.call.Delete() }
 
 // A Definition is a handler with state S, message M and reply R. kernelgen declares
 // one for each handler, under its name followed by "Ring".

@@ -44,7 +44,7 @@ type Options struct {
 	// Rings that are opened together share the rest: each is the largest that any of
 	// them sets.
 
-	// Lanes is the number of parts into which keys are dealt. Each runs its messages
+	// Lanes is the number of parts into which keys are split. Each runs its messages
 	// one by one, beside the others. By default there is one for each of the
 	// device's workers.
 	Lanes int
@@ -72,7 +72,7 @@ type Ring[K KeyType, S, M, R any] struct {
 type Member interface{ asMember() *member }
 
 type member struct {
-	recipe
+	specSource
 	definition *definition
 	options    Options
 	strings    bool
@@ -86,8 +86,8 @@ type place struct {
 	ring int
 }
 
-// recipe lets package rings read a ring's spec, and shows users nothing.
-type recipe = ring.Recipe
+// specSource lets package rings read a ring's spec, and shows users nothing.
+type specSource = ring.SpecSource
 
 func (m *member) asMember() *member { return m }
 
@@ -107,7 +107,7 @@ func Open[K KeyType, S, M, R any](ctx context.Context, device Device, d Definiti
 func New[K KeyType, S, M, R any](d Definition[S, M, R], opts Options) *Ring[K, S, M, R] {
 	_, strings := any(*new(K)).(string)
 	r := &Ring[K, S, M, R]{member: member{definition: d.definition, options: opts, strings: strings}}
-	r.recipe = ring.NewRecipe(r.spec)
+	r.specSource = ring.NewSpecSource(r.spec)
 	return r
 }
 

@@ -50,7 +50,7 @@ type plan struct {
 	// The rest is guarded by job.mu.
 	next    int // the first unit not claimed
 	done    int // units finished
-	hired   int // extra workers at work
+	running int // extra workers at work
 	shared  bool
 	spent   time.Duration
 	fault   error
@@ -93,16 +93,16 @@ func (j *job) work(pace float64, extra bool) {
 	m := j.module
 	w := m.workers.Get().(*worker)
 	w.launch, w.begin, w.end, w.pace = abi.Launch{}, 0, 0, pace
-	dismissed := false
+	released := false
 	j.mu.Lock()
 	j.workers = append(j.workers, w)
-	for !dismissed && j.claim(w) {
+	for !released && j.claim(w) {
 		j.mu.Unlock()
 		start := time.Since(epoch)
 		status, fault := m.run(j, w)
 		took := max(1, time.Since(epoch)-start)
 		w.pace = float64(took) / float64(w.end-w.begin)
-		dismissed = extra && m.team.dismiss()
+		released = extra && m.team.releaseThread()
 		j.mu.Lock()
 		j.spent += took
 		j.finish(w, status, fault)
@@ -110,16 +110,16 @@ func (j *job) work(pace float64, extra bool) {
 	i := slices.Index(j.workers, w)
 	j.workers = slices.Delete(j.workers, i, i+1)
 	if extra {
-		j.hired--
+		j.running--
 	}
 	j.mu.Unlock()
-	if !dismissed {
+	if !released {
 		m.team.busy.Add(-1)
 	}
 	m.workers.Put(w)
 }
 
-// claim gives the worker its next chunk, and hires others if the rest is worth it.
+// claim gives the worker its next chunk, and starts others if the rest is worth it.
 func (j *job) claim(w *worker) bool {
 	m := j.module
 	left := j.units - j.next
@@ -148,16 +148,16 @@ func (j *job) claim(w *worker) bool {
 	}
 	j.next = w.end
 	if share {
-		j.hire(w.pace)
+		j.addWorkers(w.pace)
 	}
 	return true
 }
 
-func (j *job) hire(pace float64) {
+func (j *job) addWorkers(pace float64) {
 	grain := j.module.grain
 	want := min(j.threads-1, (j.units-j.next+grain-1)/grain)
-	for j.hired < want && j.module.team.hire() {
-		j.hired++
+	for j.running < want && j.module.team.takeThread() {
+		j.running++
 		j.extras.Go(func() { j.work(pace, true) })
 	}
 }

@@ -73,7 +73,7 @@ func (m *module) Launch(ctx context.Context, l *gpu.Launch) error {
 	// the context. Only an unbounded one has to be interrupted.
 	unwatch := func() bool { return true }
 	if m.unbounded {
-		m.team.enlist(j)
+		m.team.track(j)
 		if ctx.Done() != nil {
 			unwatch = context.AfterFunc(ctx, j.interrupt)
 		}
@@ -81,7 +81,7 @@ func (m *module) Launch(ctx context.Context, l *gpu.Launch) error {
 	err := j.run()
 	l.Busy = j.spent
 	if m.unbounded {
-		m.team.discharge(j)
+		m.team.untrack(j)
 	}
 	if unwatch() { // or else the interruption may still be on its way
 		j.plan = plan{}

@@ -23,25 +23,25 @@ func newTeam(threads int) *team {
 	return &team{threads: threads, unbounded: map[*job]struct{}{}}
 }
 
-// hire takes an idle thread, if there is one.
-func (t *team) hire() bool {
+// takeThread takes an idle thread, if there is one.
+func (t *team) takeThread() bool {
 	n := t.busy.Load()
 	return n < int64(t.threads) && t.busy.CompareAndSwap(n, n+1)
 }
 
-// dismiss gives a thread back if more are at work than the device has.
-func (t *team) dismiss() bool {
+// releaseThread gives a thread back if more are at work than the device has.
+func (t *team) releaseThread() bool {
 	n := t.busy.Load()
 	return n > int64(t.threads) && t.busy.CompareAndSwap(n, n-1)
 }
 
-func (t *team) enlist(j *job) {
+func (t *team) track(j *job) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.unbounded[j] = struct{}{}
 }
 
-func (t *team) discharge(j *job) {
+func (t *team) untrack(j *job) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.unbounded, j)

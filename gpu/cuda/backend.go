@@ -31,7 +31,7 @@ type backend struct{}
 func (backend) Name() string { return name }
 
 func (backend) Devices(ctx context.Context) ([]gpu.Info, error) {
-	cards, err := survey(ctx)
+	cards, err := listCards(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +57,7 @@ func (backend) Devices(ctx context.Context) ([]gpu.Info, error) {
 }
 
 func (backend) Open(ctx context.Context, id string, opts gpu.Options) (gpu.Driver, error) {
-	cards, err := survey(ctx)
+	cards, err := listCards(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -80,9 +80,9 @@ func (backend) Open(ctx context.Context, id string, opts gpu.Options) (gpu.Drive
 	return accel.New(s, c.info, c.limits, opts)
 }
 
-// survey returns at least one card. Starting a driver takes seconds on a large
+// listCards returns at least one card. Starting a driver takes seconds on a large
 // machine and can hang on a broken one, so the caller may give up on it.
-func survey(ctx context.Context) ([]*card, error) {
+func listCards(ctx context.Context) ([]*card, error) {
 	type outcome struct {
 		cards []*card
 		err   error

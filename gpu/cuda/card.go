@@ -48,15 +48,15 @@ type card struct {
 	linked sync.Map
 }
 
-var surveyed struct {
+var listed struct {
 	sync.Mutex
 	cards map[*driver.Library][]*card
 }
 
 func cardsOf(lib *driver.Library) ([]*card, error) {
-	surveyed.Lock()
-	defer surveyed.Unlock()
-	if cards := surveyed.cards[lib]; cards != nil {
+	listed.Lock()
+	defer listed.Unlock()
+	if cards := listed.cards[lib]; cards != nil {
 		return cards, nil
 	}
 	devices, err := lib.Devices()
@@ -79,10 +79,10 @@ func cardsOf(lib *driver.Library) ([]*card, error) {
 		}
 		cards[i] = c
 	}
-	if surveyed.cards == nil {
-		surveyed.cards = map[*driver.Library][]*card{}
+	if listed.cards == nil {
+		listed.cards = map[*driver.Library][]*card{}
 	}
-	surveyed.cards[lib] = cards
+	listed.cards[lib] = cards
 	return cards, nil
 }
 

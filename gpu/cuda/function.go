@@ -128,10 +128,10 @@ func (f *function) Occupancy() accel.Occupancy { return f.occupancy }
 
 func (f *function) Close() error { return f.watch(f.lib.CloseModule(f.module)) }
 
-// admit refuses a launch that the driver would misread. It takes as many arguments
+// checkLaunch refuses a launch that the driver would misread. It takes as many arguments
 // as the kernel has, of the kernel's sizes, whatever it was given; and it sees
 // only the low 32 bits of each extent.
-func (f *function) admit(shape accel.Shape, args []accel.Value) error {
+func (f *function) checkLaunch(shape accel.Shape, args []accel.Value) error {
 	items := 1
 	for axis := range 3 {
 		groups, group := shape.Groups[axis], shape.Group[axis]

@@ -19,8 +19,8 @@ type session struct {
 	// current is the card's context, which does not change while a session lasts.
 	current driver.Context
 
-	sensor    *nvml.Sensor
-	senseless error // why there is no sensor
+	sensor   *nvml.Sensor
+	noSensor error // why there is no sensor
 }
 
 // opening orders the first and last references to contexts, and so their links.
@@ -41,7 +41,7 @@ func (c *card) open() (*session, error) {
 		}
 	}
 	c.sessions++
-	s.sensor, s.senseless = nvml.Open(c.busID)
+	s.sensor, s.noSensor = nvml.Open(c.busID)
 	return s, nil
 }
 
@@ -96,7 +96,7 @@ func (s *session) Bind() error { return s.watch(s.lib.SetCurrent(s.current)) }
 
 func (s *session) Sense(ctx context.Context) (gpu.Readings, error) {
 	if s.sensor == nil {
-		return gpu.Readings{}, s.senseless
+		return gpu.Readings{}, s.noSensor
 	}
 	return s.sensor.Sense(ctx)
 }

@@ -129,7 +129,7 @@ func (q *stream) Launch(loaded accel.Function, shape accel.Shape, args []accel.V
 
 // describe fills k with a launch of the function.
 func (f *function) describe(k *driver.Launch, shape accel.Shape, args []accel.Value) error {
-	if err := f.admit(shape, args); err != nil {
+	if err := f.checkLaunch(shape, args); err != nil {
 		return err
 	}
 	k.Reset()

@@ -76,8 +76,8 @@ type kernel struct {
 	fit             accel.Occupancy
 	// spaces has each parameter's address space, or 0 where the driver does not tell.
 	spaces []uint32
-	// spare is the local memory that the kernel leaves free.
-	spare uint64
+	// freeLocal is the local memory that the kernel leaves free.
+	freeLocal uint64
 
 	// A kernel holds its arguments, so launches take turns to set them and enqueue.
 	mu sync.Mutex
@@ -129,7 +129,7 @@ func (c *session) prepare(k *kernel, s accel.Source) error {
 	if local > c.localBytes {
 		return fmt.Errorf("a group shares %d bytes, and %s has %d for that; share less", local, c.info.ID, c.localBytes)
 	}
-	k.spare = c.localBytes - local
+	k.freeLocal = c.localBytes - local
 	count, err := get[uint32](about(cl.GetKernelInfo, k.handle), clKernelNumArgs)
 	k.spaces = make([]uint32, count)
 	for i := 0; s.Raw && i < len(k.spaces); i++ {
@@ -154,8 +154,8 @@ func (k *kernel) bind(args []accel.Value, sharedBytes int) error {
 	if given != len(k.spaces) {
 		return fmt.Errorf("the kernel has %d parameters, and got %d arguments", len(k.spaces), given)
 	}
-	if uint64(sharedBytes) > k.spare {
-		return fmt.Errorf("%d bytes of shared memory are more than the %d that are free", sharedBytes, k.spare)
+	if uint64(sharedBytes) > k.freeLocal {
+		return fmt.Errorf("%d bytes of shared memory are more than the %d that are free", sharedBytes, k.freeLocal)
 	}
 	for i, space := range k.spaces {
 		var result status

@@ -23,7 +23,7 @@ func TestOpenCLHasNoVariadicMacro(t *testing.T) {
 	}
 }
 
-func TestWhichKernelsRunAbreast(t *testing.T) {
+func TestWhichKernelsAreUnrolled(t *testing.T) {
 	for body, want := range map[string]bool{
 		"out[i] += kmath.Exp(in[i])":              true,
 		"out[i] = in[int(in[i])]":                 false,
@@ -32,7 +32,7 @@ func TestWhichKernelsRunAbreast(t *testing.T) {
 		"for _, v := range in { out[i] += v }":    false,
 		"out[i] = kernels.GroupSum(t, in[i]) / 2": false,
 	} {
-		if got := strings.Contains(emitted(t, compiler.CUDA, body), "EACH_ABREAST {"); got != want {
+		if got := strings.Contains(emitted(t, compiler.CUDA, body), "EACH_UNROLLED {"); got != want {
 			t.Errorf("%s: got %t", body, got)
 		}
 	}

@@ -72,13 +72,13 @@ func (q *queues) collect(l *lane) {
 	if l.waitingEvents() != 0 {
 		wake(q.eventful)
 	}
-	posts := atomic.LoadUint32(&r.Sent) + atomic.LoadUint32(&r.Received)
-	for ring := 0; q.shape.Posts && ring < len(q.specs); ring++ {
-		// A handler that fails gives back the nodes of posts that were never counted.
-		posts += uint32(atomic.LoadUint64(&r.Faults[ring]))
+	traffic := atomic.LoadUint32(&r.Sent) + atomic.LoadUint32(&r.Received)
+	for ring := 0; q.shape.Outgoing && ring < len(q.specs); ring++ {
+		// A handler that fails gives back the nodes of sends that were never counted.
+		traffic += uint32(atomic.LoadUint64(&r.Faults[ring]))
 	}
-	if posts != l.posts {
-		l.posts = posts
+	if traffic != l.traffic {
+		l.traffic = traffic
 		q.kickAll() // an inbox has filled, or the spill area has emptied
 	}
 	q.sweepBy(atomic.LoadUint32(&r.NextExpiry))
@@ -168,7 +168,7 @@ func (q *queues) releaseEvents(l *lane, n int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	l.eventHead += uint32(n)
-	atomic.StoreUint32(&l.door.EventHead, l.eventHead)
+	atomic.StoreUint32(&l.positions.EventHead, l.eventHead)
 	l.ringDoorbell()
 	wake(l.group.kicks)
 	wake(q.eventful)

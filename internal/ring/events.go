@@ -27,7 +27,7 @@ type Listener func(ring int, key *Key, value []byte, done <-chan struct{})
 // A Border takes what leaves an engine that has only some of a ring's shards. Its
 // methods are called on one goroutine, must not block, and are lent their bytes.
 type Border interface {
-	// Send takes a send from an actor of a shard to one of a shard that is away.
+	// Send takes a send from an actor of a shard to one on another device.
 	Send(from, ring int, to *Key, message []byte)
 	// Fault takes the place of the fault queue.
 	Fault(ring int, key *Key, f *Fault)
@@ -88,7 +88,7 @@ func (ev *events) listen(output int, l *Listener) (cancel func(), err error) {
 	}, nil
 }
 
-// SetBorder must be called before any shard is away.
+// SetBorder must be called before any shard is routed to another device.
 func (ev *events) SetBorder(b Border) {
 	ev.mu.Lock()
 	defer ev.mu.Unlock()

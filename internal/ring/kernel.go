@@ -97,7 +97,7 @@ func (k *kernel) allocate() error {
 	if err := k.allocArg(layout.MappedArg, k.mappedBytes); err != nil {
 		return err
 	}
-	first := layout.Lane{Tally: layout.Report{Head: firstPosition, EventTail: firstPosition}, Seen: layout.Door{Tail: firstPosition, EventHead: firstPosition}}
+	first := layout.Lane{Progress: layout.Report{Head: firstPosition, EventTail: firstPosition}, Seen: layout.Positions{Tail: firstPosition, EventHead: firstPosition}}
 	return errors.Join(k.writeGeometry(g), k.write(layout.WorkArg, g.LaneStates, slices.Repeat(layout.BytesOf(&first), int(g.Lanes))))
 }
 

@@ -11,8 +11,8 @@ import (
 // and what it points to, but the report's words may be loaded without.
 type lane struct {
 	group                   *group
-	door                    *layout.Door
-	bell                    *uint32 // or nil
+	positions               *layout.Positions
+	doorbell                *uint32 // or nil
 	report                  *layout.Report
 	inputs, replies, events []byte
 	// tickets say, by position, whose each input is.
@@ -21,8 +21,8 @@ type lane struct {
 	// told of those before published.
 	head, tail, published uint32
 	eventHead             uint32
-	// moves and posts are as the report last had them.
-	moves, posts uint32
+	// moves is as the report last had it, and traffic the sum of its counts of sends.
+	moves, traffic uint32
 }
 
 // A group is the lanes that one launch serves. Whoever gives a lane work must kick
@@ -49,15 +49,15 @@ func newLane(p *plan, mapped []byte, i int, of *group) lane {
 	part := func(start uint64, bytes int) []byte { return mapped[int(start)+i*bytes:][:bytes] }
 	l := lane{
 		group: of, tickets: make([]ticket, n),
-		door:   layout.At[layout.Door](part(g.Doors, s.DoorBytes()), 0),
-		report: layout.At[layout.Report](part(g.Reports, layout.SizeOf[layout.Report]()), 0),
-		inputs: part(g.Inputs, n*s.RecordBytes), replies: part(g.Replies, n*s.ReplyBytes), events: part(g.Events, n*s.EventBytes),
+		positions: layout.At[layout.Positions](part(g.Positions, s.PositionsBytes()), 0),
+		report:    layout.At[layout.Report](part(g.Reports, layout.SizeOf[layout.Report]()), 0),
+		inputs:    part(g.Inputs, n*s.RecordBytes), replies: part(g.Replies, n*s.ReplyBytes), events: part(g.Events, n*s.EventBytes),
 		head: firstPosition, tail: firstPosition, published: firstPosition, eventHead: firstPosition,
 	}
-	if g.Relays != 0 {
-		l.bell = &layout.At[layout.Control](mapped, 0).Bells[i%int(g.Workers)*layout.Bells/int(g.Workers)]
+	if g.Pollers != 0 {
+		l.doorbell = &layout.At[layout.Control](mapped, 0).Doorbells[i%int(g.Workers)*layout.Doorbells/int(g.Workers)]
 	}
-	*l.door = layout.Door{Tail: firstPosition, EventHead: firstPosition}
+	*l.positions = layout.Positions{Tail: firstPosition, EventHead: firstPosition}
 	*l.report = layout.Report{Head: firstPosition, EventTail: firstPosition}
 	return l
 }
@@ -65,14 +65,14 @@ func newLane(p *plan, mapped []byte, i int, of *group) lane {
 // publish tells the device of the inputs up to the tail.
 func (l *lane) publish() {
 	l.published = l.tail
-	atomic.StoreUint32(&l.door.Tail, l.tail)
+	atomic.StoreUint32(&l.positions.Tail, l.tail)
 	l.ringDoorbell()
 }
 
 // ringDoorbell follows a change to the positions that the device reads.
 func (l *lane) ringDoorbell() {
-	if l.bell != nil {
-		atomic.StoreUint32(l.bell, *l.bell+1)
+	if l.doorbell != nil {
+		atomic.StoreUint32(l.doorbell, *l.doorbell+1)
 	}
 }
 

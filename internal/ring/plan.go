@@ -37,7 +37,7 @@ func newPlan(traits gpu.RingTraits, specs []Spec) (*plan, error) {
 		return nil, fmt.Errorf("%w: %d rings cannot be opened together; give 1 to %d", ErrOptions, len(specs), layout.MaxRings)
 	}
 	p := &plan{specs: slices.Clone(specs), mode: traits.Mode}
-	rings, post := make([]layout.Ring, len(specs)), -1
+	rings, outgoing := make([]layout.Ring, len(specs)), -1
 	for i, s := range specs {
 		if err := p.take(s); err != nil {
 			return nil, fmt.Errorf("%w: ring %s: %w", ErrOptions, s.Code.Name, err)
@@ -49,11 +49,11 @@ func newPlan(traits gpu.RingTraits, specs []Spec) (*plan, error) {
 				return nil, fmt.Errorf("%w: ring %s: %w", ErrOptions, s.Code.Name, err)
 			}
 			if rings[i].Links = append(rings[i].Links, link); h.Kind != ir.Buffer {
-				post = max(post, h.Size)
+				outgoing = max(outgoing, h.Size)
 			}
 		}
 	}
-	p.shape = layout.NewShape(rings, post)
+	p.shape = layout.NewShape(rings, outgoing)
 	return p, p.layOut(traits.Workers)
 }
 
@@ -136,7 +136,7 @@ func (p *plan) layOut(workers int) error {
 		Spill: uint32(z.SpillSize), SpillNodes: uint32(z.SpillSize + z.SpillSize/8 + 1), Shards: uint32(z.Shards),
 	}
 	if workers := int(p.geometry.Workers); p.mode == gpu.RingResident && workers >= chainLanes {
-		p.geometry.Relays = uint32(layout.RoundUp(workers, layout.Bells))
+		p.geometry.Pollers = uint32(layout.RoundUp(workers, layout.Doorbells))
 	}
 	p.mappedBytes, p.workBytes = s.Place(&p.geometry)
 	for i := range p.specs {

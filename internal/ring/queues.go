@@ -159,29 +159,28 @@ func (q *queues) drain(ctx context.Context) error {
 	return err
 }
 
-// inFlight counts, under the lock, the messages and events that have not been dealt
-// with. It reads every count of things finished before any count of things begun. If
-// they agree, there was a moment between with nothing in flight, and only the host
-// can end that.
+// inFlight counts, under the lock, the messages and events that are not finished. It
+// reads every count of things finished before any count of things begun. If they agree,
+// there was a moment between with nothing in flight, and only the host can end that.
 func (q *queues) inFlight() int {
-	var posts uint32
+	var sends uint32
 	n := 0
 	for i := range q.lanes {
 		l := &q.lanes[i]
 		q.collect(l)
-		posts -= atomic.LoadUint32(&l.report.Received)
+		sends -= atomic.LoadUint32(&l.report.Received)
 		n += int(l.tail - l.head)
 	}
 	for i := range q.lanes {
 		l := &q.lanes[i]
-		posts += atomic.LoadUint32(&l.report.Sent)
+		sends += atomic.LoadUint32(&l.report.Sent)
 		n += int(l.waitingEvents())
 	}
 	// While any input of a chained batch is left, all its messages may be.
 	if c := q.chained; c != nil && c.pending > 0 {
 		n += c.Sent - c.pending
 	}
-	return n + int(posts)
+	return n + int(sends)
 }
 
 // runnable reports whether messages wait, with nothing but a launch to wait for.

@@ -58,8 +58,8 @@ func newRunners(p *plan, l *life, k *kernel, q *queues) *runners {
 	case gpu.RingResident:
 		launch.Task, launch.Stop, launch.Yield = layout.TaskStay, &q.control.Stop, &q.control.Yield
 	}
-	if p.geometry.Relays != 0 {
-		launch.Count = int(p.geometry.Relays) + layout.Bells
+	if p.geometry.Pollers != 0 {
+		launch.Count = int(p.geometry.Pollers) + layout.Doorbells
 	}
 	rs := &runners{plan: p, life: l, kernel: k, queues: q}
 	for _, g := range q.groups {
@@ -116,7 +116,7 @@ func (rs *runners) help(l *lane, all bool, ready func() bool) bool {
 	case rs.mode == gpu.RingResident:
 		return !all && spin(func() bool {
 			rs.queues.poll(l.group, l)
-			for i := 0; l.bell != nil && i < eagerPolls && !ready(); i++ {
+			for i := 0; l.doorbell != nil && i < eagerPolls && !ready(); i++ {
 				rs.queues.poll(l.group, l)
 			}
 			return ready()

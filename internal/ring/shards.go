@@ -50,13 +50,13 @@ func (sh *shards) edit(ctx context.Context, change func([]layout.Shard) error) e
 
 // Checkpoint returns, by shard and ring, what has changed since the last one, or
 // all of a shard for which whole says so. All is taken at one moment, with no
-// message in flight, and the border has heard all that was sent until then. room
+// message in flight, and the Border has been given all that was sent until then. room
 // gives a buffer to which a part's actors are appended.
 func (sh *shards) Checkpoint(ctx context.Context, whole func(shard int) bool, room func(shard, ring int) Actors) (parts [][]Part, err error) {
 	err = sh.edit(ctx, func(shards []layout.Shard) (err error) {
 		for i := range shards {
-			parts = append(parts, slices.Repeat([]Part{{Whole: shards[i].Thinned != 0 || whole(i)}}, len(sh.specs)))
-			shards[i].Thinned = 0
+			parts = append(parts, slices.Repeat([]Part{{Whole: shards[i].HasDeletions != 0 || whole(i)}}, len(sh.specs)))
+			shards[i].HasDeletions = 0
 		}
 		for ring := range sh.specs {
 			shape, now := &sh.shape.Rings[ring], sh.queues.clock.now()
@@ -93,14 +93,14 @@ func (sh *shards) Assign(ctx context.Context, changes map[int][]Actors) error {
 	return sh.edit(ctx, func(shards []layout.Shard) error {
 		changed := make([]bool, len(shards))
 		for shard := range changes {
-			changed[shard], shards[shard].Thinned = true, 0
+			changed[shard], shards[shard].HasDeletions = true, 0
 		}
 		for ring := range sh.specs {
 			shape, before := &sh.shape.Rings[ring], 0
 			actors, err := sh.table.export(ring, func(s *layout.Slot, key []uint64) bool {
 				shard := shape.Shard(key, sh.geometry.Shards)
 				if before += shape.SlotBytes; s.Deadline != 0 && s.Mark&layout.Dirty != 0 && !changed[shard] {
-					shards[shard].Thinned = 1 // it may have expired, and so be left behind
+					shards[shard].HasDeletions = 1 // it may have expired, and so be left behind
 				}
 				return !changed[shard]
 			})
@@ -125,7 +125,7 @@ func (sh *shards) Assign(ctx context.Context, changes map[int][]Actors) error {
 func (sh *shards) replace(ctx context.Context, ring int, actors Actors) error {
 	return sh.edit(ctx, func(shards []layout.Shard) error {
 		for i := range shards {
-			shards[i].Thinned = 1 // no dirty bit shows which actors have gone
+			shards[i].HasDeletions = 1 // no dirty bit shows which actors have gone
 		}
 		return sh.table.replace(ring, actors)
 	})
@@ -142,13 +142,13 @@ func (a Actors) AreOf(shape *layout.Ring, shard, shards int) bool {
 	return true
 }
 
-// Route keeps sends to the shards that are near on the device, and gives the
-// others to the border. At first all are near.
-func (sh *shards) Route(ctx context.Context, near func(shard int) bool) error {
+// Route keeps sends to the local shards on the device, and gives the others to the
+// Border. At first all are local.
+func (sh *shards) Route(ctx context.Context, local func(shard int) bool) error {
 	return sh.edit(ctx, func(shards []layout.Shard) error {
 		for i := range shards {
-			if shards[i].Away = 1; near(i) {
-				shards[i].Away = 0
+			if shards[i].Remote = 1; local(i) {
+				shards[i].Remote = 0
 			}
 		}
 		return nil
@@ -164,12 +164,12 @@ func (sh *shards) BroadcastTo(ctx context.Context, ring int, message []byte, cho
 			return err
 		}
 		for i := range lanes {
-			lanes[i].Casting, lanes[i].Owed, lanes[i].Cursor = 1, 0, 0
+			lanes[i].Broadcasting, lanes[i].Unreached, lanes[i].Cursor = 1, 0, 0
 		}
 		for s, bytes := range sh.table.each(ring, &err) {
 			if chosen(int(shape.ShardOfSlot(bytes, g.Shards))) {
-				s.Mark |= layout.Owed
-				lanes[layout.Scale(uint32(shape.Hash(g.Seed, shape.KeyOf(bytes))>>32), g.Lanes)].Owed++
+				s.Mark |= layout.Unreached
+				lanes[layout.Scale(uint32(shape.Hash(g.Seed, shape.KeyOf(bytes))>>32), g.Lanes)].Unreached++
 			}
 		}
 		if err == nil {

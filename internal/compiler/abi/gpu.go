@@ -21,8 +21,8 @@ package abi
 // groups at the range's edges are launches of their own, with smaller work-groups.
 const GPUEntry = "granary_kernel"
 
-// Abreast is how many of its work-items a thread that strides may run side by side.
-const Abreast = 4
+// Unroll is how many of its work-items a thread that strides may handle at once, unrolled.
+const Unroll = 4
 
 // InlineArgBytes keeps the parameters within the 1 KiB that OpenCL promises.
 const InlineArgBytes = 512

@@ -49,9 +49,9 @@ func CUDA(l Launch) string { return gpu(cuda, l) }
 
 func gpu(d *dialect, l Launch) string {
 	program := l.Program
-	convoy := ir.Contains(program.Body, isBarrier)
-	if convoy {
-		program = opt.Convoy(program)
+	converged := ir.Contains(program.Body, isBarrier)
+	if converged {
+		program = opt.Converge(program)
 	}
 	tables := map[*ir.Region]bool{}
 	p := &gpuPrinter{printer: newPrinter(d, program, opt.Alone, tables)}
@@ -59,10 +59,10 @@ func gpu(d *dialect, l Launch) string {
 	p.place(program)
 	p.depth = 1
 	if d == cuda && !l.Groups {
-		p.abreast(program.Body)
+		p.unrolled(program.Body)
 	}
 	head := "EACH_ITEM"
-	if p.hoists = convoy && d == opencl; p.hoists {
+	if p.hoists = converged && d == opencl; p.hoists {
 		head += " PHASES"
 	}
 	p.nested(head, func() { p.statements(program.Body) })
@@ -72,8 +72,8 @@ func gpu(d *dialect, l Launch) string {
 
 	var out strings.Builder
 	g := program.Group
-	fmt.Fprintf(&out, "#define GROUPS %d\n#define CONVOY %d\n#define FENCED %d\n", bit(l.Groups), bit(convoy), bit(publishes(program)))
-	fmt.Fprintf(&out, "#define GROUP_x %d\n#define GROUP_y %d\n#define GROUP_z %d\n#define POLL_STEPS %d\n#define ABREAST %d\n", g[0], g[1], g[2], abi.PollSteps, abi.Abreast)
+	fmt.Fprintf(&out, "#define GROUPS %d\n#define CONVERGED %d\n#define FENCED %d\n", bit(l.Groups), bit(converged), bit(publishes(program)))
+	fmt.Fprintf(&out, "#define GROUP_x %d\n#define GROUP_y %d\n#define GROUP_z %d\n#define POLL_STEPS %d\n#define UNROLL %d\n", g[0], g[1], g[2], abi.PollSteps, abi.Unroll)
 	fmt.Fprintf(&out, "\n%s\n%s\n%s%s", d.prelude, gpuKernel, p.spaces.String(), gpuAtomics(program))
 	printTables(&out, d, tables)
 	fmt.Fprintf(&out, "\nKERNEL %s(%s) {\n\tBEGIN;\n\t%s\n%s}\n", abi.GPUEntry, parameters, strings.Join(p.top, "\n\t"), p.out)

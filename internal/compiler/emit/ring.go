@@ -33,7 +33,7 @@ func RingCPU(shape *layout.Shape, handlers []*ir.Handler) string {
 // RingOpenCL returns the resident kernel of some rings in OpenCL C. A work-item
 // is a worker.
 func RingOpenCL(shape *layout.Shape, handlers []*ir.Handler) string {
-	prelude := fmt.Sprintf("#define POSTS %du\n%s\n%s", bit(shape.Posts), opencl.prelude, openclRingMacros)
+	prelude := fmt.Sprintf("#define OUTGOING %du\n%s\n%s", bit(shape.Outgoing), opencl.prelude, openclRingMacros)
 	return ringText(opencl, prelude, shape, handlers)
 }
 
@@ -76,7 +76,7 @@ type handlerPrinter struct {
 
 func (p *handlerPrinter) function() string {
 	p.depth, p.undoable = 1, opt.Undoable(p.Program, p.State)
-	p.names[p.State], p.names[p.Message], p.names[p.Reply], p.names[p.Posts] = "state", "message", "reply", "T->work"
+	p.names[p.State], p.names[p.Message], p.names[p.Reply], p.names[p.Outgoing] = "state", "message", "reply", "T->work"
 	links := p.shape.Rings[p.ring].Links
 	for i, h := range p.Handles {
 		if h.Kind == ir.Buffer {
@@ -103,10 +103,10 @@ func (p *handlerPrinter) body(body []*ir.Instr) {
 			p.line("T->steps--;")
 		case in.Op == ir.Poll:
 			p.refuse("--T->steps < 0", "STATUS_BUDGET", in.Site, "0", "0")
-		case in.Op == ir.Leave:
-			p.line("T->leaves = 1;")
-		case in.Op == ir.Post:
-			p.post(in)
+		case in.Op == ir.Delete:
+			p.line("T->deletes = 1;")
+		case in.Op == ir.Send:
+			p.send(in)
 		case in.Op == ir.Load && in.Region == p.Key:
 			name, _ := p.name(in, "v")
 			p.line("const u64 %s = KEY_WORD(%d, key, %d);", name, p.ring, in.Args[0].Bits/8)
@@ -123,7 +123,7 @@ func (p *handlerPrinter) refuse(condition, status string, site *ir.Site, a, b st
 	p.line("if (UNLIKELY(%s)) REFUSE(%s, %d, %s, %s); /* line %d */", condition, status, site.ID, a, b, site.Pos.Line)
 }
 
-func (p *handlerPrinter) post(in *ir.Instr) {
+func (p *handlerPrinter) send(in *ir.Instr) {
 	name, _ := p.name(in, "v")
 	link, words := p.shape.Rings[p.ring].Links[in.Bits], in.Args
 	if len(words) == 0 {
@@ -131,12 +131,12 @@ func (p *handlerPrinter) post(in *ir.Instr) {
 	} else {
 		first := p.value(words[0])
 		p.refuse(fmt.Sprintf("!KEY_FITS(%d, %s)", link, first), "STATUS_BAD_KEY", in.Site, first, fmt.Sprint(link))
-		p.line("const i64 %s = post(T, OP_TELL, %d);", name, link)
+		p.line("const i64 %s = add_outgoing(T, OP_TELL, %d);", name, link)
 		target := &p.shape.Rings[link]
 		words = words[target.FirstWord():][:target.KeyWords]
 	}
 	p.refuse("!"+name, "STATUS_OVERFLOW", in.Site, "0", "0")
 	for i, word := range words {
-		p.line("POSTED_KEY(%s)[%d] = %s;", name, i, p.value(word))
+		p.line("OUTGOING_KEY(%s)[%d] = %s;", name, i, p.value(word))
 	}
 }

@@ -84,12 +84,12 @@ const (
 	// it spends a step of the budget and, if it has a Site, faults there when
 	// none is left.
 	Poll
-	// Post(key words...) starts a message to the handle in Bits or, with no
+	// Send(key words...) starts a message to the handle in Bits or, with no
 	// arguments, a publication. Its result is the offset at which to store the
 	// value. It may fault at Site. Only handlers have it.
-	Post
-	// Leave deletes the actor when its handler returns.
-	Leave
+	Send
+	// Delete deletes the actor when its handler returns.
+	Delete
 	Barrier
 	// Clear zeroes a shared Region, with a barrier before and after.
 	Clear

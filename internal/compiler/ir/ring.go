@@ -6,9 +6,9 @@ import "go/token"
 type Handler struct {
 	Program *Program
 	// Key holds the words of the actor's key, and is read at constant offsets.
-	// Posts holds the values of sends and publications, at offsets from Post.
-	State, Message, Reply, Key, Posts *Region
-	Handles                           []Handle
+	// Outgoing holds the values of sends and publications, at offsets from Send.
+	State, Message, Reply, Key, Outgoing *Region
+	Handles                              []Handle
 }
 
 // HandleKind says what a Handle stands for.

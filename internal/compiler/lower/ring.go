@@ -186,7 +186,7 @@ func (l *lowerer) handler() {
 	fn, r := l.entry.Func, l.ring
 	params, message, reply := fn.Signature().Params(), l.shape(r.MessageType), l.shape(r.ReplyType)
 	r.State, r.Message = l.ringRegion("the state", l.shape(r.StateType).size), l.ringRegion("the message", message.size)
-	r.Reply, r.Key, r.Posts = l.ringRegion("the reply", reply.size), l.ringRegion("the key", 8*layout.KeyWords), l.ringRegion("a send", 1)
+	r.Reply, r.Key, r.Outgoing = l.ringRegion("the reply", reply.size), l.ringRegion("the key", 8*layout.KeyWords), l.ringRegion("a send", 1)
 	start := func(region *ir.Region) *place { return &place{l.Ref(region), l.Int(0)} }
 	results := l.invoke(&function{obj: fn}, []value{
 		{shape: l.shape(params.At(0).Type())},

@@ -14,7 +14,7 @@ func (l *lowerer) ringIntrinsic(fn *types.Func, args []value, pos token.Pos) []v
 	case r == nil:
 		l.refuse(pos, "only a ring's handler can use this; mark the function //granary:ring")
 	case fn.Name() == "leave":
-		l.Emit(ir.Instr{Op: ir.Leave})
+		l.Emit(ir.Instr{Op: ir.Delete})
 		return nil
 	}
 	s := l.shape(fn.Signature().Results().At(0).Type())
@@ -30,18 +30,18 @@ func (l *lowerer) ringIntrinsic(fn *types.Func, args []value, pos token.Pos) []v
 	if h.Size != int(s.elem().size) {
 		l.refuse(pos, "%q was converted to another type; use its package-level variable", h.Name)
 	}
-	post := ir.Instr{Op: ir.Post, Type: ir.I64, Bits: i}
+	send := ir.Instr{Op: ir.Send, Type: ir.I64, Bits: i}
 	switch name := fn.Name(); {
 	case name == "bound" && h.Kind == ir.Buffer:
 		n := l.Leaf(ir.Arg, ir.I64, 8*i)
 		return []value{sliceValue(s, place{l.Ref(h.Region), l.Int(0)}, n, n)}
 	case name == "send" && h.Kind == ir.Target:
-		post.Args = l.read(args[1], pos).parts
+		send.Args = l.read(args[1], pos).parts
 	case name != "publish" || h.Kind != ir.Output:
 		l.refuse(pos, "%q was converted to another kind; use its package-level variable", h.Name)
 	}
-	post.Site = l.AddSite(l.position(pos), h.Name)
-	return []value{pointerValue(s, place{l.Ref(r.Posts), l.Emit(post)})}
+	send.Site = l.AddSite(l.position(pos), h.Name)
+	return []value{pointerValue(s, place{l.Ref(r.Outgoing), l.Emit(send)})}
 }
 
 // enterLoop notes the loop of the source that is being lowered.

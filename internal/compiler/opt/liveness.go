@@ -90,7 +90,7 @@ func removeDead(p *ir.Program) {
 			if !unread[in] {
 				sets[in.Var] = append(sets[in.Var], in)
 			}
-		case ir.Store, ir.Atomic, ir.Check, ir.Poll, ir.Post, ir.Leave, ir.Barrier, ir.Clear, ir.Break, ir.Loop:
+		case ir.Store, ir.Atomic, ir.Check, ir.Poll, ir.Send, ir.Delete, ir.Barrier, ir.Clear, ir.Break, ir.Loop:
 			work = append(work, in)
 		}
 	}

@@ -42,5 +42,5 @@ func Undoable(p *ir.Program, state *ir.Region) map[*ir.Instr]bool {
 }
 
 func mayFault(in *ir.Instr) bool {
-	return in.Op == ir.Check || in.Op == ir.Post || in.Op == ir.Poll && in.Site != nil
+	return in.Op == ir.Check || in.Op == ir.Send || in.Op == ir.Poll && in.Site != nil
 }

@@ -69,7 +69,7 @@ func (q *queue) locate(code *gpu.Code, l *gpu.Launch) error {
 		}
 	}
 	for i := range q.places {
-		if err := q.settleIn(&q.places[i]); err != nil {
+		if err := q.assignBuffer(&q.places[i]); err != nil {
 			return err
 		}
 		if p := &q.places[i]; p.host != nil && p.offset != 0 && !offsets {
@@ -98,7 +98,7 @@ func (q *queue) spanOf(p *place) *span {
 	return &q.spans[slices.IndexFunc(q.spans, func(s span) bool { return s.start <= at && at < s.end })]
 }
 
-func (q *queue) settleIn(p *place) (err error) {
+func (q *queue) assignBuffer(p *place) (err error) {
 	switch {
 	case p.origin != nil:
 		p.buffer, err = q.borrow(p.size)

@@ -121,7 +121,7 @@ func (r *run) slices(b box, p *pace, final bool) error {
 		if err == nil && final && left == 0 && r.code.Work > 0 {
 			final, err = false, q.fetch(&r.code)
 		}
-		if outcome := r.settle(q); outcome != nil || err != nil {
+		if outcome := r.await(q); outcome != nil || err != nil {
 			return cmp.Or(err, outcome)
 		}
 		if r.launch.Timed {
@@ -180,9 +180,9 @@ func (r *run) start(q *queue, shape Shape) error {
 	return err
 }
 
-// settle waits for what is on q, and returns how the kernel ended. Bounded work
+// await waits for what is on q, and returns how the kernel ended. Bounded work
 // ends soon by itself; any other is stopped when the context ends.
-func (r *run) settle(q *queue) error {
+func (r *run) await(q *queue) error {
 	var err error
 	if r.code.Work == 0 && r.polls == math.MaxInt64 && r.ctx.Done() != nil {
 		stopped := make(chan struct{})

@@ -93,15 +93,15 @@ const waveItems = 2048
 // Starting a thread and working out its index and addresses costs as much as a
 // short kernel, so a thread of one takes up to maxItemsPerThread work-items, while
 // that leaves minWaves for the device to balance.
-const shortKernel, maxItemsPerThread, minWaves = 1000, 2 * abi.Abreast, 2
+const shortKernel, maxItemsPerThread, minWaves = 1000, 2 * abi.Unroll, 2
 
 func (m *module) itemsPerThread(b box) int {
 	if m.source.Dialect != gpu.CUDAC || m.code.UsesGroups || m.code.Work == 0 || m.code.Work > shortKernel {
 		return 1
 	}
 	n := max(1, min(b.items()/(m.driver.info.Units*waveItems*minWaves), maxItemsPerThread))
-	if n > abi.Abreast {
-		n -= n % abi.Abreast
+	if n > abi.Unroll {
+		n -= n % abi.Unroll
 	}
 	return n
 }

@@ -69,7 +69,7 @@ func (d *driver) RunSteps(ctx context.Context, steps []Step) (failed int, err er
 		}
 		g, err := d.graphs.start(q, steps, nodes)
 		defer d.graphs.finish(g)
-		return cmp.Or(err, last.settle(q))
+		return cmp.Or(err, last.await(q))
 	})
 	if f, ok := errors.AsType[*gpu.Fault](err); ok {
 		failed, f.Site = int(f.Site>>abi.StepShift)-1, f.Site&(1<<abi.StepShift-1)
@@ -93,7 +93,7 @@ func (r *recorder) Launch(f Function, shape Shape, args []Value) error {
 	return nil
 }
 
-// record returns the launches that the steps come to, and a run to settle them with:
+// record returns the launches that the steps come to, and a run to wait for them with:
 // one that can be stopped, if there is one.
 func (q *queue) record(ctx context.Context, steps []Step) (nodes []Node, last run, err error) {
 	rec := &recorder{Stream: q.stream, nodes: make([]Node, 0, len(steps))}

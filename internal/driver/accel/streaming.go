@@ -48,7 +48,7 @@ func (r *run) stream(whole box, chunk int) error {
 		}
 		return err
 	}
-	err := r.queue.alternate(whole.end[0], chunk, r.settle, func(q *queue, from, to int) error {
+	err := r.queue.alternate(whole.end[0], chunk, r.await, func(q *queue, from, to int) error {
 		b := whole
 		b.first[0], b.end[0] = from, to
 		if err := move(q, upload, false, b); err != nil {

@@ -105,8 +105,8 @@ func (q *queue) transfer(move direction, r remote) error {
 }
 
 // alternate enqueues [0, n) in chunks, on q and a partner in turn. Whatever q
-// held has ended before the first; settle ends a queue's chunk before its next.
-func (q *queue) alternate(n, chunk int, settle func(*queue) error, enqueue func(q *queue, from, to int) error) error {
+// held has ended before the first; await ends a queue's chunk before its next.
+func (q *queue) alternate(n, chunk int, await func(*queue) error, enqueue func(q *queue, from, to int) error) error {
 	if err := q.flush(); err != nil {
 		return err
 	}
@@ -117,11 +117,11 @@ func (q *queue) alternate(n, chunk int, settle func(*queue) error, enqueue func(
 				_, err = now.stream.Done()
 			}
 			if now, next = next, now; err == nil && from > 0 {
-				err = settle(now)
+				err = await(now)
 			}
 		}
 		for _, q := range [...]*queue{now, next} {
-			if late := settle(q); err == nil {
+			if late := await(q); err == nil {
 				err = late
 			}
 		}

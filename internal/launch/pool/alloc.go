@@ -73,7 +73,7 @@ func (p *Pool) take(r Request, owner *Owner) (*Block, error) {
 		err = owner.adopt(b)
 	}
 	if err != nil {
-		b.spoiled = true
+		b.uncacheable = true
 		_ = b.Free() // it has not been freed before
 		return nil, err
 	}
@@ -94,18 +94,18 @@ func (p *Pool) reserve(r Request, owner *Owner) (b *Block, excess []gpu.Memory, 
 		return nil, nil, fmt.Errorf("%w: device %s cannot take %d more bytes, with %d of its limit of %d in use; free buffers or raise the limit",
 			gpu.ErrOutOfMemory, p.device, need, s.InUse, s.Limit)
 	}
-	b = &Block{pool: p, owner: owner, request: r, size: class(need), users: 1, spoiled: r.Once}
+	b = &Block{pool: p, owner: owner, request: r, size: class(need), users: 1, uncacheable: r.Once}
 	if r.Once || b.size < need || int64(b.size) > room { // rounding must not refuse what fits
 		b.size = need
 	}
-	if key := (shelf{b.size, r.Kind}); len(p.cached[key]) > 0 {
+	if key := (sizeClass{b.size, r.Kind}); len(p.cached[key]) > 0 {
 		list := p.cached[key]
 		last := len(list) - 1
-		b.memory, list[last], p.cached[key] = list[last].memory, spare{}, list[:last]
+		b.memory, list[last], p.cached[key] = list[last].memory, cachedMemory{}, list[:last]
 		s.Cached -= int64(b.size)
 		s.Hits++
 	} else if keep := room - int64(b.size); s.Cached > keep {
-		excess = p.evict(func(spare) bool { return s.Cached > keep })
+		excess = p.evict(func(cachedMemory) bool { return s.Cached > keep })
 	}
 	s.InUse += int64(b.size)
 	s.Requested += int64(r.Size)

@@ -23,9 +23,9 @@ type Block struct {
 	memory      gpu.Memory // steady while the block is acquired
 
 	// Guarded by pool.mu.
-	users   int
-	freed   bool
-	spoiled bool // its memory must not be cached
+	users       int
+	freed       bool
+	uncacheable bool // its memory must not be cached
 }
 
 // Placeholder returns a block that has no memory, and stands for one that will. Any
@@ -107,10 +107,10 @@ func (b *Block) settle() {
 	if memory != nil {
 		p.granted -= int64(b.size)
 	}
-	keep := p.closed == nil && !b.spoiled && b.size == class(b.size)
+	keep := p.closed == nil && !b.uncacheable && b.size == class(b.size)
 	if keep {
-		key := shelf{b.size, b.request.Kind}
-		p.cached[key] = append(p.cached[key], spare{memory, p.sweeps})
+		key := sizeClass{b.size, b.request.Kind}
+		p.cached[key] = append(p.cached[key], cachedMemory{memory, p.sweeps})
 		p.stats.Cached += int64(b.size)
 	}
 	p.mu.Unlock()

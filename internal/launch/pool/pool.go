@@ -38,23 +38,24 @@ type Pool struct {
 
 	mu      sync.Mutex
 	stats   Stats
-	granted int64               // the part of InUse that the driver has given
-	cached  map[shelf][]spare   // oldest first
-	sweeps  int64               // calls of TrimIdle
-	blocks  map[*Block]struct{} // those that hold memory
+	granted int64                        // the part of InUse that the driver has given
+	cached  map[sizeClass][]cachedMemory // oldest first
+	sweeps  int64                        // calls of TrimIdle
+	blocks  map[*Block]struct{}          // those that hold memory
 	closed  error
 	// calls counts what may still call the driver: blocks, and the work that is
 	// done outside the lock.
 	calls sync.WaitGroup
 }
 
-// A shelf is the allocations that can stand in for each other.
-type shelf struct {
+// A sizeClass is the allocations that can stand in for each other.
+type sizeClass struct {
 	size int
 	kind gpu.Kind
 }
 
-type spare struct {
+// cachedMemory has been freed, and is kept for another block.
+type cachedMemory struct {
 	memory gpu.Memory
 	since  int64 // Pool.sweeps when it was freed
 }
@@ -63,7 +64,7 @@ type spare struct {
 func New(driver gpu.Driver, limit int64, hooks Hooks) *Pool {
 	p := &Pool{
 		driver: driver, device: driver.Info().ID, hooks: hooks, stats: Stats{Limit: limit},
-		cached: map[shelf][]spare{}, blocks: map[*Block]struct{}{},
+		cached: map[sizeClass][]cachedMemory{}, blocks: map[*Block]struct{}{},
 	}
 	p.common.pool = p
 	return p
@@ -96,8 +97,8 @@ func (p *Pool) call(hook, driver func() error) (err error) {
 	return nil
 }
 
-// evict takes the oldest of each shelf out of the cache for as long as wanted says.
-func (p *Pool) evict(wanted func(spare) bool) (excess []gpu.Memory) {
+// evict takes the oldest of each size class out of the cache for as long as wanted says.
+func (p *Pool) evict(wanted func(cachedMemory) bool) (excess []gpu.Memory) {
 	for key, list := range p.cached {
 		n := 0
 		for ; n < len(list) && wanted(list[n]); n++ {
@@ -111,7 +112,7 @@ func (p *Pool) evict(wanted func(spare) bool) (excess []gpu.Memory) {
 	return excess
 }
 
-func everything(spare) bool { return true }
+func everything(cachedMemory) bool { return true }
 
 func (p *Pool) free(list []gpu.Memory) error {
 	var errs []error
@@ -132,11 +133,11 @@ func (p *Pool) TrimIdle() error {
 	p.mu.Lock()
 	last := p.sweeps
 	p.sweeps++
-	return p.trim(func(s spare) bool { return s.since < last })
+	return p.trim(func(s cachedMemory) bool { return s.since < last })
 }
 
 // trim unlocks the pool.
-func (p *Pool) trim(wanted func(spare) bool) error {
+func (p *Pool) trim(wanted func(cachedMemory) bool) error {
 	if p.closed != nil {
 		p.mu.Unlock()
 		return nil

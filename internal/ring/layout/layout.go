@@ -1,14 +1,13 @@
 // Package layout is the one definition of a ring's memory. The host and device
 // go use its types, and [Shape.Declarations] prints them for every C dialect.
 //
-// A resident kernel serves one or several rings. Keys are dealt to lanes by
-// their hash. One worker owns a lane, with its part of each table and its
-// queues. No pointer is stored: all places are offsets into the kernel's
-// arguments, which are
+// A resident kernel serves one or several rings. A key's hash chooses its lane.
+// One worker owns a lane, with its part of each table and its queues. No pointer
+// is stored: all places are offsets into the kernel's arguments, which are
 //
 //	mapped  host and device, while the kernel runs
-//	        Control; a Door, a Report and three queues for each lane (inputs,
-//	        replies, events); the transfer area for one state
+//	        Control; Positions, a Report and three queues for each lane
+//	        (inputs, replies, events); the transfer area for one state
 //	work    device only
 //	        Geometry; Common; a Lane, an inbox and scratch for each lane;
 //	        the Shards; the Nodes
@@ -19,10 +18,10 @@
 //
 // The host reaches device-only memory only while the kernel is parked, through
 // gpu.Memory. Every word of mapped memory has one writer, since read-modify-write
-// is not atomic across a bus. The host owns an input until it stores Door.Tail
-// past it, and has it again, with the reply at the same position, when it loads
-// Report.Head past it. Events pass the other way, by Report.EventTail and
-// Door.EventHead. Positions wrap at 2^32, and a queue's size is a power of two.
+// is not atomic across a bus. The host owns an input until it stores
+// Positions.Tail past it, and has it again, with the reply at the same position,
+// when it loads Report.Head past it. Events pass the other way, by Report.EventTail
+// and Positions.EventHead. Positions wrap at 2^32, and a queue's size is a power of two.
 package layout
 
 // The kernel's memory arguments.
@@ -58,12 +57,14 @@ const (
 	// all its slots. An expired actor is gone for its senders at once; a sweep frees
 	// its slot.
 	SweepGap = 10
-	// Bells is the number of sections of workers that the host can wake, and a GPU's warp.
-	Bells = 32
-	// EagerRounds is how long after its last message a worker with a bell looks at its doors.
+	// Doorbells is the number of doorbell flags, and the size of a GPU's warp. One extra
+	// warp polls them, and each flag wakes one group of workers.
+	Doorbells = 32
+	// EagerRounds is how long after its last message a worker with a doorbell still reads its
+	// lanes' Positions in every round.
 	EagerRounds = 16
-	// DeafRounds is how often it looks after that, unless the bell rings.
-	DeafRounds = 16384
+	// IdleRounds is how often it reads them after that, unless its doorbell changes.
+	IdleRounds = 16384
 )
 
 // A Task is what a launch of the resident kernel does for each of its lanes.
@@ -93,7 +94,7 @@ const (
 	OpChain   // Hash is the number of the lane's first Link, and the payload is a Chain
 	OpPublish // Hash is the output's number
 	OpFault   // the payload is a Reply
-	OpOutbox  // a send to a shard that is away; Hash is the sender's shard
+	OpOutbox  // a send to a shard on another device; Hash is the sender's shard
 )
 
 // A Status is how an operation ended.
@@ -113,11 +114,11 @@ const (
 
 // The flags of Slot.Mark.
 const (
-	Live  uint32 = 1 << iota
-	Dirty        // changed since the last checkpoint
-	Fixed        // its deadline was set by hand, and messages do not move it
-	Owed         // the running broadcast has yet to reach it
-	Flags = Live | Dirty | Fixed | Owed
+	Live      uint32 = 1 << iota
+	Dirty            // changed since the last checkpoint
+	Fixed            // its deadline was set by hand, and messages do not move it
+	Unreached        // the running broadcast has yet to reach it
+	Flags     = Live | Dirty | Fixed | Unreached
 )
 
 // Control starts mapped memory. The host writes it.
@@ -127,18 +128,18 @@ type Control struct {
 	// Now is in the ticks of deadlines, from 1.
 	Now uint32
 	_   [29]uint32
-	// A bell changes after the Door of any lane of its section has.
-	Bells [Bells]uint32
+	// A doorbell changes after the Positions of any lane of its group of workers have.
+	Doorbells [Doorbells]uint32
 }
 
-// Door is what the host tells a lane.
-type Door struct{ Tail, EventHead uint32 }
+// Positions is how far the host has got in a lane's queues.
+type Positions struct{ Tail, EventHead uint32 }
 
 // Report is what a lane tells the host.
 type Report struct {
 	Head, EventTail uint32
-	// Sent counts the lane's posts, and Received the nodes that it has dealt
-	// with. When their sums over all lanes agree, no post is in flight.
+	// Sent counts the lane's outgoing messages, and Received the nodes that it has
+	// finished. When their sums over all lanes agree, none is in flight.
 	Sent, Received uint32
 	// Moves rises whenever the lane gets anywhere.
 	Moves uint32
@@ -182,11 +183,11 @@ type Geometry struct {
 	Spill, SpillNodes uint32
 	// Shards is 0 in a ring that is not part of a larger one.
 	Shards uint32
-	// Relays is the first of Bells workers beyond the others, who copy the host's
-	// bells to Common while the kernel stays. It is 0 if there are none.
-	Relays, _ uint32
+	// Pollers is the first of the extra workers, one for each doorbell, who copy the
+	// host's doorbells to Common while the kernel is resident. It is 0 if there are none.
+	Pollers, _ uint32
 	// Offsets in mapped memory.
-	Doors, Reports, Inputs, Replies, Events, Transfer uint64
+	Positions, Reports, Inputs, Replies, Events, Transfer uint64
 	// Offsets in work memory.
 	Common, LaneStates, Inboxes, Scratch, ShardTable, Nodes uint64
 
@@ -220,47 +221,48 @@ type Common struct {
 	SpillCursor uint32
 	_           [15]uint32
 	Keys        [MaxRings]uint32
-	// The relays write the rest: Control's words, and how many stays each has ended.
-	Now          uint32
-	_            [23]uint32
-	Bells, Stays [Bells]uint32
+	// The pollers write the rest: Control's words, and how many resident launches each has ended.
+	Now                 uint32
+	_                   [23]uint32
+	Doorbells, Launches [Doorbells]uint32
 }
 
 // Lane is what only a lane's worker touches.
 type Lane struct {
-	// Tally is the Report, ahead of its publication.
-	Tally Report
+	// Progress is the Report before it is published.
+	Progress Report
 	// Ready lists the nodes taken from the inbox, and Pending those that wait for
 	// room in the event queue.
 	Ready, Pending uint32
 	// NextNode is the next of the lane's own nodes to use.
 	NextNode  uint32
 	HostsTurn uint32
-	// While Casting, Owed actors await the broadcast at the head of the inputs, and
+	// While Broadcasting, Unreached actors await the broadcast at the head of the inputs, and
 	// the search for them is at slot Cursor.
-	Casting, Owed, Cursor uint32
+	Broadcasting, Unreached, Cursor uint32
 	// NextSweep is the first tick at which the lane may sweep.
 	NextSweep uint32
 	// Link is the next message of the chain at the head of the inputs, or 0.
 	Link, ChainRing uint32
 	Batch           Chain
-	// Seen is the lane's Door, as of its last look.
-	Seen Door
-	// Stays counts the launches with relays, in each worker's first lane.
-	Stays, _ uint32
+	// Seen is the lane's Positions, as it last read them.
+	Seen Positions
+	// Launches counts those with pollers, in each worker's first lane.
+	Launches, _ uint32
 }
 
-// Node carries a post, in the Record that follows it. Nodes are numbered from 1:
-// first Queue of each lane's own, then the spill area. A node belongs to whoever
-// set Busy until it is pushed on an inbox, and then to that lane, which clears it.
+// Node carries an outgoing message, which is a handler's send or publication, in the
+// Record that follows it. Nodes are numbered from 1: first Queue of each lane's own,
+// then the spill area. A node belongs to whoever set Busy until it is pushed on an
+// inbox, and then to that lane, which clears it.
 type Node struct{ Next, Busy uint32 }
 
 // Shard is one part of a ring that is spread over devices.
 type Shard struct {
-	// Away, which the host writes, turns sends to the shard into OpOutbox.
-	Away uint32
-	// Thinned is set when an actor is deleted, which no dirty bit can show.
-	Thinned uint32
+	// Remote, which the host writes, turns sends to the shard into OpOutbox.
+	Remote uint32
+	// HasDeletions is set when an actor is deleted, which no dirty bit can show.
+	HasDeletions uint32
 }
 
 // Slot is followed by a key's words and its state. A free one is zero.

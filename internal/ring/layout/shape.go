@@ -34,10 +34,10 @@ func (r *Ring) StateAt() int { return Header + 8*r.KeyWords }
 // Shape is the sizes that are compiled into a resident kernel.
 type Shape struct {
 	Rings []Ring
-	// Posts is set when some handler sends or publishes.
-	Posts bool
+	// Outgoing is set when some handler sends or publishes.
+	Outgoing bool
 	// Chains is set for a kernel with many lanes, as on a GPU. It knows OpChain and
-	// the bells.
+	// the doorbells.
 	Chains bool
 
 	PayloadAt                                      int
@@ -46,10 +46,10 @@ type Shape struct {
 	ScratchBytes, TransferBytes int
 }
 
-// NewShape lays out rings whose largest post has that many bytes, or -1 if
-// there is none.
-func NewShape(rings []Ring, post int) *Shape {
-	s := &Shape{Rings: rings, Posts: post >= 0, ReplyBytes: failureBytes}
+// NewShape lays out rings whose largest send or publication has that many bytes, or
+// -1 if there is none.
+func NewShape(rings []Ring, outgoing int) *Shape {
+	s := &Shape{Rings: rings, Outgoing: outgoing >= 0, ReplyBytes: failureBytes}
 	message := 8 // a deadline fits
 	for i := range rings {
 		r := &rings[i]
@@ -58,8 +58,8 @@ func NewShape(rings []Ring, post int) *Shape {
 		s.PayloadAt, message = max(s.PayloadAt, r.StateAt()), max(message, RoundUp(r.Message, 8))
 		s.ReplyBytes, s.TransferBytes = max(s.ReplyBytes, Header+RoundUp(r.Reply, 8)), max(s.TransferBytes, 8*r.StateWords)
 	}
-	post = RoundUp(max(post, 0), 8)
-	s.RecordBytes, s.NodeBytes, s.EventBytes = s.PayloadAt+message, Header+s.PayloadAt+post, s.PayloadAt+max(post, failureBytes)
+	outgoing = RoundUp(max(outgoing, 0), 8)
+	s.RecordBytes, s.NodeBytes, s.EventBytes = s.PayloadAt+message, Header+s.PayloadAt+outgoing, s.PayloadAt+max(outgoing, failureBytes)
 	s.ScratchBytes = RoundUp(s.ReplyBytes+s.TransferBytes, Line)
 	return s
 }
@@ -67,11 +67,11 @@ func NewShape(rings []Ring, post int) *Shape {
 // RoundUp returns the least multiple of step that is n or more.
 func RoundUp(n, step int) int { return (n + step - 1) / step * step }
 
-// DoorBytes keeps each core's door in its own cache line, but lets neighbours
-// on a GPU fetch theirs together.
-func (s *Shape) DoorBytes() int {
+// PositionsBytes keeps each core's Positions in a cache line of its own, but lets
+// neighbours on a GPU fetch theirs together.
+func (s *Shape) PositionsBytes() int {
 	if s.Chains {
-		return SizeOf[Door]()
+		return SizeOf[Positions]()
 	}
 	return Line
 }
@@ -87,13 +87,13 @@ func (s *Shape) Place(g *Geometry) (mapped, work int) {
 	lanes := int(g.Lanes)
 	queued := lanes * int(g.Queue)
 	mapped, work = SizeOf[Control](), SizeOf[Geometry]()
-	g.Doors, g.Reports = take(&mapped, lanes*s.DoorBytes()), take(&mapped, lanes*SizeOf[Report]())
+	g.Positions, g.Reports = take(&mapped, lanes*s.PositionsBytes()), take(&mapped, lanes*SizeOf[Report]())
 	g.Inputs, g.Replies = take(&mapped, queued*s.RecordBytes), take(&mapped, queued*s.ReplyBytes)
 	g.Events, g.Transfer = take(&mapped, queued*s.EventBytes), take(&mapped, s.TransferBytes)
 	g.Common, g.LaneStates = take(&work, SizeOf[Common]()), take(&work, lanes*SizeOf[Lane]())
 	g.Inboxes, g.Scratch = take(&work, lanes*Line), take(&work, lanes*s.ScratchBytes)
 	g.ShardTable = take(&work, int(g.Shards)*SizeOf[Shard]())
-	if s.Posts {
+	if s.Outgoing {
 		g.Nodes = take(&work, (queued+int(g.SpillNodes))*s.NodeBytes)
 	}
 	return mapped, work
@@ -103,7 +103,7 @@ func (s *Shape) Place(g *Geometry) (mapped, work int) {
 // share. Every field is aligned as its size, so that no compiler adds padding.
 func (s *Shape) Declarations() string {
 	var out strings.Builder
-	for _, v := range []any{Control{}, Door{}, Report{}, Record{}, Link{}, Chain{}, Reply{}, Table{}, Buffer{}, Geometry{}, Common{}, Lane{}, Node{}, Shard{}, Slot{}} {
+	for _, v := range []any{Control{}, Positions{}, Report{}, Record{}, Link{}, Chain{}, Reply{}, Table{}, Buffer{}, Geometry{}, Common{}, Lane{}, Node{}, Shard{}, Slot{}} {
 		declare(&out, reflect.TypeOf(v))
 	}
 	define := func(names string, values ...uint64) {
@@ -112,15 +112,15 @@ func (s *Shape) Declarations() string {
 		}
 	}
 	define("LINE MAX_BUFFERS NUMBER_TAG MIXER TURN_FUEL MESSAGE_FUEL BATCH_ROUNDS SWEEP_GAP", Line, MaxBuffers, NumberTag, mixer, TurnFuel, MessageFuel, BatchRounds, SweepGap)
-	define("BELLS EAGER_ROUNDS DEAF_ROUNDS DOOR_BYTES", widen(Bells, EagerRounds, DeafRounds, s.DoorBytes())...)
+	define("DOORBELLS EAGER_ROUNDS IDLE_ROUNDS POSITIONS_BYTES", widen(Doorbells, EagerRounds, IdleRounds, s.PositionsBytes())...)
 	define("TASK_TURN TASK_STAY TASK_MOVE TASK_COUNT", TaskTurn, TaskStay, TaskMove, TaskCount)
 	define("OP_TELL OP_BROADCAST OP_WRITE OP_READ OP_DELETE OP_EXPIRE OP_CHAIN OP_PUBLISH OP_FAULT OP_OUTBOX",
 		widen(OpTell, OpBroadcast, OpWrite, OpRead, OpDelete, OpExpire, OpChain, OpPublish, OpFault, OpOutbox)...)
 	define("STATUS_OK STATUS_CROWDED STATUS_ABSENT STATUS_FULL STATUS_FAULT STATUS_BUDGET STATUS_OVERFLOW STATUS_BAD_KEY",
 		widen(StatusOK, StatusCrowded, StatusAbsent, StatusFull, StatusFault, StatusBudget, StatusOverflow, StatusBadKey)...)
-	define("LIVE DIRTY FIXED OWED FLAGS", widen(Live, Dirty, Fixed, Owed, Flags)...)
-	define("RINGS POSTS CHAINS PAYLOAD_AT RECORD_BYTES REPLY_BYTES NODE_BYTES EVENT_BYTES SCRATCH_BYTES",
-		widen(len(s.Rings), map[bool]int{true: 1}[s.Posts], map[bool]int{true: 1}[s.Chains], s.PayloadAt, s.RecordBytes, s.ReplyBytes, s.NodeBytes, s.EventBytes, s.ScratchBytes)...)
+	define("LIVE DIRTY FIXED UNREACHED FLAGS", widen(Live, Dirty, Fixed, Unreached, Flags)...)
+	define("RINGS OUTGOING CHAINS PAYLOAD_AT RECORD_BYTES REPLY_BYTES NODE_BYTES EVENT_BYTES SCRATCH_BYTES",
+		widen(len(s.Rings), map[bool]int{true: 1}[s.Outgoing], map[bool]int{true: 1}[s.Chains], s.PayloadAt, s.RecordBytes, s.ReplyBytes, s.NodeBytes, s.EventBytes, s.ScratchBytes)...)
 
 	byRing := func(name string, value func(Ring) int) {
 		fmt.Fprintf(&out, "#define %s(ring) (", name)

@@ -28,9 +28,9 @@ type Call struct {
 	kernel                *Kernel
 	memory                [][]byte
 	state, message, reply []uint64
-	// posts holds a Record for each send and publication.
-	posts  []uint64
-	leaves bool
+	// outgoing holds a Record for each send and publication.
+	outgoing []uint64
+	deletes  bool
 	// phase is odd while the handler runs, and abandoned once the watchdog has
 	// given it up.
 	phase atomic.Int64
@@ -38,14 +38,14 @@ type Call struct {
 
 const abandoned = -1
 
-// A refusal is the panic of a handler whose post cannot be made.
+// A refusal is the panic of a handler whose send or publication cannot be made.
 type refusal struct {
 	status layout.Status
 	a, b   int64
 }
 
-// Leave deletes the actor when the handler returns.
-func (c *Call) Leave() { c.leaves = true }
+// Delete deletes the actor when the handler returns.
+func (c *Call) Delete() { c.deletes = true }
 
 // link finds a handle among those that the compiler saw.
 func (c *Call) link(kind ir.HandleKind, name string, size int) int {
@@ -59,30 +59,30 @@ func (c *Call) link(kind ir.HandleKind, name string, size int) int {
 	return c.kernel.shape.Rings[c.ring].Links[i]
 }
 
-// Send posts a message to the ring whose handler has that path.
+// Send queues a message for the ring whose handler has that path.
 func (c *Call) Send(path string, key *[layout.KeyWords]uint64, message []byte) {
 	ring := c.link(ir.Target, path, len(message))
 	if !c.kernel.shape.Rings[ring].Fits(key[0]) {
 		panic(refusal{layout.StatusBadKey, int64(key[0]), int64(ring)})
 	}
-	c.post(layout.Record{Op: layout.OpTell, Ring: uint16(ring)}, key, message)
+	c.addOutgoing(layout.Record{Op: layout.OpTell, Ring: uint16(ring)}, key, message)
 }
 
-// Publish posts a value to an output.
+// Publish queues a value for an output.
 func (c *Call) Publish(name string, value []byte) {
-	c.post(layout.Record{Hash: uint32(c.link(ir.Output, name, len(value))), Op: layout.OpPublish, Ring: uint16(c.ring)}, &c.Key, value)
+	c.addOutgoing(layout.Record{Hash: uint32(c.link(ir.Output, name, len(value))), Op: layout.OpPublish, Ring: uint16(c.ring)}, &c.Key, value)
 }
 
-func (c *Call) post(r layout.Record, key *[layout.KeyWords]uint64, payload []byte) {
+func (c *Call) addOutgoing(r layout.Record, key *[layout.KeyWords]uint64, payload []byte) {
 	shape, g := c.kernel.shape, layout.At[layout.Geometry](c.memory[layout.WorkArg], 0)
-	at, words := len(c.posts), shape.NodeBytes/8-1
+	at, words := len(c.outgoing), shape.NodeBytes/8-1
 	if at/words >= int(g.Queue+g.Spill) {
 		panic(refusal{status: layout.StatusOverflow})
 	}
-	c.posts = append(c.posts, make([]uint64, words)...)
-	record, ring := layout.Bytes(c.posts[at:]), &shape.Rings[r.Ring]
+	c.outgoing = append(c.outgoing, make([]uint64, words)...)
+	record, ring := layout.Bytes(c.outgoing[at:]), &shape.Rings[r.Ring]
 	*layout.At[layout.Record](record, 0) = r
-	copy(c.posts[at+1:], key[ring.FirstWord():][:ring.KeyWords])
+	copy(c.outgoing[at+1:], key[ring.FirstWord():][:ring.KeyWords])
 	copy(record[shape.PayloadAt:], payload)
 }
 

@@ -75,7 +75,7 @@ func (k *Kernel) Run(memory [][]byte, task layout.Task, worker int) error {
 			return fmt.Errorf("more than %d handlers have not returned, and device go cannot stop them; mend the loop, or use device cpu", MaxAbandoned)
 		}
 		// The loop starts again at the same message, and fails it.
-		t.condemned = true
+		t.timedOut = true
 	}
 	return nil
 }

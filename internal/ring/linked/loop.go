@@ -22,9 +22,9 @@ type turn struct {
 	report      *layout.Report
 	tables      [layout.MaxRings]table
 
-	// condemned is set when the watchdog has given up the message in hand, which
+	// timedOut is set when the watchdog has given up the message in hand, which
 	// was an input if fromHost.
-	condemned, fromHost bool
+	timedOut, fromHost bool
 	// late cuts a turn of slow handlers short, as spent fuel does elsewhere.
 	late    atomic.Bool
 	failure refusal
@@ -41,17 +41,17 @@ func (t *turn) loop(task layout.Task, worker uint32) {
 			for ring := range t.shape.Rings {
 				t.tables[ring] = t.tableIn(t.memory[layout.TableArg], &t.g.Tables, ring)
 			}
-			moves := t.lane.Tally.Moves
-			t.lane.Tally.Crowded = 0
+			moves := t.lane.Progress.Moves
+			t.lane.Progress.Crowded = 0
 			switch task {
 			case layout.TaskMove:
 				t.move()
 			case layout.TaskCount:
-				t.survey(false)
+				t.recount(false)
 			default:
 				t.takeTurn(control)
 			}
-			moved = moved || moves != t.lane.Tally.Moves
+			moved = moved || moves != t.lane.Progress.Moves
 			t.publish()
 		}
 		t.number = worker
@@ -71,44 +71,44 @@ func (t *turn) queued(start uint64, bytes int, position uint32) []byte {
 }
 
 func (t *turn) newEvent() []byte {
-	t.lane.Tally.EventTail++
-	return t.queued(t.g.Events, t.shape.EventBytes, t.lane.Tally.EventTail-1)
+	t.lane.Progress.EventTail++
+	return t.queued(t.g.Events, t.shape.EventBytes, t.lane.Progress.EventTail-1)
 }
 
 func (t *turn) takeTurn(control *layout.Control) {
-	l, door := t.lane, layout.At[layout.Door](t.mapped, int(t.g.Doors)+int(t.number)*t.shape.DoorBytes())
-	tail, eventEnd := atomic.LoadUint32(&door.Tail), atomic.LoadUint32(&door.EventHead)+t.g.Queue
-	if t.condemned {
+	l, positions := t.lane, layout.At[layout.Positions](t.mapped, int(t.g.Positions)+int(t.number)*t.shape.PositionsBytes())
+	tail, eventEnd := atomic.LoadUint32(&positions.Tail), atomic.LoadUint32(&positions.EventHead)+t.g.Queue
+	if t.timedOut {
 		t.deliver()
-		l.Tally.Moves++
+		l.Progress.Moves++
 		return
 	}
 	t.now = atomic.LoadUint32(&control.Now)
-	if l.Tally.NextExpiry-1 < t.now && l.NextSweep <= t.now {
-		t.survey(true)
+	if l.Progress.NextExpiry-1 < t.now && l.NextSweep <= t.now {
+		t.recount(true)
 		l.NextSweep = t.now + layout.SweepGap
-		l.Tally.Moves++
+		l.Progress.Moves++
 	}
 	for range layout.TurnFuel / layout.MessageFuel {
-		if l.Tally.EventTail == eventEnd {
+		if l.Progress.EventTail == eventEnd {
 			return
 		}
 		if l.Pending != 0 {
 			copy(t.newEvent(), t.nodeRecord(l.Pending))
 			l.Pending = t.freeNode(l.Pending)
-			l.Tally.Received++
-			l.Tally.Moves++
+			l.Progress.Received++
+			l.Progress.Moves++
 			continue
 		}
-		if l.Ready == 0 && t.shape.Posts {
+		if l.Ready == 0 && t.shape.Outgoing {
 			t.openInbox()
 		}
 		l.HostsTurn ^= 1
-		t.fromHost = l.Tally.Head != tail && atomic.LoadUint32(&t.common.Spilled) == 0 && (l.Ready == 0 || l.HostsTurn != 0)
+		t.fromHost = l.Progress.Head != tail && atomic.LoadUint32(&t.common.Spilled) == 0 && (l.Ready == 0 || l.HostsTurn != 0)
 		if !t.fromHost && l.Ready == 0 || !t.deliver() {
 			return
 		}
-		if l.Tally.Moves++; t.late.Load() {
+		if l.Progress.Moves++; t.late.Load() {
 			return
 		}
 	}
@@ -117,7 +117,7 @@ func (t *turn) takeTurn(control *layout.Control) {
 // deliver takes the next input or node, and reports false if the table is crowded.
 func (t *turn) deliver() bool {
 	l, shape := t.lane, t.shape
-	record := t.queued(t.g.Inputs, shape.RecordBytes, l.Tally.Head)
+	record := t.queued(t.g.Inputs, shape.RecordBytes, l.Progress.Head)
 	if !t.fromHost {
 		record = t.nodeRecord(l.Ready)
 	}
@@ -125,8 +125,8 @@ func (t *turn) deliver() bool {
 	table := &t.tables[r.Ring]
 	key := table.KeyOf(record)
 	switch {
-	case r.Op == layout.OpBroadcast && !table.nextOwed():
-		l.Tally.Head++
+	case r.Op == layout.OpBroadcast && !table.nextUnreached():
+		l.Progress.Head++
 		return true
 	case r.Op == layout.OpBroadcast:
 		key, r.Hash = table.key(l.Cursor), table.slot(l.Cursor).Mark
@@ -134,13 +134,13 @@ func (t *turn) deliver() bool {
 	t.failure, t.site = refusal{}, 0
 	status := table.apply(r, key, record[shape.PayloadAt:])
 	if status == layout.StatusCrowded {
-		l.Tally.Crowded = uint32(r.Ring) + 1
+		l.Progress.Crowded = uint32(r.Ring) + 1
 		return false
 	}
 	failed := status > layout.StatusAbsent
 	var reply []byte
 	if r.Op != layout.OpTell && r.Op != layout.OpBroadcast {
-		reply = t.queued(t.g.Replies, shape.ReplyBytes, l.Tally.Head)
+		reply = t.queued(t.g.Replies, shape.ReplyBytes, l.Progress.Head)
 		copy(reply[layout.Header:], layout.Bytes(t.call.reply)[:table.Reply])
 	} else if failed {
 		event := t.newEvent()
@@ -152,14 +152,14 @@ func (t *turn) deliver() bool {
 		*layout.At[layout.Reply](reply, 0) = layout.Reply{Status: status, Site: t.site}
 	}
 	if failed {
-		l.Tally.Faults[r.Ring]++
+		l.Progress.Faults[r.Ring]++
 		*layout.At[[2]int64](reply, layout.Header) = [2]int64{t.failure.a, t.failure.b}
 	}
 	if !t.fromHost {
 		l.Ready = t.freeNode(l.Ready)
-		l.Tally.Received++
+		l.Progress.Received++
 	} else if r.Op != layout.OpBroadcast {
-		l.Tally.Head++
+		l.Progress.Head++
 	}
 	return true
 }
@@ -189,50 +189,50 @@ func (t *table) apply(r layout.Record, key []uint64, payload []byte) layout.Stat
 		}
 		return layout.StatusOK
 	}
-	if fresh && !t.condemned {
+	if fresh && !t.timedOut {
 		if status := t.room(); status != layout.StatusOK {
 			return status
 		}
 		clear(state)
 	}
-	c.posts, c.leaves = c.posts[:0], false
+	c.outgoing, c.deletes = c.outgoing[:0], false
 	if r.Op == layout.OpWrite {
 		copy(layout.Bytes(c.state), transfer)
 	} else {
 		t.handle(key, state, payload)
 	}
 	if r.Op == layout.OpBroadcast {
-		s.Mark &^= layout.Owed
-		t.lane.Owed--
+		s.Mark &^= layout.Unreached
+		t.lane.Unreached--
 	}
 	switch {
 	case t.failure.status != layout.StatusOK:
 		return t.failure.status
-	case fresh && !t.admit():
+	case fresh && !t.reserveKey():
 		return layout.StatusFull
-	case len(c.posts) > 0 && !t.commit(key, layout.Bytes(c.posts)):
+	case len(c.outgoing) > 0 && !t.commit(key, layout.Bytes(c.outgoing)):
 		if fresh {
-			t.dismiss()
+			t.releaseKey()
 		}
 		return layout.StatusOverflow
 	case fresh:
 		copy(t.key(i), key)
 		s.Mark = r.Hash&^layout.Flags | layout.Live
-		t.lane.Tally.Keys[t.ring]++
+		t.lane.Progress.Keys[t.ring]++
 	}
 	copy(state, layout.Bytes(c.state))
 	if s.Mark |= layout.Dirty; r.Op != layout.OpBroadcast {
 		t.touch(i)
 	}
-	if c.leaves {
+	if c.deletes {
 		t.erase(i)
 	}
 	return layout.StatusOK
 }
 
 func (t *table) handle(key []uint64, state, message []byte) {
-	if c := t.call; t.condemned {
-		t.condemned, t.failure.status = false, layout.StatusBudget
+	if c := t.call; t.timedOut {
+		t.timedOut, t.failure.status = false, layout.StatusBudget
 	} else {
 		c.ring, c.Key = t.ring, [layout.KeyWords]uint64{layout.NumberTag}
 		copy(c.Key[t.FirstWord():], key)
@@ -241,11 +241,11 @@ func (t *table) handle(key []uint64, state, message []byte) {
 		failure, site := c.invoke()
 		t.failure, t.site = failure, site
 	}
-	t.lane.Tally.Messages[t.ring]++
+	t.lane.Progress.Messages[t.ring]++
 }
 
 func (t *turn) publish() {
-	from, to := &t.lane.Tally, t.report
+	from, to := &t.lane.Progress, t.report
 	for ring := range t.shape.Rings {
 		atomic.StoreUint64(&to.Messages[ring], from.Messages[ring])
 		atomic.StoreUint64(&to.Faults[ring], from.Faults[ring])

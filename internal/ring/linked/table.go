@@ -38,11 +38,11 @@ func (t *table) find(hash uint32, key []uint64) uint32 {
 }
 
 func (t *table) erase(hole uint32) {
-	if t.slot(hole).Mark&layout.Owed != 0 {
-		t.lane.Owed--
+	if t.slot(hole).Mark&layout.Unreached != 0 {
+		t.lane.Unreached--
 	}
 	if t.g.Shards != 0 {
-		atomic.StoreUint32(&t.shard(t.Ring, t.key(hole)).Thinned, 1)
+		atomic.StoreUint32(&t.shard(t.Ring, t.key(hole)).HasDeletions, 1)
 	}
 	for i := t.next(hole); t.slot(i).Mark != 0; i = t.next(i) {
 		n := t.limit.Slots
@@ -52,13 +52,13 @@ func (t *table) erase(hole uint32) {
 		}
 	}
 	*t.slot(hole) = layout.Slot{}
-	t.lane.Tally.Keys[t.ring]--
-	t.dismiss()
+	t.lane.Progress.Keys[t.ring]--
+	t.releaseKey()
 }
 
 // room says whether the table could take one more actor just now.
 func (t *table) room() layout.Status {
-	switch crowded := t.lane.Tally.Keys[t.ring] >= t.limit.Room; {
+	switch crowded := t.lane.Progress.Keys[t.ring] >= t.limit.Room; {
 	case atomic.LoadUint32(&t.common.Keys[t.ring]) >= t.limit.MaxKeys, crowded && t.limit.Final != 0:
 		return layout.StatusFull
 	case crowded:
@@ -67,19 +67,19 @@ func (t *table) room() layout.Status {
 	return layout.StatusOK
 }
 
-func (t *table) admit() bool {
+func (t *table) reserveKey() bool {
 	ok := atomic.AddUint32(&t.common.Keys[t.ring], 1) <= t.limit.MaxKeys
 	if !ok {
-		t.dismiss()
+		t.releaseKey()
 	}
 	return ok
 }
 
-func (t *table) dismiss() { atomic.AddUint32(&t.common.Keys[t.ring], ^uint32(0)) }
+func (t *table) releaseKey() { atomic.AddUint32(&t.common.Keys[t.ring], ^uint32(0)) }
 
 func (t *table) setDeadline(i, deadline uint32) {
 	t.slot(i).Deadline = deadline
-	if next := &t.lane.Tally.NextExpiry; deadline-1 < *next-1 { // 0 is never
+	if next := &t.lane.Progress.NextExpiry; deadline-1 < *next-1 { // 0 is never
 		*next = deadline
 	}
 }
@@ -91,8 +91,8 @@ func (t *table) touch(i uint32) {
 	}
 }
 
-func (t *turn) survey(sweep bool) {
-	t.lane.Tally.NextExpiry = 0
+func (t *turn) recount(sweep bool) {
+	t.lane.Progress.NextExpiry = 0
 	for ring := range t.shape.Rings {
 		table, keys := &t.tables[ring], uint32(0)
 		for i := range table.limit.Slots {
@@ -104,7 +104,7 @@ func (t *turn) survey(sweep bool) {
 			keys += min(table.slot(i).Mark, 1)
 			table.setDeadline(i, table.slot(i).Deadline)
 		}
-		t.lane.Tally.Keys[ring] = keys
+		t.lane.Progress.Keys[ring] = keys
 	}
 }
 
@@ -120,20 +120,20 @@ func (t *turn) move() {
 	t.lane.Cursor = 0
 }
 
-// nextOwed moves the lane's cursor to an actor that the broadcast has yet to reach.
-func (t *table) nextOwed() bool {
+// nextUnreached moves the lane's cursor to an actor that the broadcast has yet to reach.
+func (t *table) nextUnreached() bool {
 	l := t.lane
-	if l.Casting == 0 {
+	if l.Broadcasting == 0 {
 		for i := range t.limit.Slots {
 			if s := t.slot(i); s.Mark != 0 {
-				s.Mark |= layout.Owed
+				s.Mark |= layout.Unreached
 			}
 		}
-		l.Owed, l.Cursor = l.Tally.Keys[t.ring], 0
+		l.Unreached, l.Cursor = l.Progress.Keys[t.ring], 0
 	}
-	l.Casting = min(l.Owed, 1)
-	for l.Owed != 0 && t.slot(l.Cursor).Mark&layout.Owed == 0 {
+	l.Broadcasting = min(l.Unreached, 1)
+	for l.Unreached != 0 && t.slot(l.Cursor).Mark&layout.Unreached == 0 {
 		l.Cursor = t.next(l.Cursor)
 	}
-	return l.Owed != 0
+	return l.Unreached != 0
 }

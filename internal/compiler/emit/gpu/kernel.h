@@ -14,15 +14,15 @@ enum { DONE, FAULTED, STOPPED, EXHAUSTED };
 #if GROUPS
 #define EACH_ITEM const i64 INDEX(x, 0), INDEX(y, 1), INDEX(z, 2);
 #elif defined(GRANARY_SERIAL)
-#define EACH_ABREAST for (i64 x, y, z; 0;)
+#define EACH_UNROLLED for (i64 x, y, z; 0;)
 #define EACH_ITEM \
 	for (i64 z = G.first.z; z < G.end.z; z++) \
 		for (i64 y = G.first.y; y < G.end.y; y++) \
 			for (i64 x = G.first.x; steps = 0, x < G.end.x; x++)
 #elif defined(GRID_WIDTH)
-#define EACH_ABREAST \
-	_Pragma("unroll 1") for (i64 INDEX(x, 0), INDEX(y, 1), INDEX(z, 2); x + (ABREAST - 1) * GRID_WIDTH < G.end.x && y < G.end.y && z < G.end.z; \
-		x += ABREAST * GRID_WIDTH, passed += ABREAST * GRID_WIDTH)
+#define EACH_UNROLLED \
+	_Pragma("unroll 1") for (i64 INDEX(x, 0), INDEX(y, 1), INDEX(z, 2); x + (UNROLL - 1) * GRID_WIDTH < G.end.x && y < G.end.y && z < G.end.z; \
+		x += UNROLL * GRID_WIDTH, passed += UNROLL * GRID_WIDTH)
 #define EACH_ITEM \
 	const i64 INDEX(y, 1), INDEX(z, 2); \
 	if (y < G.end.y && z < G.end.z) \
@@ -71,7 +71,7 @@ INLINE bool must_stop(GLOBAL control *C, GLOBAL i32 *claim, i64 polls, i64 budge
    leaves together, though a launch beside it may fail at any moment. */
 #if !defined(SEQUENCES)
 #define SKIP
-#elif CONVOY
+#elif CONVERGED
 #define SKIP \
 	if (G.step) { \
 		if (LOCAL_INDEX == 0) verdict = *claim; \
@@ -83,7 +83,7 @@ INLINE bool must_stop(GLOBAL control *C, GLOBAL i32 *claim, i64 polls, i64 budge
 #define SKIP if (G.step && *claim) return
 #endif
 
-#if CONVOY
+#if CONVERGED
 /* No work-item leaves alone, since the others would wait at the next barrier. */
 #define BEGIN u64 steps = 0, group_steps = 0; SHARED i32 verdict; SKIP
 #define FAULT(site, a, b, x, y, z) REPORT_FAULT(site, a, b, x, y, z)

@@ -43,8 +43,8 @@ FENCED_WORD(SWAP_DEVICE, (u32 *p, u32 v), atomicExch(p, v))
 FENCED_WORD(COMPARE_SWAP_DEVICE, (u32 *p, u32 expected, u32 v), atomicCAS(p, expected, v))
 #define STORE_DEVICE SWAP_DEVICE
 
-/* A block has at most BELLS threads. */
-#define NEAR __shared__
+/* A block has at most DOORBELLS threads. */
+#define ON_CHIP __shared__
 #define AHEAD 0
 #define PREFETCH(p)
 #define RING_KERNEL(parameters) extern "C" __global__ void granary_ring(parameters)

@@ -1,6 +1,6 @@
 /* The macros that cpu.h describes, in OpenCL C. */
 
-/* POSTS && ... is meant. Not every compiler heeds -w. */
+/* OUTGOING && ... is meant. Not every compiler heeds -w. */
 #pragma clang diagnostic ignored "-Wconstant-logical-operand"
 
 #if defined GRANARY_SVM && (__OPENCL_C_VERSION__ == 200 || defined __opencl_c_atomic_order_acq_rel && defined __opencl_c_atomic_scope_device)
@@ -25,8 +25,8 @@ INLINE u32 COMPARE_SWAP_DEVICE(GLOBAL u32 *p, u32 old, u32 v) {
 #else
 
 /* OpenCL 1.2 has no acquire and release, and a compute unit's cache may hold a
-   stale line of another's post. Volatile accesses go past that cache. */
-#if POSTS || defined GRANARY_SVM
+   stale line of another's send. Volatile accesses go past that cache. */
+#if OUTGOING || defined GRANARY_SVM
 #undef GLOBAL
 #define GLOBAL volatile __global
 #endif

@@ -1,6 +1,7 @@
-/* The key table, the undo record and the nodes that carry posts. The types and
-   sizes come from Go package layout, which says who writes each word. Package
-   linked is the same in Go, and must change with this. */
+/* The key table, the undo record and the nodes that carry outgoing messages: a
+   handler's sends and publications. The types and sizes come from Go package layout,
+   which says who writes each word. Package linked is the same in Go, and must change
+   with this. */
 
 /* What a worker knows during a turn of one lane. */
 typedef struct {
@@ -10,12 +11,12 @@ typedef struct {
 	GLOBAL Lane *L;
 	GLOBAL Report *R;
 	GLOBAL u64 *record;
-	u32 lane, now, relayed, slots[RINGS];
+	u32 lane, now, polled, slots[RINGS];
 	/* Of the message in hand: its budget, the blocks of state that are in the
-	   undo record, the list of its posts, and its fault. */
+	   undo record, the list of its outgoing messages, and its fault. */
 	i64 steps;
 	u64 saved;
-	u32 first, last, posts, leaves, site;
+	u32 first, last, outgoing, deletes, site;
 	i64 a, b;
 } Turn;
 
@@ -28,7 +29,7 @@ typedef struct {
 /* A handler's Key has a tag before a number, and a table keeps the number alone. */
 #define KEY_WORD(ring, key, i) (STRING_KEYS(ring) ? ((i) < KEY_WORDS(ring) ? (key)[i] : 0) : (i) == 0 ? NUMBER_TAG : (i) == 1 ? (key)[0] : 0)
 #define KEY_FITS(ring, first) (STRING_KEYS(ring) ? (first) != NUMBER_TAG && ((first) & 255) <= MAX_KEY_LEN(ring) : (first) == NUMBER_TAG)
-#define POSTED_KEY(payload) PLACE(u64, T->work, (payload) - PAYLOAD_AT + sizeof(Record))
+#define OUTGOING_KEY(payload) PLACE(u64, T->work, (payload) - PAYLOAD_AT + sizeof(Record))
 
 #define RECORD_KEY(r) PLACE(u64, r, sizeof(Record))
 #define PAYLOAD(r) PLACE(char, r, PAYLOAD_AT)
@@ -78,8 +79,8 @@ INLINE u32 find(PRIVATE Turn *T, u32 ring, u32 hash, GLOBAL const u64 *key) {
 
 /* Deletes an actor and moves its followers back, so there are no tombstones. */
 INLINE void erase(PRIVATE Turn *T, u32 ring, u32 hole) {
-	if (SLOT(ring, hole)->Mark & OWED) T->L->Owed--;
-	if (T->G->Shards) STORE_DEVICE(&SHARD(ring, SLOT_KEY(SLOT(ring, hole)))->Thinned, 1);
+	if (SLOT(ring, hole)->Mark & UNREACHED) T->L->Unreached--;
+	if (T->G->Shards) STORE_DEVICE(&SHARD(ring, SLOT_KEY(SLOT(ring, hole)))->HasDeletions, 1);
 	for (u32 i = next_slot(T, ring, hole); SLOT(ring, i)->Mark; i = next_slot(T, ring, i)) {
 		const u32 wanted = home(T, ring, SLOT(ring, i)->Mark);
 		if (hole < i ? wanted > hole && wanted <= i : wanted > hole || wanted <= i) continue;
@@ -87,15 +88,15 @@ INLINE void erase(PRIVATE Turn *T, u32 ring, u32 hole) {
 		hole = i;
 	}
 	*PLACE(u64, SLOT(ring, hole), 0) = 0;
-	T->L->Tally.Keys[ring]--;
+	T->L->Progress.Keys[ring]--;
 	ADD_DEVICE(&T->C->Keys[ring], ~0u);
 }
 
 /* Counts a new actor against the ring's limit. */
-INLINE u32 admit(PRIVATE Turn *T, u32 ring) {
+INLINE u32 reserve_key(PRIVATE Turn *T, u32 ring) {
 	GLOBAL const Table *table = &T->G->Tables[ring];
 	if (LOAD_DEVICE(&T->C->Keys[ring]) >= table->MaxKeys) return STATUS_FULL;
-	if (T->L->Tally.Keys[ring] >= table->Room) return table->Final ? STATUS_FULL : STATUS_CROWDED;
+	if (T->L->Progress.Keys[ring] >= table->Room) return table->Final ? STATUS_FULL : STATUS_CROWDED;
 	if (ADD_DEVICE(&T->C->Keys[ring], 1) < table->MaxKeys) return STATUS_OK;
 	ADD_DEVICE(&T->C->Keys[ring], ~0u);
 	return STATUS_FULL;
@@ -103,7 +104,7 @@ INLINE u32 admit(PRIVATE Turn *T, u32 ring) {
 
 INLINE void set_deadline(PRIVATE Turn *T, GLOBAL Slot *s, u32 deadline) {
 	s->Deadline = deadline;
-	if (deadline - 1 < T->L->Tally.NextExpiry - 1) T->L->Tally.NextExpiry = deadline; /* 0 is never */
+	if (deadline - 1 < T->L->Progress.NextExpiry - 1) T->L->Progress.NextExpiry = deadline; /* 0 is never */
 }
 
 /* The undo record takes the state in up to 64 blocks, each before its first write. */
@@ -146,38 +147,38 @@ INLINE u32 free_node(PRIVATE Turn *T, u32 n) {
 	return next;
 }
 
-/* Adds a node to the handler's posts, which nobody sees until commit. It returns
-   the offset of the payload, or 0. */
-INLINE i64 post(PRIVATE Turn *T, u32 op, u32 ring) {
+/* Adds a node to the handler's outgoing messages, which nobody sees until commit. It
+   returns the offset of the payload, or 0. */
+INLINE i64 add_outgoing(PRIVATE Turn *T, u32 op, u32 ring) {
 	const u32 n = take_node(T);
 	if (!n) return 0;
 	GLOBAL Record *r = NODE_RECORD(NODE(n));
 	r->Op = (u16)op;
 	r->Ring = (u16)ring;
 	NODE(n)->Next = 0;
-	if (T->posts++) NODE(T->last)->Next = n;
+	if (T->outgoing++) NODE(T->last)->Next = n;
 	else T->first = n;
 	T->last = n;
 	return PAYLOAD(r) - T->work;
 }
 
 INLINE i64 publication(PRIVATE Turn *T, u32 ring, GLOBAL const u64 *key, u32 output) {
-	const i64 payload = post(T, OP_PUBLISH, ring);
+	const i64 payload = add_outgoing(T, OP_PUBLISH, ring);
 	if (!payload) return 0;
 	NODE_RECORD(NODE(T->last))->Hash = output;
-	copy_words(POSTED_KEY(payload), key, KEY_WORDS(ring));
+	copy_words(OUTGOING_KEY(payload), key, KEY_WORDS(ring));
 	return payload;
 }
 
-/* Pushes each send on its lane's inbox, and lines up the rest for the host. The
-   posts are counted first, so that the host never sees more received than sent. */
+/* Pushes each send on its lane's inbox, and lines up the rest for the host. All
+   are counted first, so that the host never sees more received than sent. */
 INLINE void commit(PRIVATE Turn *T, u32 ring, GLOBAL const u64 *key) {
-	STORE_HOST(&T->R->Sent, T->L->Tally.Sent += T->posts);
+	STORE_HOST(&T->R->Sent, T->L->Progress.Sent += T->outgoing);
 	for (u32 n = T->first, next, pending = 0; n; n = next) {
 		GLOBAL Node *node = NODE(n);
 		GLOBAL Record *r = NODE_RECORD(node);
 		next = node->Next;
-		if (r->Op == OP_TELL && T->G->Shards && SHARD(r->Ring, RECORD_KEY(r))->Away) {
+		if (r->Op == OP_TELL && T->G->Shards && SHARD(r->Ring, RECORD_KEY(r))->Remote) {
 			r->Op = OP_OUTBOX;
 			r->Hash = scale((u32)(hash_key(0, ring, key) >> 32), T->G->Shards);
 		}

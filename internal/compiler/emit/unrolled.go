@@ -8,8 +8,8 @@ import (
 	"github.com/granary/granary/internal/compiler/ir"
 )
 
-// maxAbreast bounds the instructions of a kernel that is printed abreast too.
-const maxAbreast = 300
+// maxUnrolled bounds the instructions of a kernel that is also printed unrolled.
+const maxUnrolled = 300
 
 // stages splits a body with no branches into what needs no load, the loads that
 // can then all start at once, and the rest. It reports false for any other body,
@@ -32,23 +32,23 @@ func stages(body []*ir.Instr) (ordered [3][]*ir.Instr, ok bool) {
 		}
 		ordered[stage[in]] = append(ordered[stage[in]], in)
 	}
-	return ordered, stored && len(body) <= maxAbreast
+	return ordered, stored && len(body) <= maxUnrolled
 }
 
-// abreast prints a loop in which a thread runs several work-items side by side,
+// unrolled prints a loop in which a thread handles several work-items at once,
 // if the kernel is short and simple enough. One work-item's few loads in flight
 // cannot keep a card's memory busy. All checks come before any access, so at a
 // failed one the thread only leaves for the ordinary loop, which reports it.
-func (p *gpuPrinter) abreast(body []*ir.Instr) {
+func (p *gpuPrinter) unrolled(body []*ir.Instr) {
 	ordered, ok := stages(body)
 	if !ok {
 		return
 	}
-	var names [abi.Abreast]map[*ir.Instr]string
+	var names [abi.Unroll]map[*ir.Instr]string
 	for i := range names {
 		names[i] = map[*ir.Instr]string{}
 	}
-	p.nested("EACH_ABREAST", func() {
+	p.nested("EACH_UNROLLED", func() {
 		for _, in := range slices.Concat(ordered[:]...) {
 			if in == ordered[2][0] {
 				p.line("LOADED();")

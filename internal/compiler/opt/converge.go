@@ -5,14 +5,14 @@ import "github.com/granary/granary/internal/compiler/ir"
 // Together is the Bits of a Poll to which all of a group must get one answer.
 const Together = 1
 
-// Convoy rewrites a kernel with barriers for a device that runs a group's
+// Converge rewrites a kernel with barriers for a device that runs a group's
 // work-items at once, and where the rest would wait for ever for one that left.
 //
 // In the result, a Check only reports and a Poll only answers whether to stop.
 // A work-item that has faulted stays with its group: it writes no more memory and
 // reads none out of bounds, leaves its own loops, and still follows the group's uniform control flow.
-func Convoy(p *ir.Program) *ir.Program {
-	c := &convoy{Copier: ir.NewCopier(p), variance: AnalyseVariance(p, InGroup), guard: NewGuard(p), alive: &ir.Var{Type: ir.Bool}}
+func Converge(p *ir.Program) *ir.Program {
+	c := &converger{Copier: ir.NewCopier(p), variance: AnalyseVariance(p, InGroup), guard: NewGuard(p), alive: &ir.Var{Type: ir.Bool}}
 	c.Rewrite = c.rewrite
 	c.Set(c.alive, c.Bool(true))
 	c.Construct(ir.Block, func(end *ir.Label) {
@@ -22,7 +22,7 @@ func Convoy(p *ir.Program) *ir.Program {
 	return c.Program()
 }
 
-type convoy struct {
+type converger struct {
 	*ir.Copier
 	variance *Variance
 	guard    *Guard
@@ -33,7 +33,7 @@ type convoy struct {
 	divergent  int
 }
 
-func (c *convoy) rewrite(old *ir.Instr) *ir.Instr {
+func (c *converger) rewrite(old *ir.Instr) *ir.Instr {
 	together := c.divergent == 0 && !c.variance.Varies(old)
 	switch {
 	case old.Op.IsConstruct():
@@ -65,7 +65,7 @@ func (c *convoy) rewrite(old *ir.Instr) *ir.Instr {
 	return nil
 }
 
-func (c *convoy) construct(old *ir.Instr, together bool) {
+func (c *converger) construct(old *ir.Instr, together bool) {
 	if !together {
 		c.divergent++
 		defer func() { c.divergent-- }()
@@ -81,7 +81,7 @@ func (c *convoy) construct(old *ir.Instr, together bool) {
 	})
 }
 
-func (c *convoy) fail(failed *ir.Instr, together bool) {
+func (c *converger) fail(failed *ir.Instr, together bool) {
 	if together {
 		c.If(failed, func() { c.Break(c.end) }, nil)
 	} else {
@@ -91,7 +91,7 @@ func (c *convoy) fail(failed *ir.Instr, together bool) {
 
 // inside says whether a load lies within its region. Its own check may have
 // been one that only reports.
-func (c *convoy) inside(load *ir.Instr) *ir.Instr {
+func (c *converger) inside(load *ir.Instr) *ir.Instr {
 	r := load.Region
 	size := c.Int(r.Size)
 	if r.Space == ir.Param {

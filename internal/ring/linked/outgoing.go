@@ -49,11 +49,11 @@ func (t *turn) freeNode(n uint32) (next uint32) {
 	return next
 }
 
-// commit makes all of a handler's posts or, if there are too few nodes, none.
-func (t *table) commit(sender []uint64, posts []byte) bool {
+// commit queues all of a handler's outgoing messages or, if there are too few nodes, none.
+func (t *table) commit(sender []uint64, outgoing []byte) bool {
 	size := t.shape.NodeBytes - layout.Header
-	nodes := make([]uint32, 0, len(posts)/size)
-	for ; len(posts) > 0; posts = posts[size:] {
+	nodes := make([]uint32, 0, len(outgoing)/size)
+	for ; len(outgoing) > 0; outgoing = outgoing[size:] {
 		n := t.takeNode()
 		if n == 0 {
 			for _, taken := range nodes {
@@ -62,16 +62,16 @@ func (t *table) commit(sender []uint64, posts []byte) bool {
 			return false
 		}
 		nodes = append(nodes, n)
-		copy(t.nodeRecord(n), posts)
+		copy(t.nodeRecord(n), outgoing)
 	}
-	t.lane.Tally.Sent += uint32(len(nodes))
-	atomic.StoreUint32(&t.report.Sent, t.lane.Tally.Sent)
+	t.lane.Progress.Sent += uint32(len(nodes))
+	atomic.StoreUint32(&t.report.Sent, t.lane.Progress.Sent)
 	pending := &t.lane.Pending
 	for _, n := range nodes {
 		node, r := t.node(n), layout.At[layout.Record](t.nodeRecord(n), 0)
 		ring := &t.shape.Rings[r.Ring]
 		key := ring.KeyOf(t.nodeRecord(n))
-		if r.Op == layout.OpTell && t.g.Shards != 0 && t.shard(ring, key).Away != 0 {
+		if r.Op == layout.OpTell && t.g.Shards != 0 && t.shard(ring, key).Remote != 0 {
 			r.Op, r.Hash = layout.OpOutbox, t.Shard(sender, t.g.Shards)
 		}
 		if r.Op != layout.OpTell {
