@@ -18,8 +18,8 @@
 //	chains     send a large batch in one copy
 //	events     deliver publications, faults and sends to other devices
 //	table      grows the actors' tables, and reads and replaces their contents
-//	snapshots  write and restore all of a ring's actors
 //	shards     checkpoint, move and route the shards of a ring that spans devices
+//	snapshots  write and restore all of a ring's actors
 //	lifecycle  starts the goroutines; drains, pauses and closes; frees the memory
 //
 // # Locks
