@@ -23,7 +23,7 @@ type Engine struct {
 }
 
 // newEngine joins the parts around a kernel that is loaded and has its memory.
-// Nothing runs until the life cycle is started.
+// Nothing happens until run.
 func newEngine(p *plan, l *life, k *kernel) *Engine {
 	q := newQueues(p, l, k.mapped(), k.explain)
 	r := newRunners(p, l, k, q)
@@ -40,6 +40,10 @@ func newEngine(p *plan, l *life, k *kernel) *Engine {
 	}
 }
 
+// run starts the goroutines of all parts. freed is called once the engine has ended
+// and holds nothing of the device's.
+func (e *Engine) run(freed func()) { e.start(freed, e.table.serve, e.deliverAll) }
+
 // Do sends a call's messages in order and waits for their replies. The error is
 // about those that were not sent, or whose replies did not come in time.
 func (e *Engine) Do(ctx context.Context, c *Call) ([]Failure, error) {
@@ -48,7 +52,7 @@ func (e *Engine) Do(ctx context.Context, c *Call) ([]Failure, error) {
 			return failures, err
 		}
 	}
-	return e.input.do(ctx, c)
+	return e.doQueued(ctx, c)
 }
 
 // Stats are the counters of one ring. Package ringkernel documents them.

@@ -100,8 +100,8 @@ func (ev *events) NextFault(ctx context.Context, ring int) (*Fault, error) {
 	return Receive(ctx, ev.life, ev.faults[ring])
 }
 
-// serve is the goroutine that delivers events.
-func (ev *events) serve() {
+// deliverAll is the goroutine that delivers events.
+func (ev *events) deliverAll() {
 	var batch []byte
 	for {
 		select {

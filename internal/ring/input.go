@@ -23,8 +23,8 @@ type input struct {
 	runners *runners
 }
 
-// do is Engine.Do through the lanes' queues.
-func (in *input) do(ctx context.Context, c *Call) ([]Failure, error) {
+// doQueued is Engine.Do through the lanes' queues.
+func (in *input) doQueued(ctx context.Context, c *Call) ([]Failure, error) {
 	sendErr := in.send(ctx, c, c.Op != layout.OpTell)
 	if c.Op == layout.OpTell {
 		return nil, sendErr

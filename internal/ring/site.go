@@ -93,10 +93,10 @@ func (s *Site) start(ctx context.Context, specs []Spec) (*Engine, error) {
 	}
 	e := newEngine(p, l, k)
 	s.ledger.enter(e)
-	e.lifecycle.start(func() {
+	e.run(func() {
 		s.ledger.leave(e)
 		s.leave(1)
-	}, e.table.serve, e.events.serve)
+	})
 	return e, nil
 }
 
@@ -120,8 +120,8 @@ func (l *Lease) Open(ctx context.Context, specs ...Spec) (*Engine, error) {
 	}
 	e, err := l.site.start(ctx, specs)
 	if err == nil {
-		forget := context.AfterFunc(life, func() { e.life.end(fmt.Errorf("%w: %w", ErrClosed, context.Cause(life))) })
-		context.AfterFunc(e.life.ctx, func() { forget() })
+		forget := context.AfterFunc(life, func() { e.end(fmt.Errorf("%w: %w", ErrClosed, context.Cause(life))) })
+		context.AfterFunc(e.ctx, func() { forget() })
 	}
 	return e, err
 }
