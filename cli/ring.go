@@ -53,7 +53,7 @@ func ringRunCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				engine, err := (*ring.Lease)(site).Open(ctx, specs...)
+				engine, err := (*ring.Handle)(site).Open(ctx, specs...)
 				if err != nil {
 					return err
 				}

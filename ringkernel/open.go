@@ -22,7 +22,7 @@ type Device interface {
 }
 
 // A Site is where a device keeps its rings, until it restarts. It is opaque.
-type Site ring.Lease
+type Site ring.Handle
 
 // Options tune a ring. A zero field is the default.
 type Options struct {
@@ -155,7 +155,7 @@ func CostOf(ctx context.Context, device Device, rings ...Member) (Cost, error) {
 	return Cost(cost), err
 }
 
-func prepare(ctx context.Context, device Device, rings []Member) (*ring.Lease, []ring.Spec, error) {
+func prepare(ctx context.Context, device Device, rings []Member) (*ring.Handle, []ring.Spec, error) {
 	specs := make([]ring.Spec, len(rings))
 	for i, r := range rings {
 		var err error
@@ -164,7 +164,7 @@ func prepare(ctx context.Context, device Device, rings []Member) (*ring.Lease, [
 		}
 	}
 	site, err := device.Rings(ctx)
-	return (*ring.Lease)(site), specs, err
+	return (*ring.Handle)(site), specs, err
 }
 
 func (m *member) spec() (ring.Spec, error) {

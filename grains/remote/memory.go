@@ -22,7 +22,7 @@ type driver struct {
 
 func (r driver) Info() gpu.Info { return gpu.Info{ID: r.d.info.ID + " of node " + r.d.node} }
 
-// Obtain implements pool.Distant.
+// Obtain implements pool.Remote.
 func (r driver) Obtain(ctx context.Context, request pool.Request) (gpu.Memory, error) {
 	d := r.d
 	if request.Kind != gpu.Device {

@@ -56,7 +56,7 @@ func (d *Device) newGeneration(driver gpu.Driver, number int64) *generation {
 		Traffic:  &vitals.Of(d).Traffic,
 	})
 	g.rings = ring.NewSite(g.life, g.pool, g.check, d.opts.Logger)
-	g.rings.KeepIn(&vitals.Of(d).Rings)
+	g.rings.CountIn(&vitals.Of(d).Rings)
 	return g
 }
 

@@ -32,7 +32,7 @@
 //	queues.mu    for a look at mapped memory; in gpu.RingPerBatch, for a launch too
 //
 // The first two are channels, so that a wait for them ends with its context.
-// Nothing is taken under events.mu or Site.mu. Ledger.mu comes before queues.mu.
+// Nothing is taken under events.mu or Site.mu. Totals.mu comes before queues.mu.
 //
 // Two tokens keep senders waiting, and never the kernel. The queues' gate is taken
 // after chains.turn and before editor.lock. Their transfer area is taken with

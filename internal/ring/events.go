@@ -24,9 +24,9 @@ const (
 // slow one from growing memory.
 type Listener func(ring int, key *Key, value []byte, done <-chan struct{})
 
-// A Border takes what leaves an engine that has only some of a ring's shards. Its
+// An Outbox takes what leaves an engine that has only some of a ring's shards. Its
 // methods are called on one goroutine, must not block, and are lent their bytes.
-type Border interface {
+type Outbox interface {
 	// Send takes a send from an actor of a shard to one on another device.
 	Send(from, ring int, to *Key, message []byte)
 	// Fault takes the place of the fault queue.
@@ -49,7 +49,7 @@ type events struct {
 	mu sync.Mutex
 	// listeners is by output. A list is never changed in place.
 	listeners [][]*Listener
-	border    Border
+	border    Outbox
 }
 
 func newEvents(p *plan, l *life, q *queues, explain explainer, log *slog.Logger) *events {
@@ -88,8 +88,8 @@ func (ev *events) listen(output int, l *Listener) (cancel func(), err error) {
 	}, nil
 }
 
-// SetBorder must be called before any shard is routed to another device.
-func (ev *events) SetBorder(b Border) {
+// SetOutbox must be called before any shard is routed to another device.
+func (ev *events) SetOutbox(b Outbox) {
 	ev.mu.Lock()
 	defer ev.mu.Unlock()
 	ev.border = b

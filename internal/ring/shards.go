@@ -50,7 +50,7 @@ func (sh *shards) edit(ctx context.Context, change func([]layout.Shard) error) e
 
 // Checkpoint returns, by shard and ring, what has changed since the last one, or
 // all of a shard for which whole says so. All is taken at one moment, with no
-// message in flight, and the Border has been given all that was sent until then. room
+// message in flight, and the Outbox has been given all that was sent until then. room
 // gives a buffer to which a part's actors are appended.
 func (sh *shards) Checkpoint(ctx context.Context, whole func(shard int) bool, room func(shard, ring int) Actors) (parts [][]Part, err error) {
 	err = sh.edit(ctx, func(shards []layout.Shard) (err error) {
@@ -143,7 +143,7 @@ func (a Actors) AreOf(shape *layout.Ring, shard, shards int) bool {
 }
 
 // Route keeps sends to the local shards on the device, and gives the others to the
-// Border. At first all are local.
+// Outbox. At first all are local.
 func (sh *shards) Route(ctx context.Context, local func(shard int) bool) error {
 	return sh.edit(ctx, func(shards []layout.Shard) error {
 		for i := range shards {

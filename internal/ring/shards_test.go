@@ -71,7 +71,7 @@ func openBranch(t *testing.T, lanes int) branch {
 	must(t, err)
 	code, err := compile(bank, "Account")
 	must(t, err)
-	e, err := (*ring.Lease)(site).Open(ctx, ring.Spec{Code: code, Sizes: ring.Sizes{Shards: shards, Lanes: lanes}})
+	e, err := (*ring.Handle)(site).Open(ctx, ring.Spec{Code: code, Sizes: ring.Sizes{Shards: shards, Lanes: lanes}})
 	must(t, err)
 	return branch{e, t, ctx}
 }
@@ -162,7 +162,7 @@ func TestAShardMoves(t *testing.T) {
 	}
 
 	out := new(border)
-	from.SetBorder(out)
+	from.SetOutbox(out)
 	must(t, from.Route(from.ctx, func(shard int) bool { return shard != 1 }))
 	next := moved[slices.IndexFunc(moved, func(key uint64) bool { return key > 0 && shardOf(key-1) > 1 })]
 	from.pay(-3, next-1)

@@ -21,7 +21,7 @@ const (
 type Site struct {
 	life   context.Context
 	device *device
-	ledger *Ledger // or nil
+	ledger *Totals // or nil
 
 	// mu guards engines, and keeps users from being counted once Wait has begun.
 	mu      sync.Mutex
@@ -100,17 +100,17 @@ func (s *Site) start(ctx context.Context, specs []Spec) (*Engine, error) {
 	return e, nil
 }
 
-// A Lease is a site as one owner sees it. It is the underlying type of ringkernel.Site.
-type Lease struct {
+// A Handle is a site as one owner sees it. It is the underlying type of ringkernel.Site.
+type Handle struct {
 	site  *Site
 	owner *pool.Owner
 }
 
 // For returns the lease of an owner, with whom its rings end, or with nil that of nobody.
-func (s *Site) For(owner *pool.Owner) *Lease { return &Lease{s, owner} }
+func (s *Site) For(owner *pool.Owner) *Handle { return &Handle{s, owner} }
 
 // Open starts rings. The context bounds the start alone.
-func (l *Lease) Open(ctx context.Context, specs ...Spec) (*Engine, error) {
+func (l *Handle) Open(ctx context.Context, specs ...Spec) (*Engine, error) {
 	if l.owner == nil {
 		return l.site.start(ctx, specs)
 	}
@@ -127,7 +127,7 @@ func (l *Lease) Open(ctx context.Context, specs ...Spec) (*Engine, error) {
 }
 
 // Cost returns the memory that Open would take, and takes none.
-func (l *Lease) Cost(specs ...Spec) (Cost, error) {
+func (l *Handle) Cost(specs ...Spec) (Cost, error) {
 	p, err := l.site.plan(specs)
 	if err != nil {
 		return Cost{}, err

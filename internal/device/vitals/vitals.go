@@ -15,7 +15,7 @@ import (
 type Device struct {
 	Kernels meter.Table[Kernel]
 	Traffic pool.Traffic
-	Rings   ring.Ledger
+	Rings   ring.Totals
 	// Unfreed is memory.Pool.Unfreed, and does not wait for a restart.
 	Unfreed func() []memory.Origin
 }

@@ -32,7 +32,7 @@ type Request struct {
 	Once bool
 	// Origin is the program counter of whoever asked.
 	Origin uintptr
-	// Context bounds the request to a Distant, and is not kept.
+	// Context bounds the request to a Remote, and is not kept.
 	Context context.Context
 }
 
@@ -56,7 +56,7 @@ func class(size int) int {
 func (p *Pool) Alloc(size int) (*Block, error) { return p.take(Request{Size: size}, nil) }
 
 func (p *Pool) take(r Request, owner *Owner) (*Block, error) {
-	if _, distant := p.driver.(Distant); distant {
+	if _, distant := p.driver.(Remote); distant {
 		r.Once = true
 	}
 	ctx := r.Context
@@ -126,7 +126,7 @@ func (p *Pool) grant(b *Block) {
 }
 
 func (b *Block) fill(ctx context.Context) error {
-	if d, distant := b.pool.driver.(Distant); distant {
+	if d, distant := b.pool.driver.(Remote); distant {
 		return b.fillFrom(ctx, d)
 	}
 	reused := b.memory != nil

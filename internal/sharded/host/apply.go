@@ -3,7 +3,6 @@ package host
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -313,8 +312,7 @@ func (r *run) flush() (err error) {
 	for _, a := range b.answers {
 		end := at + a.N - a.Repeats
 		for a.Replies = c.Replies[at*size : end*size]; len(failures) > 0 && failures[0].Index < end; failures = failures[1:] {
-			fault, _ := errors.AsType[*ring.Fault](failures[0].Err) // a message fails in no other way
-			a.Failures = append(a.Failures, sharded.Failure{Index: failures[0].Index - at + a.Repeats, Fault: fault})
+			a.Failures = append(a.Failures, sharded.Failure{Index: failures[0].Index - at + a.Repeats, Fault: failures[0].Err})
 		}
 		at = end
 	}

@@ -232,7 +232,7 @@ func (c *group) begin() (*run, error) {
 		if site, failed := device.Rings(c.life); failed != nil {
 			err = failed
 		} else {
-			engine, err = (*ring.Lease)(site).Open(c.life, specs...)
+			engine, err = (*ring.Handle)(site).Open(c.life, specs...)
 		}
 	}
 	if err != nil {

@@ -48,7 +48,7 @@ func wireKey(shape *layout.Ring, key *ring.Key, shards int) (wire []byte, shard 
 	return wire, int(shape.Shard(words, uint32(shards)))
 }
 
-// Send implements ring.Border.
+// Send implements ring.Outbox.
 func (r *run) Send(from, target int, to *ring.Key, message []byte) {
 	key, shard := wireKey(&r.shapes[target], to, len(r.states))
 	s := r.states[from].Load()
@@ -69,7 +69,7 @@ func (r *run) Send(from, target int, to *ring.Key, message []byte) {
 	}
 }
 
-// Fault implements ring.Border.
+// Fault implements ring.Outbox.
 func (r *run) Fault(target int, key *ring.Key, f *ring.Fault) {
 	_, shard := wireKey(&r.shapes[target], key, len(r.states))
 	r.keepFault(r.states[shard].Load(), target, f)

@@ -119,7 +119,7 @@ func newRun(c *group, d *sharded.Definition, engine *ring.Engine, specs []ring.S
 	r.life, r.end = context.WithCancelCause(c.life)
 	r.outbox = sharded.NewSender(r.life, c.node.Router, d, r.shapes)
 	r.outbox.Hurried, r.outbox.Log = 1, c.log
-	engine.SetBorder(r)
+	engine.SetOutbox(r)
 	return r
 }
 

@@ -6,20 +6,20 @@ import (
 	"github.com/granary/granary/internal/base/meter"
 )
 
-// A Ledger sums a device's rings by the names of their handlers, over all its
+// A Totals sums a device's rings by the names of their handlers, over all its
 // generations. What a ring has counted stays in the sums when it closes, so they
 // never fall. The zero value is ready.
-type Ledger struct {
+type Totals struct {
 	mu     sync.Mutex
 	open   map[*Engine]struct{}
 	closed meter.Table[Stats]
 }
 
-// KeepIn has the site's rings counted in a ledger. It is called before any is opened.
-func (s *Site) KeepIn(l *Ledger) { s.ledger = l }
+// CountIn has the site's rings counted in a ledger. It is called before any is opened.
+func (s *Site) CountIn(l *Totals) { s.ledger = l }
 
 // enter takes a ring that has started.
-func (l *Ledger) enter(e *Engine) {
+func (l *Totals) enter(e *Engine) {
 	if l == nil {
 		return
 	}
@@ -32,7 +32,7 @@ func (l *Ledger) enter(e *Engine) {
 }
 
 // leave takes a ring that has ended.
-func (l *Ledger) leave(e *Engine) {
+func (l *Totals) leave(e *Engine) {
 	if l == nil {
 		return
 	}
@@ -59,7 +59,7 @@ type Sum struct {
 }
 
 // Sums returns a Sum for each name that a ring has had, within the bounds of a meter.Table.
-func (l *Ledger) Sums() map[string]Sum {
+func (l *Totals) Sums() map[string]Sum {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	sums := make(map[string]Sum)

@@ -7,9 +7,9 @@ import (
 	"github.com/granary/granary/gpu"
 )
 
-// A Distant is a driver whose memory belongs to a pool in another process. That
-// one rounds, aligns, zeroes and caches, so a pool over a Distant only counts.
-type Distant interface {
+// A Remote is a driver whose memory belongs to a pool in another process. That
+// one rounds, aligns, zeroes and caches, so a pool over a Remote only counts.
+type Remote interface {
 	// Obtain stands in for Alloc.
 	Obtain(context.Context, Request) (gpu.Memory, error)
 }
@@ -24,7 +24,7 @@ func Under(ctx context.Context, m gpu.Memory) gpu.Memory {
 	return m
 }
 
-func (b *Block) fillFrom(ctx context.Context, d Distant) error {
+func (b *Block) fillFrom(ctx context.Context, d Remote) error {
 	p := b.pool
 	var memory gpu.Memory
 	err := p.call(nil, func() (err error) {
