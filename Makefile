@@ -1,17 +1,30 @@
 # demo, test, build, bench and generate need only Go. A C compiler adds the fast
 # CPU device and the race detector. lint needs golangci-lint, and cuda-toolkits
 # needs micromamba.
+#
+# bench, internal/tools and internal/testing/system are modules of their own, so that
+# users do not get what they require. go.work ties them to the root. The pattern
+# "work" matches the packages of all four, and "./..." only the root's.
 
-.PHONY: demo test chaos soak build bench generate lint cuda-toolkits gpu-bundle dist api
+.PHONY: demo test test-long chaos soak build bench generate lint cuda-toolkits gpu-bundle dist api
 
 # Price the sample book of options on three nodes.
 demo:
 	go run ./examples/pricing --nodes 3
 
 # Run every test that this machine can, and name those that it cannot.
-PACKAGES = ./...
+PACKAGES = work
 test:
 	go run ./internal/testing/gotest $(PACKAGES)
+
+# The tests and cases that take too long for "make test". It needs Chromium, OpenCL and
+# "make cuda-toolkits", and fails where "make test" would skip.
+LONG = CI=true go test -count 1 -timeout 1h
+test-long:
+	$(LONG) -tags long ./internal/testing/system/telemetry
+	$(LONG) ./examples/montecarlo -classes B
+	$(LONG) ./kernels/query -every-step
+	$(LONG) ./kernels/std -every-type
 
 # Real processes through kills, pauses and partitions, in network namespaces of
 # their own. It needs root, iproute2, nftables and PostgreSQL. SHORT=1 takes about a minute.
@@ -35,12 +48,12 @@ bench:
 	@go run ./bench
 
 generate:
-	go generate ./...
+	go generate work
 
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted" >&2; exit 1; }
-	golangci-lint run --build-tags chaos,soak,long ./...
-	go vet ./...
+	golangci-lint run --build-tags chaos,soak,long $$(go list -m -f '{{.Dir}}/...')
+	go vet work
 	golangci-lint run --build-tags nvml ./gpu/nvml/...
 
 # NVRTC and NVIDIA's headers, in bin/cuda, for the tests of the CUDA back end.

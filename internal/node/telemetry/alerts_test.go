@@ -1,6 +1,7 @@
-package telemetry_test
+package telemetry
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,7 +12,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/granary/granary/internal/node/telemetry"
 	"github.com/granary/granary/internal/testing/testenv"
 )
 
@@ -22,9 +22,14 @@ type rule struct {
 
 func rules(t *testing.T) (all []rule) {
 	var file struct{ Groups []struct{ Rules []rule } }
-	must(t, yaml.Unmarshal([]byte(read(t, "deploy/alerts.yaml")), &file))
+	if err := yaml.Unmarshal([]byte(read(t, "deploy/alerts.yaml")), &file); err != nil {
+		t.Fatal(err)
+	}
 	for _, g := range file.Groups {
 		all = append(all, g.Rules...)
+	}
+	if len(all) != len(scenes) {
+		t.Fatalf("there are %d alerts and %d scenes", len(all), len(scenes))
 	}
 	return all
 }
@@ -38,10 +43,11 @@ func TestAlertsNameWhatExistsAndGiveARemedy(t *testing.T) {
 		text := r.Expr + " " + r.Annotations["summary"] + " " + r.Annotations["remedy"]
 		for _, name := range regexp.MustCompile(`granary_\w+`).FindAllString(text, -1) {
 			stem, buckets := strings.CutSuffix(name, "_bucket")
-			f, ok := telemetry.Families()[stem]
-			if labels = append(labels, f.Labels...); !ok || buckets != (f.Sort == "histogram") {
-				t.Errorf("%s names %s, which no node has", r.Alert, name)
+			at := slices.IndexFunc(families, func(f *family) bool { return f.name == stem && buckets == (f.sort == "histogram") })
+			if at < 0 {
+				t.Fatalf("%s names %s, which no node has", r.Alert, name)
 			}
+			labels = append(labels, families[at].labels...)
 		}
 		for _, used := range regexp.MustCompile(`\$labels\.(\w+)|\{(\w+)[=!]`).FindAllStringSubmatch(text, -1) {
 			if label := used[1] + used[2]; !slices.Contains(labels, label) {
@@ -99,8 +105,9 @@ func TestEachAlertFiresOnlyOnItsTrouble(t *testing.T) {
 	}
 	alerts, unit := filepath.Join(testenv.Root(t), "deploy", "alerts.yaml"), filepath.Join(t.TempDir(), "tests.yaml")
 	encoded, err := yaml.Marshal(object{"rule_files": []string{alerts}, "evaluation_interval": "1m", "tests": tests})
-	must(t, err)
-	must(t, os.WriteFile(unit, encoded, 0o600))
+	if err := errors.Join(err, os.WriteFile(unit, encoded, 0o600)); err != nil {
+		t.Fatal(err)
+	}
 	for _, args := range [][]string{{"check", "rules", alerts}, {"test", "rules", unit}} {
 		if out, err := exec.CommandContext(t.Context(), promtool, args...).CombinedOutput(); err != nil {
 			t.Errorf("promtool %s: %v\n%s", args[0], err, out)

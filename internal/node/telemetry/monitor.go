@@ -23,7 +23,7 @@ import (
 const maxScrapes = 8
 
 // lookEvery is the pause between looks for warnings.
-var lookEvery = 5 * time.Second
+const lookEvery = 5 * time.Second
 
 // A Monitor is one node's http.Handler.
 type Monitor struct {

@@ -26,7 +26,11 @@ func main() {
 
 // sequential matches the packages that compute or run other programs, and share
 // nothing between goroutines. The race detector would only make them slow.
-var sequential = regexp.MustCompile(`/(internal/(compiler.*|driver/cuda/nvrtc|testing/(conformance|randkernel|system/(manual|outsider))|tools/api)|kernels/(kmath|std.*))$`)
+var sequential = regexp.MustCompile(`/(internal/(compiler.*|driver/cuda/nvrtc|testing/(conformance|randkernel)|tools/api)|kernels/(kmath|std.*))$`)
+
+// uncached matches sequential packages that test files outside their own module. Go
+// does not look at such files before it repeats a result from its cache.
+var uncached = regexp.MustCompile(`/internal/testing/system/(manual|outsider)$`)
 
 func run(patterns []string) error {
 	r := newReport(os.Stdout)
@@ -34,19 +38,29 @@ func run(patterns []string) error {
 	if err != nil {
 		return fmt.Errorf("listing %q: %w", patterns, err)
 	}
-	var raced, plain []string
-	switch all := strings.Fields(string(listed)); {
-	case canRace():
-		plain = slices.DeleteFunc(slices.Clone(all), func(p string) bool { return !sequential.MatchString(p) })
-		raced = slices.DeleteFunc(all, sequential.MatchString)
-	case os.Getenv("CI") == "true":
-		return errors.New("the race detector needs cgo and a C compiler; CI may not skip it")
-	default:
+	race := canRace()
+	if !race {
+		if os.Getenv("CI") == "true" {
+			return errors.New("the race detector needs cgo and a C compiler; CI may not skip it")
+		}
 		r.skip("the race detector needs cgo and a C compiler", "every test ran without it")
-		plain = all
+	}
+	var raced, plain, fresh []string
+	for p := range strings.FieldsSeq(string(listed)) {
+		switch {
+		case uncached.MatchString(p):
+			fresh = append(fresh, p)
+		case race && !sequential.MatchString(p):
+			raced = append(raced, p)
+		default:
+			plain = append(plain, p)
+		}
+	}
+	if len(raced)+len(plain)+len(fresh) == 0 {
+		return fmt.Errorf("no package matches %q", patterns)
 	}
 	defer r.summarize()
-	return errors.Join(r.test(raced, "-race"), r.test(plain))
+	return errors.Join(r.test(raced, "-race"), r.test(plain), r.test(fresh, "-count=1"))
 }
 
 func (r *report) test(packages []string, flags ...string) error {

@@ -49,15 +49,15 @@ func Data(t testing.TB, elem ...string) string {
 	return path
 }
 
-// Root returns the absolute path of the repository's root.
+// Root returns the absolute path of the repository's root, from any of its modules.
 func Root(t testing.TB) string {
 	t.Helper()
 	for dir := startDir; ; dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+		if _, err := os.Stat(filepath.Join(dir, "go.work")); err == nil {
 			return dir
 		}
 		if dir == filepath.Dir(dir) {
-			t.Fatalf("no go.mod in or above %q: run the tests inside the repository", startDir)
+			t.Fatalf("no go.work in or above %q: run the tests inside the repository", startDir)
 			return ""
 		}
 	}

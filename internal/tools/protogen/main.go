@@ -1,5 +1,6 @@
 // Command protogen turns the .proto files into Go. It stands in for protoc, so
-// that generating needs only Go. It runs in the directory of package messages.
+// that generating needs only Go. It runs in the directory of package messages,
+// where go.work offers it the plugins that this module names as tools.
 package main
 
 import (

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/grains/rings"
-	"github.com/granary/granary/internal/testing/system/chaos/bank"
+	"github.com/granary/granary/internal/testing/bank"
 )
 
 type bankRing = rings.Ring[uint64, bank.Account, bank.Payment, int64]

@@ -30,7 +30,7 @@ func unpack(t *testing.T) release {
 		testenv.Missing(t, "there is no archive for %s", platform)
 	}
 	dir, name := t.TempDir(), "granary-"+version+"-"+runtime.GOOS+"-"+runtime.GOARCH
-	newShell(t, testenv.Root(t)).run("go", "run", "./internal/tools/dist", "-version", version, "-platforms", platform, "-o", dir)
+	newShell(t, testenv.Root(t)).with("GOWORK=auto").run("go", "run", "./internal/tools/dist", "-version", version, "-platforms", platform, "-o", dir)
 	archive := name + ".tar.gz"
 	if got, want := read(t, dir, "SHA256SUMS"), fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(read(t, dir, archive))), archive); got != want {
 		t.Errorf("SHA256SUMS has %q, want %q", got, want)

@@ -1,6 +1,7 @@
 package outsider
 
 import (
+	"encoding/json"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -54,5 +55,35 @@ func TestTheReadmeWorksInAModuleThatFetchesGranaryByGit(t *testing.T) {
 	}
 	if mod := read(t, dir, "go.mod"); !strings.Contains(mod, self+" "+version) || strings.Contains(mod, "replace") {
 		t.Errorf("go.mod does not simply require %s:\n%s", version, mod)
+	}
+}
+
+// Whatever the root's go.mod requires is in the module graph of every user.
+func TestTheRootModuleRequiresNothingForTestsAlone(t *testing.T) {
+	testenv.Program(t, "go")
+	sh := newShell(t, testenv.Root(t)).with("GOOS=linux", "CGO_ENABLED=1")
+	product := slices.DeleteFunc(strings.Fields(sh.run("go", "list", "./...")), func(path string) bool {
+		return strings.HasPrefix(path, self+"/internal/testing/")
+	})
+	linked := strings.Fields(sh.run(append([]string{"go", "list", "-deps", "-tags=nvml", "-f={{with .Module}}{{.Path}}{{end}}"}, product...)...))
+	var mod struct {
+		Require, Tool []struct {
+			Path     string
+			Indirect bool
+		}
+	}
+	if err := json.Unmarshal([]byte(sh.run("go", "mod", "edit", "-json")), &mod); err != nil || len(mod.Require) == 0 {
+		t.Fatalf("go.mod gave %+v: %v", mod, err)
+	}
+	for _, r := range mod.Require {
+		// The product's own dependencies require goleak in any case.
+		if !r.Indirect && !slices.Contains(linked, r.Path) && r.Path != "go.uber.org/goleak" {
+			t.Errorf("go.mod requires %s, which the product does not link; move what imports it to another module of go.work", r.Path)
+		}
+	}
+	for _, tool := range mod.Tool {
+		if !strings.HasPrefix(tool.Path, self+"/") {
+			t.Errorf("go.mod has the tool %s; move it to internal/tools/go.mod", tool.Path)
+		}
 	}
 }

@@ -23,7 +23,7 @@ import (
 	"github.com/granary/granary/grains/jobs"
 	"github.com/granary/granary/grains/remote"
 	"github.com/granary/granary/grains/rings"
-	"github.com/granary/granary/internal/testing/system/chaos/bank"
+	"github.com/granary/granary/internal/testing/bank"
 	"github.com/granary/granary/kernels/std"
 	"github.com/granary/granary/memory"
 	"github.com/granary/granary/ringkernel"

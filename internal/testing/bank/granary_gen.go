@@ -14,7 +14,7 @@ import (
 //go:embed bank.go
 var granaryFiles embed.FS
 
-var granaryPackage = bind.NewPackage("github.com/granary/granary/internal/testing/system/chaos/bank", "go1.26", granaryFiles)
+var granaryPackage = bind.NewPackage("github.com/granary/granary/internal/testing/bank", "go1.26", granaryFiles)
 
 // PayRing is the definition of the ring whose handler is Pay.
 var PayRing = ringkernel.Define[Account, Payment, int64](granaryPackage.Ring("Pay", "ring group=64x1x1", "a", "p"))

@@ -24,7 +24,6 @@ import (
 	"github.com/granary/granary/granarytest"
 	"github.com/granary/granary/internal/base/meter"
 	"github.com/granary/granary/internal/device/vitals"
-	"github.com/granary/granary/internal/node/telemetry"
 	"github.com/granary/granary/internal/testing/testenv"
 )
 
@@ -133,7 +132,7 @@ func keepBusy(t *testing.T, work func(ctx context.Context, round int) error) (st
 }
 
 func TestThePageInABrowser(t *testing.T) {
-	telemetry.Hurry(t)
+	t.Parallel()
 	cluster := granarytest.Start(t, 0)
 	first := cluster.Add(granary.Config{Name: hostile, Devices: []string{"go"}}, books)
 	openRing(t, first, "sums")

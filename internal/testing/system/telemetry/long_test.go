@@ -15,10 +15,10 @@ import (
 	"github.com/granary/granary/granarytest"
 )
 
-// TestPictures photographs three processes under load:
+// This test also takes the manual's picture of the page:
 //
-//	go test -tags long ./internal/node/telemetry -run TestPictures -pictures DIR
-func TestPictures(t *testing.T) {
+//	go test -tags long ./internal/testing/system/telemetry -run UnderLoad -pictures DIR
+func TestThePageOfThreeProcessesUnderLoad(t *testing.T) {
 	t.Parallel()
 	store := "--store=sqlite:" + filepath.Join(t.TempDir(), "state.db")
 	var nodes []*process
@@ -46,13 +46,25 @@ func TestPictures(t *testing.T) {
 		})
 	}
 	b := browse(t, "http://"+nodes[0].HTTP)
-	time.Sleep(45 * time.Second) // for the charts to fill
+	for _, shown := range [][2]string{
+		{"#summary", "3 of 3 nodes serving"}, {"#nodes td", "barley"}, {"#nodes td", "millet"}, {"#nodes td", "rye"},
+		{"#rings tr", "sensors200"}, {"#rings tr", "sessions30"}, // thousands of keys, over all nodes
+	} {
+		b.await(shown[0], shown[1])
+	}
+	eventually(t, "40 s of load in each chart", func() bool {
+		return b.eval(`["rate", "latency", "memory"].every(id =>
+			[...document.querySelectorAll("#" + id + " text")].some(e => e.textContent.endsWith(" s ago") && parseInt(e.textContent) >= 40))`) == "true"
+	})
 	b.photograph("light")
 	b.look(1280, "dark")
 	b.photograph("dark")
 	b.look(390, "light")
-	time.Sleep(time.Second)
+	eventually(t, "the page fit a narrow screen", func() bool { return b.eval(`document.documentElement.scrollWidth`) == "390" })
 	b.photograph("narrow")
+	if b.complaints() != "" {
+		t.Errorf("the console has %s", b.complaints())
+	}
 }
 
 // TestAKernelEarnsItsVerdict takes over a minute, as a history is counted in real time.
