@@ -3,45 +3,51 @@ package main
 import (
 	"context"
 	_ "embed" // for the C baselines
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
+	"errors"
 	"reflect"
 	"runtime"
-	"strings"
+	"slices"
 
 	"github.com/ebitengine/purego"
+
+	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/gpu/cpu"
+	"github.com/granary/granary/internal/launch/pool"
 )
 
 //go:embed c/loops.c
 var loopsSource string
 
-// cLoops is c/loops.c, compiled and loaded.
-type cLoops struct{ library uintptr }
+var cLoopNames = []string{"saxpy", "black_scholes", "mandelbrot", "nbody", "stencil"}
 
+// cLoops is c/loops.c, compiled and loaded.
+type cLoops struct {
+	addresses []uint64
+	close     func() error
+}
+
+// compileLoops has the driver of device cpu compile the C, so that it gets the very
+// compiler and flags that our kernels get. The loops are then called directly.
 func compileLoops(ctx context.Context) (cLoops, error) {
-	dir, err := os.MkdirTemp("", "granary-bench-")
+	driver, err := cpu.Compiled().Open(ctx, "cpu", gpu.Options{Threads: 1})
 	if err != nil {
 		return cLoops{}, err
 	}
-	defer os.RemoveAll(dir)
-	path := filepath.Join(dir, "loops.so")
-	gcc := exec.CommandContext(ctx, "gcc", "-O3", "-march=native", "-shared", "-fPIC", "-x", "c", "-", "-lm", "-o", path)
-	gcc.Stdin = strings.NewReader(loopsSource)
-	if log, err := gcc.CombinedOutput(); err != nil {
-		return cLoops{}, fmt.Errorf("gcc: %w: %s", err, log)
+	module, err := driver.Load(ctx, gpu.Code{Name: "loops", Source: loopsSource, Params: []gpu.Param{{Slice: true, Size: 8, Written: true}}, ArgBytes: 16})
+	if err != nil {
+		return cLoops{}, errors.Join(err, driver.Close())
 	}
-	library, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
-	return cLoops{library}, err
+	c := cLoops{make([]uint64, len(cLoopNames)), func() error { return errors.Join(module.Close(), driver.Close()) }}
+	if err := module.Launch(ctx, &gpu.Launch{Size: [3]int{1, 1, 1}, Args: []gpu.Arg{{Host: pool.Bytes(c.addresses), Len: len(c.addresses)}}}); err != nil {
+		return cLoops{}, errors.Join(err, c.close())
+	}
+	return c, nil
 }
-
-func (c cLoops) close() error { return purego.Dlclose(c.library) }
 
 // bind returns a call of the job's C loop. Its arguments are on Go's heap,
 // which does not move.
 func (c cLoops) bind(j job) func() error {
-	loop, err := purego.Dlsym(c.library, j.cLoop)
+	loop := uintptr(c.addresses[slices.Index(cLoopNames, j.cLoop)])
 	words := make([]uintptr, len(j.cArgs))
 	for i, arg := range j.cArgs {
 		if n, ok := arg.(int); ok {
@@ -51,10 +57,8 @@ func (c cLoops) bind(j job) func() error {
 		}
 	}
 	return func() error {
-		if err == nil {
-			purego.SyscallN(loop, words...)
-			runtime.KeepAlive(j.cArgs)
-		}
-		return err
+		purego.SyscallN(loop, words...)
+		runtime.KeepAlive(j.cArgs)
+		return nil
 	}
 }

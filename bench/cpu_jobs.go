@@ -15,13 +15,15 @@ type job struct {
 	items   int
 	message kernels.Message
 	goLoop  func()
-	// cLoop names a function of c/loops.c. Each of cArgs is an int or a pointer.
+	// cLoop names a function of c/loops.c, which works in float32. Each of cArgs is an int or a pointer.
 	cLoop string
 	cArgs []any
 	// output returns the result as numbers, and reset undoes a run.
 	output func() []float64
 	reset  func()
-	// mayDiffer is the share of results that may be far from the baseline's.
+	// tolerance is how far a result may be from the baseline's, as a share of the largest.
+	tolerance float64
+	// mayDiffer is the share of results that may be further.
 	mayDiffer float64
 }
 
@@ -32,15 +34,19 @@ func aligned[T any](n int) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(&bytes[skip])), n)
 }
 
-func uniform(seed uint64, n int, low, high float32) []float32 {
-	random, xs := rand.New(rand.NewPCG(seed, 0)), aligned[float32](n)
+func uniform[T float32 | float64](seed uint64, n int, low, high T) []T {
+	random, xs := rand.New(rand.NewPCG(seed, 0)), aligned[T](n)
 	for i := range xs {
-		xs[i] = low + (high-low)*random.Float32()
+		xs[i] = low + (high-low)*T(random.Float32())
 	}
 	return xs
 }
 
-func writing[T float32 | int32](out []T, j job) job {
+func writing[T float32 | float64 | int32](out []T, j job) job {
+	j.tolerance = 1e-5
+	if unsafe.Sizeof(out[0]) == 8 {
+		j.tolerance = 1e-13 // which nothing computed in float32 meets
+	}
 	j.reset = func() { clear(out) }
 	j.output = func() []float64 {
 		numbers := make([]float64, len(out))
@@ -54,7 +60,7 @@ func writing[T float32 | int32](out []T, j job) job {
 
 func saxpyJob() job {
 	const n = 64 << 10 // 512 KiB in all: within the second-level cache
-	a, x, y := float32(1.0/1024), uniform(1, n, -1, 1), aligned[float32](n)
+	a, x, y := float32(1.0/1024), uniform[float32](1, n, -1, 1), aligned[float32](n)
 	return writing(y, job{
 		items: n, message: saxpyMsg{Over: kernels.Range(n), A: a, X: memory.Host(x), Y: memory.Host(y)},
 		goLoop: func() { saxpyLoop(a, x, y) },
@@ -62,13 +68,13 @@ func saxpyJob() job {
 	})
 }
 
-func blackScholesJob() job {
+func blackScholesJob[T float32 | float64]() job {
 	const n = 16 << 10
-	market := [2]float32{0.03, 0.25}
-	spot, strike, years, call := uniform(1, n, 50, 150), uniform(2, n, 50, 150), uniform(3, n, 0.1, 5), aligned[float32](n)
+	market := [2]T{0.03, 0.25}
+	spot, strike, years, call := uniform[T](1, n, 50, 150), uniform[T](2, n, 50, 150), uniform[T](3, n, 0.1, 5), aligned[T](n)
 	return writing(call, job{
 		items: n,
-		message: blackScholesMsg{
+		message: blackScholesMsg[T]{
 			Over: kernels.Range(n), Rate: market[0], Vol: market[1],
 			Spot: memory.Host(spot), Strike: memory.Host(strike), Years: memory.Host(years), Call: memory.Host(call),
 		},
@@ -90,7 +96,7 @@ func mandelbrotJob() job {
 
 func nbodyJob() job {
 	const n = 2048
-	inputs, outputs := uniform(1, 4*n, 0, 1), aligned[float32](3*n)
+	inputs, outputs := uniform[float32](1, 4*n, 0, 1), aligned[float32](3*n)
 	bodies, forces := unsafe.Slice((*body)(unsafe.Pointer(&inputs[0])), n), unsafe.Slice((*force)(unsafe.Pointer(&outputs[0])), n)
 	return writing(outputs, job{
 		items: n * n, message: nbodyMsg{Over: kernels.Range(n), Bodies: memory.Host(bodies), Forces: memory.Host(forces)},
@@ -101,7 +107,7 @@ func nbodyJob() job {
 
 func stencilJob() job {
 	const width, height = 512, 128
-	in, out := uniform(1, width*height, 0, 1), aligned[float32](width*height)
+	in, out := uniform[float32](1, width*height, 0, 1), aligned[float32](width*height)
 	return writing(out, job{
 		items:   (width - 2) * (height - 2),
 		message: stencilMsg{Over: kernels.Range(width-2, height-2), Width: width, In: memory.Host(in), Out: memory.Host(out)},
@@ -125,7 +131,7 @@ func (j job) agree(ours, baseline func() error) error {
 		largest = max(largest, math.Abs(want))
 	}
 	for i, want := range results[1] {
-		if !(math.Abs(results[0][i]-want) < 1e-5*largest) {
+		if !(math.Abs(results[0][i]-want) < j.tolerance*largest) {
 			differ++
 		}
 	}

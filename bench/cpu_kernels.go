@@ -16,14 +16,14 @@ func saxpy(t kernels.Thread, a float32, x, y []float32) {
 }
 
 //granary:kernel
-func blackScholes(t kernels.Thread, rate, vol float32, spot, strike, years, call []float32) {
+func blackScholes[T float32 | float64](t kernels.Thread, rate, vol T, spot, strike, years, call []T) {
 	i := t.X()
 	spread := vol * kmath.Sqrt(years[i])
 	d1 := (kmath.Log(spot[i]/strike[i]) + (rate+vol*vol/2)*years[i]) / spread
 	call[i] = spot[i]*normal(d1) - strike[i]*kmath.Exp(-rate*years[i])*normal(d1-spread)
 }
 
-func normal(x float32) float32 { return 0.5 * kmath.Erfc(x*(-1/math.Sqrt2)) }
+func normal[T float32 | float64](x T) T { return 0.5 * kmath.Erfc(x*(-1/math.Sqrt2)) }
 
 //granary:kernel
 func mandelbrot(t kernels.Thread, step float32, limit int32, counts []int32) {

@@ -12,12 +12,13 @@ func saxpyLoop(a float32, x, y []float32) {
 	}
 }
 
-func blackScholesLoop(rate, vol float32, spot, strike, years, call []float32) {
-	normal := func(x float32) float32 { return 0.5 * float32(math.Erfc(float64(x*(-1/math.Sqrt2)))) }
+// blackScholesLoop is a fair baseline only in float64, the one width of package math.
+func blackScholesLoop[T float32 | float64](rate, vol T, spot, strike, years, call []T) {
+	normal := func(x T) T { return 0.5 * T(math.Erfc(float64(x*(-1/math.Sqrt2)))) }
 	for i := range call {
-		spread := vol * float32(math.Sqrt(float64(years[i])))
-		d1 := (float32(math.Log(float64(spot[i]/strike[i]))) + (rate+vol*vol/2)*years[i]) / spread
-		call[i] = spot[i]*normal(d1) - strike[i]*float32(math.Exp(float64(-rate*years[i])))*normal(d1-spread)
+		spread := vol * T(math.Sqrt(float64(years[i])))
+		d1 := (T(math.Log(float64(spot[i]/strike[i]))) + (rate+vol*vol/2)*years[i]) / spread
+		call[i] = spot[i]*normal(d1) - strike[i]*T(math.Exp(float64(-rate*years[i])))*normal(d1-spread)
 	}
 }
 

@@ -20,7 +20,7 @@ var cudaBaselines string
 var cudaShrink = 1
 
 func init() {
-	register(row{name: "cuda/saxpy", unit: unit{"GB/s", false}, baseline: "a device-to-device copy", target: 0.9, onGPU: true, prepare: onCard(cudaSaxpy)})
+	register(row{name: "cuda/saxpy", unit: unit{"GB/s", false}, baseline: "a device-to-device copy, which computes nothing", target: 0.9, onGPU: true, prepare: onCard(cudaSaxpy)})
 	register(row{name: "cuda/blackscholes", unit: nsPerItem, baseline: "hand-written CUDA C, same flags", target: 0.9, onGPU: true, prepare: onCard(cudaBlackScholes)})
 }
 
@@ -86,7 +86,7 @@ func cudaSaxpy(ctx context.Context, c *card) (*contest, error) {
 func cudaBlackScholes(ctx context.Context, c *card) (*contest, error) {
 	const rate, vol, block = float32(0.03), float32(0.25), 256
 	n := 1 << 25 / cudaShrink
-	inputs := [][]float32{uniform(1, n, 50, 150), uniform(2, n, 50, 150), uniform(3, n, 0.1, 5)}
+	inputs := [][]float32{uniform[float32](1, n, 50, 150), uniform[float32](2, n, 50, 150), uniform[float32](3, n, 0.1, 5)}
 	f, err := c.compile(ctx, "black_scholes", cudaBaselines)
 	if err != nil {
 		return nil, err
@@ -117,7 +117,7 @@ func cudaBlackScholes(ctx context.Context, c *card) (*contest, error) {
 		buffers = append(buffers, b)
 		theirs.AddPointer(last)
 	}
-	ours := blackScholesMsg{Over: kernels.Range(n), Rate: rate, Vol: vol, Spot: buffers[0], Strike: buffers[1], Years: buffers[2], Call: buffers[3]}
+	ours := blackScholesMsg[float32]{Over: kernels.Range(n), Rate: rate, Vol: vol, Spot: buffers[0], Strike: buffers[1], Years: buffers[2], Call: buffers[3]}
 	return &contest{
 		ours:     timed(n, func(ctx context.Context) error { return c.device.Run(ctx, ours) }),
 		baseline: c.bare(timed(n, func(context.Context) error { return c.finish(c.Launch(c.stream, f, &theirs)) })),

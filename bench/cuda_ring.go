@@ -17,7 +17,7 @@ import (
 
 func init() {
 	register(row{name: "cuda/ring-latency", unit: unit{"ns/message", true}, baseline: "launch and synchronise", target: 2, onGPU: true, prepare: onCard(cudaRingLatency(1))})
-	register(row{name: "cuda/ring-latency-any", unit: unit{"ns/message", true}, baseline: "launch and synchronise", onGPU: true, prepare: onCard(cudaRingLatency(4096))})
+	register(row{name: "cuda/ring-latency-any", unit: unit{"ns/message", true}, baseline: "launch and synchronise, for one key where ours has 4,096", onGPU: true, prepare: onCard(cudaRingLatency(4096))})
 	register(row{name: "cuda/ring-million", unit: messagesPerSecond, baseline: "the cpu ring, NAB's detector", target: 3, samples: 5, onGPU: true, prepare: onCard(cudaRingMillion)})
 }
 

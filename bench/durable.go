@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"time"
 
@@ -32,8 +31,8 @@ var (
 )
 
 func init() {
-	register(row{name: "grain/durable", unit: callsPerSecond, baseline: "one SQLite transaction a write", target: 5, prepare: durableContest})
-	register(row{name: "grain/million", unit: unit{"bytes/grain", true}, baseline: "twice a bare protoactor actor", target: 1, samples: 1, prepare: millionContest})
+	register(row{name: "grain/durable", unit: callsPerSecond, baseline: "one SQLite transaction a write, with no actors", target: 5, prepare: durableContest})
+	register(row{name: "grain/million", unit: unit{"bytes/grain", true}, baseline: "a bare protoactor actor", target: 0.5, samples: 1, prepare: millionContest})
 }
 
 // durableContest gives both sides a file in the same folder, in WAL mode with a
@@ -109,8 +108,7 @@ func millionContest(context.Context) (*contest, error) {
 	baseline := func(context.Context) (float64, error) {
 		system := silentActorSystem()
 		defer system.Shutdown()
-		bytes, err := weigh(func(int) (int64, error) { return requestFuture(system, system.Root.Spawn(tallyOnActors), int64(1)) })
-		return 2 * bytes, err
+		return weigh(func(int) (int64, error) { return requestFuture(system, system.Root.Spawn(tallyOnActors), int64(1)) })
 	}
 	return &contest{ours: once(ours), baseline: once(baseline), check: func(context.Context) error {
 		if active != idleGrains {
@@ -133,14 +131,7 @@ func once(s sample) sample {
 
 // weigh returns the heap and stack bytes that each new tally holds on to.
 func weigh(addOneToNew func(i int) (int64, error)) (float64, error) {
-	live := func() float64 {
-		var m runtime.MemStats
-		runtime.GC()
-		runtime.GC() // pools empty over two collections
-		runtime.ReadMemStats(&m)
-		return float64(m.HeapAlloc + m.StackInuse)
-	}
-	before := live()
+	before := liveBytes()
 	var callers errgroup.Group
 	for caller := range durableCallers {
 		callers.Go(func() error {
@@ -153,5 +144,5 @@ func weigh(addOneToNew func(i int) (int64, error)) (float64, error) {
 		})
 	}
 	err := callers.Wait()
-	return (live() - before) / idleGrains, err
+	return float64(liveBytes()-before) / idleGrains, err
 }

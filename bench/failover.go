@@ -15,11 +15,7 @@ import (
 	"github.com/granary/granary/messages"
 )
 
-const (
-	failoverNodes, failoverGrains, failoverCallers = 3, 10_000, 64
-	// failoverBudget is the quickest failover that comparable systems offer.
-	failoverBudget = 5 * time.Second
-)
+const failoverNodes, failoverGrains, failoverCallers = 3, 10_000, 64
 
 var (
 	depositKind = grains.NewKind("deposit")
@@ -30,7 +26,7 @@ var (
 )
 
 func init() {
-	register(row{name: "cluster/failover", unit: unit{"s", true}, baseline: "a budget of 5 s", target: 1.2, samples: 3, prepare: failoverContest})
+	register(row{name: "cluster/failover", unit: unit{"s", true}, samples: 3, prepare: failoverContest})
 	registerChild("deposits", func(ctx context.Context, args []string, ready func(string)) error {
 		node, err := granary.Start(ctx, granary.Config{DataDir: args[0], Logger: silence}, deposits)
 		if err != nil {
@@ -63,10 +59,9 @@ func failoverContest(ctx context.Context) (*contest, error) {
 		return nil, errors.Join(err, f.close())
 	}
 	return &contest{
-		ours:     f.sample,
-		baseline: func(context.Context) (float64, error) { return failoverBudget.Seconds(), nil },
-		check:    func(ctx context.Context) error { return f.sweep(ctx, 0) },
-		close:    f.close,
+		ours:  f.sample,
+		check: func(ctx context.Context) error { return f.sweep(ctx, 0) },
+		close: f.close,
 	}, nil
 }
 

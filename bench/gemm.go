@@ -40,7 +40,7 @@ type gemmJob struct {
 
 func newGemmJob(side int) gemmJob {
 	n := side * side
-	return gemmJob{side, uniform(1, n, -1, 1), uniform(2, n, -1, 1), make([]float32, n)}
+	return gemmJob{side, uniform[float32](1, n, -1, 1), uniform[float32](2, n, -1, 1), make([]float32, n)}
 }
 
 func (j gemmJob) shape() blas.Shape {

@@ -76,29 +76,29 @@ func (m saxpyMsg) BindLaunch(l *kernels.Launch) {
 }
 
 // blackScholesMsg is a launch of the kernel blackScholes.
-type blackScholesMsg struct {
+type blackScholesMsg[T float32 | float64] struct {
 	// Over is the range of work-items.
 	Over   kernels.Extent
-	Rate   float32
-	Vol    float32
-	Spot   memory.Slice[float32]
-	Strike memory.Slice[float32]
-	Years  memory.Slice[float32]
-	Call   memory.Slice[float32]
+	Rate   T
+	Vol    T
+	Spot   memory.Slice[T]
+	Strike memory.Slice[T]
+	Years  memory.Slice[T]
+	Call   memory.Slice[T]
 }
 
 // BindLaunch makes blackScholesMsg a kernels.Message.
-func (m blackScholesMsg) BindLaunch(l *kernels.Launch) {
-	var _ func(kernels.Thread, float32, float32, []float32, []float32, []float32, []float32) = blackScholes // if this does not compile, run go generate
+func (m blackScholesMsg[T]) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, T, T, []T, []T, []T, []T) = blackScholes[T] // if this does not compile, run go generate
 	bind.Start(l, granaryBlackScholes, m.Over, func(args bind.Args) func(kernels.Thread) {
-		p0 := bind.ValueAt[float32](args, 0)
-		p1 := bind.ValueAt[float32](args, 1)
-		p2 := bind.SliceAt[float32](args, 2)
-		p3 := bind.SliceAt[float32](args, 3)
-		p4 := bind.SliceAt[float32](args, 4)
-		p5 := bind.SliceAt[float32](args, 5)
-		return func(t kernels.Thread) { blackScholes(t, p0, p1, p2, p3, p4, p5) }
-	})
+		p0 := bind.ValueAt[T](args, 0)
+		p1 := bind.ValueAt[T](args, 1)
+		p2 := bind.SliceAt[T](args, 2)
+		p3 := bind.SliceAt[T](args, 3)
+		p4 := bind.SliceAt[T](args, 4)
+		p5 := bind.SliceAt[T](args, 5)
+		return func(t kernels.Thread) { blackScholes[T](t, p0, p1, p2, p3, p4, p5) }
+	}, bind.Type[T]())
 	bind.Value(l, m.Rate)
 	bind.Value(l, m.Vol)
 	bind.Slice(l, "Spot", m.Spot)
@@ -193,7 +193,6 @@ func (m countLaunchMsg) BindLaunch(l *kernels.Launch) {
 func init() {
 	bind.Link(
 		saxpyMsg{},
-		blackScholesMsg{},
 		mandelbrotMsg{},
 		nbodyMsg{},
 		stencilMsg{},

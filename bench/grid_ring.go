@@ -26,9 +26,35 @@ const (
 func init() {
 	registerChild("meters", serveMeters)
 	register(row{
-		name: "grid/ring", unit: messagesPerSecond, baseline: "protoactor remote, tells to a million actors",
-		target: 10, samples: 3, prepare: gridRingContest,
+		name: "grid/ring", unit: messagesPerSecond, baseline: "protoactor remote's single tells, against our batches of asks",
+		target: 10, samples: 3, prepare: gridTour(askTour).contest,
 	})
+	register(row{
+		name: "grid/ring-single", unit: messagesPerSecond, baseline: "protoactor remote, single tells on both sides",
+		target: 1, samples: 3, prepare: gridTour(tellTour).contest,
+	})
+}
+
+type shardedMeters = rings.Ring[uint64, meter, uint64, uint64]
+
+// A gridTour gives each of the million meters its reading.
+type gridTour func(context.Context, *shardedMeters, *meterSide) error
+
+func askTour(ctx context.Context, r *shardedMeters, s *meterSide) error {
+	if err := r.AskBatch(ctx, s.keys, s.readings, s.replies); err != nil {
+		return err
+	}
+	return s.checked(s.replies)
+}
+
+func tellTour(ctx context.Context, r *shardedMeters, s *meterSide) error {
+	for i, key := range s.keys {
+		if err := r.Tell(ctx, key, s.readings[i]); err != nil {
+			return err
+		}
+	}
+	s.visits += meterCount
+	return nil
 }
 
 // A remoteMeter adds its replies to a sum, since it sends none.
@@ -84,7 +110,7 @@ func serveMeters(ctx context.Context, args []string, ready func(string)) error {
 	return err
 }
 
-func gridRingContest(ctx context.Context) (_ *contest, err error) {
+func (tour gridTour) contest(ctx context.Context) (_ *contest, err error) {
 	var undo []func() error
 	stop := func() (err error) {
 		for i := range undo {
@@ -115,13 +141,11 @@ func gridRingContest(ctx context.Context) (_ *contest, err error) {
 		return nil, err
 	}
 	undo = append(undo, func() error { return r.Close(ctx) })
-	ours, replies := &meterSide{tour: newTour()}, make([]uint64, meterCount)
+	ours := &meterSide{tour: newTour(), replies: make([]uint64, meterCount)}
 	return &contest{
 		ours: rate(gridTours*meterCount, func(ctx context.Context) error {
 			for range gridTours {
-				if err := r.AskBatch(ctx, ours.keys, ours.readings, replies); err != nil {
-					return err
-				} else if err := ours.checked(replies); err != nil {
+				if err := tour(ctx, r, ours); err != nil {
 					return err
 				}
 			}
@@ -129,6 +153,10 @@ func gridRingContest(ctx context.Context) (_ *contest, err error) {
 		}),
 		baseline: tellRemoteMeters(ours.tour, addresses[1]), close: stop,
 		check: func(ctx context.Context) error {
+			// A meter's reply is right only if it has had each earlier reading once.
+			if err := errors.Join(askTour(ctx, r, ours), r.Checkpoint(ctx)); err != nil {
+				return err
+			}
 			stats, err := r.Stats(ctx)
 			if err == nil && (stats.Keys != meterCount || stats.Messages != int64(ours.visits) || stats.Uncovered != 0) {
 				err = fmt.Errorf("after %d messages the ring has %+v", ours.visits, stats)

@@ -62,6 +62,21 @@ func TestOutput(t *testing.T) {
 	}
 }
 
+func TestARowWithoutABaselineHasNoRatio(t *testing.T) {
+	alone := row{name: "alone", unit: nsPerItem, prepare: func(context.Context) (*contest, error) {
+		return &contest{ours: func(context.Context) (float64, error) { return 3, nil }, check: func(context.Context) error { return nil }}, nil
+	}}
+	for asJSON, want := range map[bool]string{
+		true:  `{"name":"alone","unit":"ns/item","ours":3,"baseline":null,"baseline_name":"","ratio":null}`,
+		false: "alone 3 - ns/item - - none",
+	} {
+		var out strings.Builder
+		if err := run(t.Context(), &out, []row{alone}, "", asJSON); err != nil || !strings.HasSuffix(strings.Join(strings.Fields(out.String()), " "), want) {
+			t.Errorf("got %v and\n%swant\n%s", err, &out, want)
+		}
+	}
+}
+
 func TestSamplesPassErrorsOn(t *testing.T) {
 	broken := errors.New("broken")
 	if _, err := rate(1, func(context.Context) error { return broken })(t.Context()); !errors.Is(err, broken) {

@@ -70,15 +70,17 @@ func run(ctx context.Context, out io.Writer, all []row, only string, asJSON bool
 			failures = append(failures, fmt.Errorf("row %s: %w", r.name, err))
 		case asJSON:
 			failures = append(failures, json.NewEncoder(out).Encode(res))
+		case res.Baseline == nil:
+			fmt.Fprintf(out, tableLine, res.Name, figure(res.Ours), "-", res.Unit, "-", "-", "none")
 		default:
-			fmt.Fprintf(out, tableLine, res.Name, figure(res.Ours), figure(res.Baseline), res.Unit,
-				fmt.Sprintf("%.2f", res.Ratio), verdict(res.Ratio, r.target), res.BaselineName)
+			fmt.Fprintf(out, tableLine, res.Name, figure(res.Ours), figure(*res.Baseline), res.Unit,
+				fmt.Sprintf("%.2f", *res.Ratio), verdict(*res.Ratio, r.target), res.BaselineName)
 		}
 	}
 	return errors.Join(failures...)
 }
 
-const tableLine = "%-22s %10s %10s  %-10s %7s  %-12s %s\n"
+const tableLine = "%-22s %10s %10s  %-11s %7s  %-12s %s\n"
 
 func pick(all []row, only string) ([]row, error) {
 	pattern, err := regexp.Compile(only)
@@ -111,7 +113,7 @@ func verdict(ratio, target float64) string {
 	case target == 0:
 		return "-"
 	case ratio < target:
-		return fmt.Sprintf("%g MISSED", target)
+		return fmt.Sprintf("%.3g MISSED", target)
 	}
-	return fmt.Sprintf("%g met", target)
+	return fmt.Sprintf("%.3g met", target)
 }

@@ -13,7 +13,7 @@ import (
 )
 
 func init() {
-	register(row{name: "memory/pool", unit: unit{"ns/buffer", true}, baseline: "the driver's allocate and free", target: 5, prepare: takeAndReturn})
+	register(row{name: "memory/pool", unit: unit{"ns/buffer", true}, baseline: "the cpu driver's allocate and free", target: 5, prepare: takeAndReturn})
 }
 
 // takeAndReturn has each side take a zeroed mebibyte, fill it and give it back.
@@ -21,7 +21,7 @@ func init() {
 // nobody used would measure nothing.
 func takeAndReturn(ctx context.Context) (*contest, error) {
 	const n, mark = 1 << 18, uint32(0x01020304)
-	d, err := actors.Open(ctx, "auto", actors.Options{})
+	d, err := actors.Open(ctx, "cpu", actors.Options{})
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/internal/driver/cuda/driver"
+	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/pipeline"
 	"github.com/granary/granary/memory"
@@ -24,7 +25,7 @@ func fusion(ctx context.Context) (made *contest, err error) {
 	if err != nil {
 		return nil, err
 	}
-	in, out := uniform(1, n, -4, 4), make([]float32, n)
+	in, out := uniform[float32](1, n, -4, 4), make([]float32, n)
 	b := pipeline.New("fusion")
 	var v [4]pipeline.Array[float32]
 	for i := range v {
@@ -75,25 +76,31 @@ func cudaGraph(ctx context.Context, c *card) (*contest, error) {
 	p, buildErr := b.Build()
 	f, compileErr := c.compile(ctx, "shift", cudaShift)
 	theirs, allocErr := c.alloc(4 * n)
-	if err := errors.Join(buildErr, compileErr, allocErr); err != nil {
+	back, _, mapErr := c.mapped(4 * n)
+	if err := errors.Join(buildErr, compileErr, allocErr, mapErr); err != nil {
 		return nil, err
 	}
 	launch := driver.Launch{Grid: [3]int{n / block, 1, 1}, Block: [3]int{block, 1, 1}}
 	launch.AddValue([]byte{0, 0, 0x80, 0x3f}) // 1 as a float
 	launch.AddPointer(theirs)
+	chain := func(context.Context) (err error) {
+		for i := 0; i < launches && err == nil; i++ {
+			err = c.Launch(c.stream, f, &launch)
+		}
+		return c.finish(err)
+	}
 	return &contest{
-		ours: launching(c.device, job{items: launches, message: p}),
-		baseline: c.bare(timed(launches, func(context.Context) (err error) {
-			for i := 0; i < launches && err == nil; i++ {
-				err = c.Launch(c.stream, f, &launch)
-			}
-			return c.finish(err)
-		})),
+		ours:     launching(c.device, job{items: launches, message: p}),
+		baseline: c.bare(timed(launches, chain)),
 		check: func(ctx context.Context) error {
-			got := make([]float32, n)
-			if err := errors.Join(v.Fill(ctx, 0), c.device.Run(ctx, p), v.Read(ctx, got), v.Free()); err != nil {
+			got := make([]float32, 2*n) // ours, and then the baseline's
+			err := c.bound(func() error {
+				return errors.Join(c.Fill(c.stream, theirs, 4*n, []byte{0}), chain(ctx), c.finish(c.Download(c.stream, back, theirs)))
+			})
+			if err := errors.Join(err, v.Fill(ctx, 0), c.device.Run(ctx, p), v.Read(ctx, got[:n]), v.Free()); err != nil {
 				return err
 			}
+			copy(pool.Bytes(got[n:]), back)
 			if slices.Min(got) != launches || slices.Max(got) != launches {
 				return fmt.Errorf("%d launches added from %v to %v", launches, slices.Min(got), slices.Max(got))
 			}

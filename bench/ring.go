@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/ringkernel"
@@ -32,16 +33,18 @@ var (
 )
 
 func init() {
-	add := func(name string, u unit, baseline string, target float64, samples int, other meterMaker, measure func(*meterSide) sample) {
+	add := func(name string, u unit, baseline string, target float64, samples int, ours, other meterMaker, measure func(*meterSide) sample) {
 		register(row{name: name, unit: u, baseline: baseline, target: target, samples: samples, prepare: func(ctx context.Context) (*contest, error) {
-			return meterContest(ctx, other, measure)
+			return meterContest(ctx, ours, other, measure)
 		}})
 	}
+	inBatches, singly := visitor(askBatch).meters, visitor(askSingly).meters
 	// Collecting a million actors before each sample takes most of a second, so there are few.
-	add("ring/million", messagesPerSecond, "protoactor, a million actors", 30, 3, metersOnActors, (*meterSide).throughput)
-	add("ring/million-map", messagesPerSecond, "one goroutine over a Go map", 3, 0, metersInMap, (*meterSide).throughput)
-	add("ring/memory", bytesPerActor, "protoactor", 7, 1, metersOnActors, (*meterSide).footprint)
-	add("ring/latency", medianNanoseconds, "protoactor RequestFuture", 4, 3, metersOnActors, (*meterSide).latency)
+	add("ring/million", messagesPerSecond, "protoactor's single messages, against our batches", 30, 3, inBatches, metersOnActors, (*meterSide).throughput)
+	add("ring/million-single", messagesPerSecond, "protoactor, single messages on both sides", 1, 3, singly, metersOnActors, (*meterSide).throughput)
+	add("ring/million-map", messagesPerSecond, "one goroutine over a Go map, against our batches on all cores", 3, 0, inBatches, metersInMap, (*meterSide).throughput)
+	add("ring/memory", bytesPerActor, "protoactor", 7, 1, inBatches, metersOnActors, (*meterSide).footprint)
+	add("ring/latency", medianNanoseconds, "protoactor RequestFuture", 4, 3, singly, metersOnActors, (*meterSide).latency)
 }
 
 // A tour is the order of the visits. Each key always gets the same reading.
@@ -85,7 +88,7 @@ func liveBytes() int64 {
 	return int64(stats.HeapAlloc + stats.StackInuse)
 }
 
-func meterContest(ctx context.Context, other meterMaker, measure func(*meterSide) sample) (*contest, error) {
+func meterContest(ctx context.Context, ours, other meterMaker, measure func(*meterSide) sample) (*contest, error) {
 	t := newTour()
 	var sides []*meterSide
 	stop := func() (err error) {
@@ -94,7 +97,7 @@ func meterContest(ctx context.Context, other meterMaker, measure func(*meterSide
 		}
 		return err
 	}
-	for _, maker := range []meterMaker{metersInRing, other} {
+	for _, maker := range []meterMaker{ours, other} {
 		before := liveBytes()
 		s, err := maker(ctx, t)
 		if err != nil {
@@ -152,9 +155,38 @@ func (s *meterSide) latency() sample {
 	}
 }
 
-// metersInRing sets no option, so the table grows from nothing and ends at whatever
+type meterRing = ringkernel.Ring[uint64, meter, uint64, uint64]
+
+// A visitor gives each key its reading, and collects the replies.
+type visitor func(ctx context.Context, r *meterRing, keys, readings, replies []uint64) error
+
+func askBatch(ctx context.Context, r *meterRing, keys, readings, replies []uint64) error {
+	return r.AskBatch(ctx, keys, readings, replies)
+}
+
+// askSingly sends as protoactor's side does: one goroutine makes a call for each
+// message, and does not wait for its reply.
+func askSingly(ctx context.Context, r *meterRing, keys, readings, replies []uint64) error {
+	stream := r.Stream()
+	both, ctx := errgroup.WithContext(ctx)
+	both.Go(func() (err error) {
+		for i := 0; i < len(keys) && err == nil; i++ {
+			err = stream.Send(ctx, keys[i], readings[i])
+		}
+		return err
+	})
+	both.Go(func() (err error) {
+		for i := 0; i < len(keys) && err == nil; i++ {
+			_, replies[i], err = stream.Receive(ctx)
+		}
+		return err
+	})
+	return both.Wait()
+}
+
+// meters sets no option, so the ring's table grows from nothing and ends at whatever
 // load that leaves. Its free slots and its queues count as its memory.
-func metersInRing(ctx context.Context, t *tour) (*meterSide, error) {
+func (v visitor) meters(ctx context.Context, t *tour) (*meterSide, error) {
 	device, err := actors.Open(ctx, "cpu", actors.Options{Logger: silence})
 	if err != nil {
 		return nil, err
@@ -175,7 +207,7 @@ func metersInRing(ctx context.Context, t *tour) (*meterSide, error) {
 	return &meterSide{
 		ask: func(ctx context.Context, at int) (uint64, error) { return r.Ask(ctx, t.keys[at], t.readings[at]) },
 		batch: func(ctx context.Context, from int, replies []uint64) error {
-			return r.AskBatch(ctx, t.keys[from:][:len(replies)], t.readings[from:][:len(replies)], replies)
+			return v(ctx, r, t.keys[from:][:len(replies)], t.readings[from:][:len(replies)], replies)
 		},
 		close: device.Close, outside: held.InUse + held.Cached,
 	}, nil

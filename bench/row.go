@@ -31,7 +31,7 @@ import (
 type row struct {
 	name     string
 	unit     unit
-	baseline string  // what we are compared with, in words
+	baseline string  // what we are compared with, in words; empty if nothing is
 	target   float64 // the ratio that we aim to reach; 0 for none
 	samples  int     // of each side; 0 means defaultSamples
 
@@ -45,7 +45,7 @@ type row struct {
 // A contest is a row made ready. Each side runs once unrecorded to warm up, and
 // then the two take turns, so that a noisy moment falls on both.
 type contest struct {
-	ours, baseline sample
+	ours, baseline sample                      // a row with nothing to compare with has no baseline
 	check          func(context.Context) error // required: were the results right? Runs after the last sample
 	close          func() error                // optional
 }
@@ -109,13 +109,14 @@ func rate(items int, work func(context.Context) error) sample {
 }
 
 // A result is one line of the JSON output. A ratio above 1 means that we are ahead.
+// A row without a baseline has null for it and for the ratio.
 type result struct {
-	Name         string  `json:"name"`
-	Unit         string  `json:"unit"`
-	Ours         float64 `json:"ours"`
-	Baseline     float64 `json:"baseline"`
-	BaselineName string  `json:"baseline_name"`
-	Ratio        float64 `json:"ratio"`
+	Name         string   `json:"name"`
+	Unit         string   `json:"unit"`
+	Ours         float64  `json:"ours"`
+	Baseline     *float64 `json:"baseline"`
+	BaselineName string   `json:"baseline_name"`
+	Ratio        *float64 `json:"ratio"`
 }
 
 func (r row) measure(ctx context.Context) (res result, err error) {
@@ -135,43 +136,54 @@ func (r row) measure(ctx context.Context) (res result, err error) {
 	if samples == 0 {
 		samples = defaultSamples
 	}
-	ours, baseline, err := c.takeTurns(ctx, samples)
+	medians, err := c.takeTurns(ctx, samples)
 	if err != nil {
 		return result{}, err
 	}
 	if err := c.check(ctx); err != nil {
 		return result{}, fmt.Errorf("wrong result: %w", err)
 	}
-	ratio := ours / baseline
-	if r.unit.lowerIsBetter {
-		ratio = baseline / ours
+	res = result{Name: r.name, Unit: r.unit.name, Ours: medians[0], BaselineName: r.baseline}
+	if c.baseline != nil {
+		ours, baseline := medians[0], medians[1]
+		ratio := ours / baseline
+		if r.unit.lowerIsBetter {
+			ratio = baseline / ours
+		}
+		res.Baseline, res.Ratio = &baseline, &ratio
 	}
-	return result{r.name, r.unit.name, ours, baseline, r.baseline, ratio}, nil
+	return res, nil
 }
 
-// takeTurns returns each side's median.
-func (c *contest) takeTurns(ctx context.Context, samples int) (ours, baseline float64, err error) {
-	sides := [2]sample{c.ours, c.baseline}
+// takeTurns returns each side's median, ours first.
+func (c *contest) takeTurns(ctx context.Context, samples int) (medians []float64, err error) {
+	sides := []sample{c.ours}
+	if c.baseline != nil {
+		sides = append(sides, c.baseline)
+	}
 	names := [2]string{"ours", "baseline"}
 	var figures [2][]float64
 	for round := range samples + 1 {
-		for turn := range 2 {
+		for turn := range sides {
 			if err := ctx.Err(); err != nil {
-				return 0, 0, err
+				return nil, err
 			}
-			side := (round + turn) % 2 // neither side always goes first
-			runtime.GC()               // nor pays for the other's garbage
+			side := (round + turn) % len(sides) // neither side always goes first
+			runtime.GC()                        // nor pays for the other's garbage
 			figure, err := sides[side](ctx)
 			if err != nil {
-				return 0, 0, fmt.Errorf("%s: %w", names[side], err)
+				return nil, fmt.Errorf("%s: %w", names[side], err)
 			}
 			if !(figure > 0) || math.IsInf(figure, 0) {
-				return 0, 0, fmt.Errorf("%s: measured %v, want a positive number", names[side], figure)
+				return nil, fmt.Errorf("%s: measured %v, want a positive number", names[side], figure)
 			}
 			figures[side] = append(figures[side], figure)
 		}
 	}
-	return median(figures[0][1:]), median(figures[1][1:]), nil
+	for side := range sides {
+		medians = append(medians, median(figures[side][1:]))
+	}
+	return medians, nil
 }
 
 func median(figures []float64) float64 {
