@@ -92,7 +92,11 @@ func TestThePublishedAnswersOnOneNodeOnThreeAndThroughAKill(t *testing.T) {
 
 func TestExactDevicesGiveTheSameBits(t *testing.T) {
 	testenv.Backend(t, opencl.Backend())
-	want, _, _ := montecarlo(t, "--nodes 1 --device cpu")
+	testenv.Program(t, "cc")
+	want, _, err := montecarlo(t, "--nodes 1 --device cpu")
+	if err != nil || want == "" {
+		t.Fatalf("device cpu gave %q and %v", want, err)
+	}
 	if got, _, err := montecarlo(t, "--nodes 1 --device opencl"); got != want || err != nil {
 		t.Errorf("got %s, %v; want %s", got, err, want)
 	}

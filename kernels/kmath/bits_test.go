@@ -137,12 +137,13 @@ func TestSameBitsOnARM64(t *testing.T) {
 		TestSameBitsEverywhere(t)
 		return
 	}
-	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "go"), "test", "-vet=off",
+	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "go"), "test", "-vet=off", "-v",
 		"-exec", testenv.Program(t, "qemu-aarch64"), "-run", "^(TestSameBitsEverywhere|TestFMA32RoundsOnce|TestB?Float16)$",
 		// Not the whole package: its test on a device would link the C library.
 		"bits_test.go", "half_test.go", "accuracy_test.go", "functions_test.go", "reference_test.go")
 	cmd.Env = append(os.Environ(), "GOOS=linux", "GOARCH=arm64", "CGO_ENABLED=0")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Errorf("%v\n%s", err, out)
+	out, err := cmd.CombinedOutput()
+	if passed := strings.Count(string(out), "\n--- PASS: "); err != nil || passed != 4 {
+		t.Errorf("%d of the 4 tests passed: %v\n%s", passed, err, out)
 	}
 }

@@ -160,17 +160,18 @@ func TestArraysShareMemory(t *testing.T) {
 
 func TestIndependentStagesRunTogetherAndStop(t *testing.T) {
 	testdevice.Each(t, devices(), func(t *testing.T, d *actors.Device) {
-		if d.Info().ID == "go" || d.Info().Backend == "opencl" {
-			t.Log("this device may not stop inside a loop")
-			return
-		}
 		b := pipeline.New("endless")
 		for _, name := range []string{"first", "second"} {
-			b.Stage(name, awaitMsg{Over: kernels.Range(1), Flag: buffer(t, d, []int32{0})})
+			// A device that cannot stop inside a loop stops between work-items.
+			endless := awaitMsg{Over: kernels.Range(1<<30, 1<<20), Flag: buffer(t, d, []int32{1})}
+			if d.Info().Features.Has(gpu.Compiles | gpu.MappedMemory) {
+				endless = awaitMsg{Over: kernels.Range(1), Flag: buffer(t, d, []int32{0})}
+			}
+			b.Stage(name, endless)
 		}
-		p, running := must(b.Build()), int64(1) // on a card, in one graph
-		if d.Info().Features.Has(gpu.HostMemory) {
-			running = 2
+		p, running := must(b.Build()), int64(2)
+		if d.Info().Backend == "cuda" || d.Info().Units == 1 {
+			running = 1 // one graph, or no room for two
 		}
 		for range 4 {
 			l := d.Start(t.Context(), p)

@@ -33,19 +33,21 @@ func open(t *testing.T, name string) *actors.Device {
 func TestViewsOfEachKindOfMemory(t *testing.T) {
 	ctx, d := t.Context(), open(t, "opencl")
 	for _, kind := range []gpu.Kind{gpu.Device, gpu.Pinned, gpu.Mapped} {
-		b, err := memory.From(ctx, d, []float32{1, 2, 3, 4, 5, 6}, memory.In(kind))
-		if kind == gpu.Mapped && errors.Is(err, errors.ErrUnsupported) {
-			continue
-		} else if err != nil {
-			t.Fatal(err)
-		}
-		x, _ := b.View(1, 3)
-		y, _ := b.View(3, 5)
-		got := make([]float32, 6)
-		err = d.Run(ctx, raw.Launch{Kernel: scale, Over: kernels.Range(2), Args: []raw.Arg{raw.Value[float32](10), raw.In(x), raw.InOut(y)}})
-		if err = errors.Join(err, b.Read(ctx, got)); err != nil || !slices.Equal(got, []float32{1, 2, 3, 20.5, 30.5, 6}) {
-			t.Errorf("%v memory holds %v after %v", kind, got, err)
-		}
+		t.Run(fmt.Sprint(kind), func(t *testing.T) {
+			b, err := memory.From(ctx, d, []float32{1, 2, 3, 4, 5, 6}, memory.In(kind))
+			if kind == gpu.Mapped && errors.Is(err, errors.ErrUnsupported) {
+				testenv.Missing(t, "an OpenCL device with mapped memory: %v", err)
+			} else if err != nil {
+				t.Fatal(err)
+			}
+			x, _ := b.View(1, 3)
+			y, _ := b.View(3, 5)
+			got := make([]float32, 6)
+			err = d.Run(ctx, raw.Launch{Kernel: scale, Over: kernels.Range(2), Args: []raw.Arg{raw.Value[float32](10), raw.In(x), raw.InOut(y)}})
+			if err = errors.Join(err, b.Read(ctx, got)); err != nil || !slices.Equal(got, []float32{1, 2, 3, 20.5, 30.5, 6}) {
+				t.Errorf("%v memory holds %v after %v", kind, got, err)
+			}
+		})
 	}
 }
 

@@ -29,26 +29,23 @@ var Lengths = []int{0, 1, 2, 17, 257, 3840, 4096, 4097, 16384, 16385, 70001}
 
 // Run has a parallel subtest for each type and family of operations.
 func Run(t *testing.T, p Plan) {
-	checkType[int8](t, p)
-	checkType[uint8](t, p)
-	checkType[int16](t, p)
-	checkType[uint16](t, p)
-	checkType[int32](t, p)
-	checkType[uint32](t, p)
-	checkType[int64](t, p)
-	checkType[uint64](t, p)
-	checkType[int](t, p)
-	checkType[uint](t, p)
-	checkType[float32](t, p)
-	checkType[float64](t, p)
+	known := []string{
+		checkType[int8](t, p), checkType[uint8](t, p), checkType[int16](t, p), checkType[uint16](t, p),
+		checkType[int32](t, p), checkType[uint32](t, p), checkType[int64](t, p), checkType[uint64](t, p),
+		checkType[int](t, p), checkType[uint](t, p), checkType[float32](t, p), checkType[float64](t, p),
+	}
+	if len(p.Lengths) == 0 || slices.ContainsFunc(p.Types, func(name string) bool { return !slices.Contains(known, name) }) {
+		t.Errorf("the plan has the lengths %v and the types %v; want some lengths, and types among %v", p.Lengths, p.Types, known)
+	}
 	each(t, p, "struct", checkStructs)
 	each(t, p, "random", checkRandom)
 }
 
-func checkType[T kernels.Number](t *testing.T, p Plan) {
-	name := fmt.Sprintf("%T", T(0))
+// checkType returns the name by which a plan picks T.
+func checkType[T kernels.Number](t *testing.T, p Plan) (name string) {
+	name = fmt.Sprintf("%T", T(0))
 	if len(p.Types) > 0 && !slices.Contains(p.Types, name) {
-		return
+		return name
 	}
 	for family, check := range map[string]func(*trial, []T){
 		"arithmetic": checkArithmetic[T], "reduce": checkReduce[T], "scan": checkScan[T], "histogram": checkHistogram[T],
@@ -62,6 +59,7 @@ func checkType[T kernels.Number](t *testing.T, p Plan) {
 			}
 		})
 	}
+	return name
 }
 
 func each(t *testing.T, p Plan, name string, check func(*trial)) {
