@@ -16,7 +16,7 @@ import (
 //go:embed kernels_test.go
 var granaryFiles embed.FS
 
-var granaryPackage = bind.NewPackage("github.com/granary/granary/internal/node/telemetry_test", "go1.26", granaryFiles)
+var granaryPackage = bind.NewPackage("github.com/granary/granary/internal/testing/system/telemetry_test", "go1.26", granaryFiles)
 
 var granaryDouble = granaryPackage.Kernel("Double", "kernel group=64x1x1", "x")
 
