@@ -14,7 +14,11 @@ func TestTheCLoopsAgreeWithGo(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer loops.close()
+	defer func() {
+		if err := loops.close(); err != nil {
+			t.Error(err)
+		}
+	}()
 	for _, j := range []job{saxpyJob(), blackScholesJob[float32](), nbodyJob(), stencilJob()} {
 		if err := j.agree(loops.bind(j), func() error { j.goLoop(); return nil }); err != nil {
 			t.Error(err)
