@@ -14,6 +14,7 @@ import (
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/launch/program"
+	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
 )
@@ -85,7 +86,7 @@ func TestABudgetEndsWhatNoFlagCan(t *testing.T) {
 func TestAFlagStopsManyWorkItemsSoon(t *testing.T) {
 	d, left := open(t, "opencl"), slices.Repeat([]uint64{1}, 4<<20)
 	if !d.Info().Features.Has(gpu.MappedMemory) {
-		t.Skipf("%s has no mapped memory", d.Info().Name)
+		testenv.Missing(t, "this needs an OpenCL device with mapped memory, and %s has none", d.Info().Name)
 	}
 	m := countDownMsg{Over: kernels.Range(len(left)), Step: 1, Left: memory.Host(left)}
 	must(t, d.Run(t.Context(), m))

@@ -79,10 +79,14 @@ func eventually(t *testing.T, what string, holds func() bool) {
 
 func TestConformanceAcrossTheNetwork(t *testing.T) {
 	_, local, d := lend(t, "go")
-	for _, c := range conformance.Cases() {
-		if !slices.Contains([]string{"values", "names", "ranges", "overlap", "faults"}, c.Name) {
-			continue // the rest differ only in what the kernel computes
+	cases := conformance.Cases()
+	// The other cases differ only in what the kernel computes.
+	for _, name := range []string{"values", "names", "ranges", "overlap", "faults"} {
+		i := slices.IndexFunc(cases, func(c conformance.Case) bool { return c.Name == name })
+		if i < 0 {
+			t.Fatalf("there is no case %q", name)
 		}
+		c := cases[i]
 		want, err := c.Reference(t.Context(), local)
 		ok(t, err)
 		got, err := c.Run(t.Context(), d, 0)

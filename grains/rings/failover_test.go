@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/grains/rings"
-	"github.com/granary/granary/internal/testing/system/chaos/bank"
+	"github.com/granary/granary/internal/testing/bank"
 	"github.com/granary/granary/ringkernel"
 )
 

@@ -2,7 +2,6 @@ package rings
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/granary/granary/internal/launch/pool"
@@ -32,14 +31,9 @@ func (s *single[K, M, R]) outcome(failures []ring.Failure, err error) (reply R, 
 	case err != nil:
 		return reply, err
 	case failures != nil:
-		return reply, faultOf(failures[0].Err)
+		return reply, (*ringkernel.Fault)(failures[0].Err)
 	}
 	return s.reply[0], nil
-}
-
-func faultOf(err error) *ringkernel.Fault {
-	f, _ := errors.AsType[*ring.Fault](err)
-	return (*ringkernel.Fault)(f)
 }
 
 func one[R any, K ringkernel.KeyType, M any](ctx context.Context, m *member, op layout.Op, key K, message M) (reply R, err error) {
@@ -101,7 +95,7 @@ func (r *Ring[K, S, M, R]) batch(ctx context.Context, op layout.Op, keys []K, me
 	}
 	b := &ringkernel.BatchError{Sent: c.Sent, Faults: map[int]*ringkernel.Fault{}, Err: err}
 	for _, f := range failures {
-		b.Faults[f.Index] = faultOf(f.Err)
+		b.Faults[f.Index] = (*ringkernel.Fault)(f.Err)
 	}
 	return b
 }

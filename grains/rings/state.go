@@ -19,8 +19,9 @@ func (r *Ring[K, S, M, R]) Read(ctx context.Context, key K) (state S, err error)
 		return state, err
 	}
 	s := newSingle[S](p, layout.OpRead, key, struct{}{})
-	if err = p.Read(ctx, &s.Call.Call); errors.Is(err, ringkernel.ErrNoActor) {
-		err = faultOf(err)
+	err = p.Read(ctx, &s.Call.Call)
+	if f, ok := errors.AsType[*ring.Fault](err); ok {
+		err = (*ringkernel.Fault)(f)
 	}
 	return s.outcome(nil, err)
 }

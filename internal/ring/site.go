@@ -21,7 +21,7 @@ const (
 type Site struct {
 	life   context.Context
 	device *device
-	ledger *Totals // or nil
+	totals *Totals // or nil
 
 	// mu guards engines, and keeps users from being counted once Wait has begun.
 	mu      sync.Mutex
@@ -92,9 +92,9 @@ func (s *Site) start(ctx context.Context, specs []Spec) (*Engine, error) {
 		return nil, fmt.Errorf("ring %s: %w", p.name(), err)
 	}
 	e := newEngine(p, l, k)
-	s.ledger.enter(e)
+	s.totals.enter(e)
 	e.run(func() {
-		s.ledger.leave(e)
+		s.totals.leave(e)
 		s.leave(1)
 	})
 	return e, nil

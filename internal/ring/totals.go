@@ -15,8 +15,8 @@ type Totals struct {
 	closed meter.Table[Stats]
 }
 
-// CountIn has the site's rings counted in a ledger. It is called before any is opened.
-func (s *Site) CountIn(l *Totals) { s.ledger = l }
+// CountIn has the site's rings counted in totals. It is called before any is opened.
+func (s *Site) CountIn(l *Totals) { s.totals = l }
 
 // enter takes a ring that has started.
 func (l *Totals) enter(e *Engine) {

@@ -18,7 +18,7 @@ import (
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
 	"github.com/granary/granary/internal/sharded"
-	"github.com/granary/granary/internal/testing/system/chaos/bank"
+	"github.com/granary/granary/internal/testing/bank"
 	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/ringkernel"
 )

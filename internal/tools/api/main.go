@@ -102,6 +102,7 @@ func output(ctx context.Context, dir, program string, args ...string) (string, e
 	cmd := exec.CommandContext(ctx, program, args...)
 	var log strings.Builder
 	cmd.Dir, cmd.Stderr = dir, &log
+	cmd.Env = append(cmd.Environ(), "GOWORK=off") // users get the root module alone
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("%v: %w\n%s", cmd.Args, err, &log)
