@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/driver/accel"
 	"github.com/granary/granary/internal/driver/cuda/driver"
 )
@@ -83,23 +84,11 @@ func (backend) Open(ctx context.Context, id string, opts gpu.Options) (gpu.Drive
 // listCards returns at least one card. Starting a driver takes seconds on a large
 // machine and can hang on a broken one, so the caller may give up on it.
 func listCards(ctx context.Context) ([]*card, error) {
-	type outcome struct {
-		cards []*card
-		err   error
-	}
-	done := make(chan outcome, 1)
-	go func() {
-		var o outcome
-		var lib *driver.Library
-		if lib, o.err = driver.Load(); o.err == nil {
-			o.cards, o.err = cardsOf(lib)
+	return wait.Go(func() ([]*card, error) {
+		lib, err := driver.Load()
+		if err != nil {
+			return nil, err
 		}
-		done <- o
-	}()
-	select {
-	case o := <-done:
-		return o.cards, o.err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+		return cardsOf(lib)
+	}).Wait(ctx)
 }

@@ -17,6 +17,7 @@ import (
 	"unsafe"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/driver/accel"
 	"github.com/granary/granary/internal/driver/signals"
 )
@@ -65,12 +66,15 @@ func (backend) Open(ctx context.Context, id string, opts gpu.Options) (gpu.Drive
 
 // listing is made once, as a loader finds its drivers once. It goes on beside a
 // caller who gives up on a driver that hangs.
-var listing struct {
-	start sync.Once
-	done  chan struct{}
-	found []*device
-	err   error
-}
+var listing = sync.OnceValue(func() *wait.Future[[]*device] {
+	return wait.Go(func() ([]*device, error) {
+		defer signals.Guard()()
+		if err := load(); err != nil {
+			return nil, err
+		}
+		return list()
+	})
+})
 
 // simulator makes all calls take turns if Oclgrind is among the drivers, since it
 // is not safe for several threads. The listing sets present.
@@ -80,22 +84,10 @@ var simulator struct {
 }
 
 func devices(ctx context.Context) ([]*device, error) {
-	listing.start.Do(func() {
-		listing.done = make(chan struct{})
-		go func() {
-			defer close(listing.done)
-			defer signals.Guard()()
-			if listing.err = load(); listing.err == nil {
-				listing.found, listing.err = list()
-			}
-		}()
-	})
-	select {
-	case <-listing.done:
-		return listing.found, listing.err
-	case <-ctx.Done():
-		return nil, fmt.Errorf("waiting for the OpenCL drivers: %w", ctx.Err())
+	if _, err := wait.For(ctx, listing().Done()); err != nil {
+		return nil, fmt.Errorf("waiting for the OpenCL drivers: %w", err)
 	}
+	return listing().Result()
 }
 
 func list() (found []*device, err error) {

@@ -14,6 +14,13 @@ type Future[T any] struct {
 // NewFuture returns a future that has no result yet.
 func NewFuture[T any]() *Future[T] { return &Future[T]{done: make(chan struct{})} }
 
+// Go does some work on a goroutine of its own.
+func Go[T any](work func() (T, error)) *Future[T] {
+	f := NewFuture[T]()
+	go func() { f.Set(work()) }()
+	return f
+}
+
 // Set gives the future its result. It is called once.
 func (f *Future[T]) Set(value T, err error) {
 	f.value, f.err = value, err

@@ -3,6 +3,7 @@
 package gossip
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,7 @@ import (
 	"github.com/hashicorp/memberlist"
 
 	"github.com/granary/granary/internal/base/lograte"
+	"github.com/granary/granary/internal/base/wait"
 )
 
 // leaveWait gives a farewell one round of gossip. The store already knows.
@@ -134,12 +136,8 @@ func (g *Group) Join(ctx context.Context, address string) error {
 	}
 	var errs []error
 	for range ips {
-		select {
-		case err := <-results:
-			errs = append(errs, err)
-		case <-ctx.Done():
-			errs = append(errs, ctx.Err())
-		}
+		result, err := wait.For(ctx, results)
+		errs = append(errs, cmp.Or(result, err))
 	}
 	if err = errors.Join(errs...); slices.Contains(errs, nil) && !errors.Is(err, ErrOtherCluster) {
 		return nil

@@ -16,6 +16,7 @@ import (
 
 	"github.com/granary/granary/internal/base/lograte"
 	"github.com/granary/granary/internal/base/meter"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/node/status"
 )
 
@@ -34,42 +35,30 @@ type Monitor struct {
 	ringNames meter.Table[struct{}]
 	view      view
 
-	stop    context.CancelFunc
-	stopped chan struct{}
+	stop     context.CancelFunc
+	watching sync.WaitGroup
 }
 
 // Start begins to watch a node, until Close.
 func Start(node *status.Reporter, ready func() error, access Access, log *slog.Logger) *Monitor {
-	m := &Monitor{node: node, ready: ready, access: access, stopped: make(chan struct{})}
+	m := &Monitor{node: node, ready: ready, access: access}
 	m.routes = sync.OnceValue(m.route)
 	ctx, stop := context.WithCancel(context.Background())
 	m.stop = stop
 	w := newWatch(lograte.Limit(log))
-	ticker := time.NewTicker(lookEvery)
-	go func() {
-		defer close(m.stopped)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				node.Warnings.Store(new(w.judge(time.Now(), look(node))))
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
+	m.watching.Go(func() {
+		wait.Every(ctx, lookEvery, nil, func() { node.Warnings.Store(new(w.judge(time.Now(), look(node)))) })
+	})
 	return m
 }
 
 // Close ends the watching. Requests are still answered.
 func (m *Monitor) Close(ctx context.Context) error {
 	m.stop()
-	select {
-	case <-m.stopped:
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("a device has not given its counts: %w", ctx.Err())
+	if err := wait.Group(ctx, &m.watching); err != nil {
+		return fmt.Errorf("a device has not given its counts: %w", err)
 	}
+	return nil
 }
 
 func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.routes().ServeHTTP(w, r) }

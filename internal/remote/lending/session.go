@@ -9,6 +9,7 @@ import (
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/wire"
 	"github.com/granary/granary/internal/launch/pool"
@@ -96,10 +97,8 @@ func (s *session) awaitAbandoned(ctx context.Context) error {
 	}
 	s.mu.Unlock()
 	for _, r := range stopping {
-		select {
-		case <-r.done:
-		case <-ctx.Done():
-			return ctx.Err()
+		if _, err := wait.For(ctx, r.done); err != nil {
+			return err
 		}
 	}
 	return nil

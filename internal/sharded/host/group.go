@@ -120,17 +120,10 @@ func (c *group) refresh(ctx context.Context) (*sharded.Definition, error) {
 }
 
 func (c *group) watch() {
-	ticker := time.NewTicker(sharded.RefreshEvery)
-	defer ticker.Stop()
 	var calling sync.WaitGroup
 	defer calling.Wait()
-	for called, idle := time.Now(), make(chan struct{}, 1); ; {
-		select {
-		case <-ticker.C:
-		case <-c.stale:
-		case <-c.life.Done():
-			return
-		}
+	called, idle := time.Now(), make(chan struct{}, 1)
+	wait.Every(c.life, sharded.RefreshEvery, c.stale, func() {
 		d, err := c.refresh(c.life)
 		if errors.Is(err, ring.ErrClosed) {
 			c.dropDeleted()
@@ -142,7 +135,7 @@ func (c *group) watch() {
 				c.pingShards(d)
 			})
 		}
-	}
+	})
 }
 
 // pingShards has shards placed anew that nobody else may be calling: a dead node's
