@@ -41,7 +41,8 @@ func (h *Handle) Subscribe(ctx context.Context, of int, output string, size int)
 		d, err := ChangeCall.Registry(ctx, h.router, Change{Ring: t.Ring, Subscribe: &Subscriber{t.ID, of, output, size}})
 		h.Lock()
 		if h.life.Err() == nil {
-			h.tasks.Go(func() { started.run(h, t, size, err == nil) })
+			stands := err == nil
+			h.tasks.Go(func() { started.run(h, t, size, stands) })
 		} else {
 			err = h.Err()
 		}

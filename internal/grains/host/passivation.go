@@ -51,7 +51,7 @@ func (c *activationTable) evictable() (evictable []*activation) {
 		*activation
 		lastUse int64
 	}
-	var stopTasks []candidate
+	var rest []candidate
 	retiring := int(c.retiring.Load())
 	all, now := activations(c.list()...), uptime()
 	staying := len(all) - retiring
@@ -62,12 +62,12 @@ func (c *activationTable) evictable() (evictable []*activation) {
 		case c.kind.IdleAfter > 0 && now-used >= int64(c.kind.IdleAfter):
 			evictable = append(evictable, a)
 		case crowded:
-			stopTasks = append(stopTasks, candidate{a, used})
+			rest = append(rest, candidate{a, used})
 		}
 	}
-	slices.SortFunc(stopTasks, func(a, b candidate) int { return cmp.Compare(a.lastUse, b.lastUse) })
+	slices.SortFunc(rest, func(a, b candidate) int { return cmp.Compare(a.lastUse, b.lastUse) })
 	excess := staying - len(evictable) - (c.kind.MaxActive - c.kind.MaxActive/10)
-	for _, r := range stopTasks[:min(max(excess, 0), len(stopTasks))] {
+	for _, r := range rest[:min(max(excess, 0), len(rest))] {
 		evictable = append(evictable, r.activation)
 	}
 	return evictable

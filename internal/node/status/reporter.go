@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,8 +20,6 @@ import (
 	"github.com/granary/granary/internal/grains/host"
 	"github.com/granary/granary/internal/version"
 	"github.com/granary/granary/messages"
-
-	"golang.org/x/sync/singleflight"
 )
 
 // senseWait bounds the reading of all sensors. A sick card's driver may never return.
@@ -43,12 +41,14 @@ type Reporter struct {
 	Warnings atomic.Pointer[[]Warning]
 
 	started time.Time
-	sensing singleflight.Group // the reading of each device that is under way
+
+	mu      sync.Mutex
+	sensing []*wait.Future[gpu.Readings] // the latest of each device
 }
 
 // NewReporter returns the reporter of a node that is starting.
 func NewReporter(p Parts) *Reporter {
-	return &Reporter{Parts: p, started: time.Now()}
+	return &Reporter{Parts: p, started: time.Now(), sensing: make([]*wait.Future[gpu.Readings], len(p.Devices))}
 }
 
 // Of returns the reporter of a *granary.Node, and nil for any other caller.
@@ -132,21 +132,26 @@ func (r *Reporter) describe(self *messages.Node) Node {
 	return n
 }
 
-// sense shares one reading among all who ask, so that a driver that hangs holds
-// one goroutine and not one for each snapshot.
+// sense shares one reading among all who ask, so that a driver that hangs holds one
+// goroutine and not one for each snapshot. A singleflight.Group would keep a channel for each.
 func (r *Reporter) sense(ctx context.Context, i int, into *Device) {
-	read, err := wait.For(ctx, r.sensing.DoChan(strconv.Itoa(i), func() (any, error) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), senseWait)
-		defer cancel()
-		return r.Devices[i].Sense(ctx)
-	}))
-	switch {
-	case err != nil:
+	r.mu.Lock()
+	reading := r.sensing[i]
+	if reading == nil || reading.Ready() {
+		reading = wait.Go(func() (gpu.Readings, error) {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), senseWait)
+			defer cancel()
+			return r.Devices[i].Sense(ctx)
+		})
+		r.sensing[i] = reading
+	}
+	r.mu.Unlock()
+	if _, err := wait.For(ctx, reading.Done()); err != nil {
 		into.SensorError = "the sensors did not answer in time"
-	case read.Err == nil:
-		into.Sensors = new(read.Val.(gpu.Readings))
-	case !errors.Is(read.Err, errors.ErrUnsupported):
-		into.SensorError = read.Err.Error()
+	} else if readings, err := reading.Result(); err == nil {
+		into.Sensors = &readings
+	} else if !errors.Is(err, errors.ErrUnsupported) {
+		into.SensorError = err.Error()
 	}
 }
 

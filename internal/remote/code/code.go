@@ -20,8 +20,6 @@ import (
 	"github.com/granary/granary/internal/launch"
 	"github.com/granary/granary/internal/launch/program"
 	"github.com/granary/granary/kernels"
-
-	"golang.org/x/sync/singleflight"
 )
 
 // ErrUnknown means that a node has no code of some hash: it was never sent there,
@@ -43,7 +41,7 @@ type Code struct {
 	// Source is the form that travels, and that Catalogue.Add takes.
 	Source []byte
 
-	installing singleflight.Group // by channel
+	sending sync.Map // from *transport.Channel to a Go channel that is closed when its Install ends
 }
 
 // Of returns the code of a *compiler.Ring, or of a launch.Call's Kernel unless that is
@@ -101,19 +99,26 @@ func remember[T any](kernel *T, build func() (*Code, error)) (*Code, error) {
 // device can, the error matches messages.ErrUnmetNeed; if the source is at fault,
 // kernels.ErrRefused.
 func (c *Code) Install(ctx context.Context, channel *transport.Channel) (devices []string, err error) {
-	// Those who miss together share one request, which goes on if they give up.
-	installed, err := wait.For(ctx, c.installing.DoChan(fmt.Sprintf("%p", channel), func() (any, error) {
-		ctx, catalogue := context.WithoutCancel(ctx), wire.NewCatalogueClient(channel)
-		response, err := catalogue.Install(ctx, &wire.InstallRequest{Hash: c.Hash[:]})
-		if errors.Is(err, ErrUnknown) {
-			response, err = catalogue.Install(ctx, &wire.InstallRequest{Hash: c.Hash[:], Source: c.Source})
+	// Those who miss together take turns, so that only the first sends the source. They
+	// share no request, so each ends with its own caller.
+	turn := make(chan struct{})
+	for {
+		other, taken := c.sending.LoadOrStore(channel, turn)
+		if !taken {
+			break
 		}
-		return response.GetDevices(), err
-	}))
-	if err != nil {
-		return nil, err
+		if _, err := wait.For(ctx, other.(chan struct{})); err != nil {
+			return nil, err
+		}
 	}
-	return installed.Val.([]string), installed.Err
+	defer close(turn)
+	defer c.sending.Delete(channel)
+	catalogue := wire.NewCatalogueClient(channel)
+	response, err := catalogue.Install(ctx, &wire.InstallRequest{Hash: c.Hash[:]})
+	if errors.Is(err, ErrUnknown) {
+		response, err = catalogue.Install(ctx, &wire.InstallRequest{Hash: c.Hash[:], Source: c.Source})
+	}
+	return response.GetDevices(), err
 }
 
 // With makes a request that names the code by its hash. If that fails with
