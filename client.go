@@ -7,7 +7,7 @@ import (
 )
 
 type (
-	// A Client calls the grains of a cluster without being a member.
+	// A Client calls the grains of a cluster without being a member. See [client.Client].
 	Client = client.Client
 	// ClientConfig describes a client. The zero value suits a cluster without certificates.
 	ClientConfig = client.Config

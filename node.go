@@ -52,8 +52,6 @@ type Node struct {
 	closeErr error
 }
 
-type endpoint = contract.Endpoint
-
 // Start runs a node that implements some kinds of grain, and returns once it is
 // serving. ctx bounds only the start: the node runs until Close.
 func Start(ctx context.Context, config Config, kinds ...grains.Implementation) (*Node, error) {
@@ -95,7 +93,7 @@ func (n *Node) start(ctx context.Context, config Config, implementations []grain
 	}
 	n.host.Start(n.mesh)
 	n.watchDevices()
-	n.endpoint = contract.NewEndpoint(n.mesh.Router)
+	n.endpoint = endpoint{contract.Outside(n.mesh.Router), n.mesh.Router}
 	n.monitor = telemetry.Start(status.Of(n), n.Ready, telemetry.Access{Identity: c.Identity, Insecure: config.Insecure}, c.Logger)
 	n.undo = append(n.undo, n.monitor.Close)
 	return nil

@@ -2,18 +2,17 @@ package actors
 
 import "github.com/granary/granary/internal/device"
 
-// These types are defined in an internal package, where their fields and methods are
-// documented, so that a client can mention them without linking the actor system.
 type (
 	// A Device is the address of a device's actor. Any goroutine may use it. It runs
-	// kernels with [device.Device.Run] and [device.Device.Start], and buffers and rings
-	// are made on it. [device.Device.Close] ends it.
+	// kernels, and buffers and rings are made on it. Its methods are those of [device.Device]:
+	//
+	//	go doc github.com/granary/granary/internal/device Device
 	Device = device.Device
 	// Options tune a device. The zero value is the default.
 	Options = device.Options
 	// Supervision holds the times by which a device is watched. A zero is the default.
 	Supervision = device.Supervision
-	// A Launch is a kernel that [device.Device.Start] has set going.
+	// A Launch is a kernel that Device.Start has set going.
 	Launch = device.Launch
 	// A State is a stage in a device's life.
 	State = device.State
@@ -21,7 +20,7 @@ type (
 	Health = device.Health
 	// Stats counts what a device has done since Open.
 	Stats = device.Stats
-	// An Injection is a failure that a test plants with [device.Device.Inject].
+	// An Injection is a failure that a test plants with Device.Inject.
 	Injection = device.Injection
 	// An Operation is a kind of call to a driver.
 	Operation = device.Operation

@@ -3,6 +3,11 @@
 // [Open] starts one. Its [Device] runs kernel messages, and is what buffers are
 // allocated on. A mistake in a kernel fails that launch alone; a failure of the
 // driver restarts the device.
+//
+// The types are aliases, so that a client can mention them without linking the actor
+// system. Their fields and methods are documented in [device]:
+//
+//	go doc github.com/granary/granary/internal/device Device
 package actors
 
 import (

@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"net"
 
+	"github.com/granary/granary/cluster"
 	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/trust"
 	"github.com/granary/granary/internal/grains/contract"
@@ -21,12 +22,7 @@ import (
 // A Client calls the grains of a cluster without being a member: it runs no
 // grains, opens no port and needs no access to the store. It is a grains.Caller,
 // and is safe for concurrent use.
-type Client struct {
-	endpoint
-	router *route.Router
-}
-
-type endpoint = contract.Endpoint
+type Client struct{ endpoint }
 
 // Connect reaches a cluster through the first of some nodes' listen addresses
 // that answers. The client learns of the other nodes, and outlives that one. For a
@@ -63,7 +59,7 @@ func (c Config) Connect(ctx context.Context, addresses ...string) (*Client, erro
 	if err != nil {
 		return nil, fmt.Errorf("cannot connect; is this a running node's listen address, and do both sides or neither have Certs (--certs)? %w", err)
 	}
-	return &Client{contract.NewEndpoint(router), router}, nil
+	return &Client{endpoint{contract.Outside(router), router}}, nil
 }
 
 // Close ends the client's connections. Calls in flight fail with their outcome
@@ -71,4 +67,23 @@ func (c Config) Connect(ctx context.Context, addresses ...string) (*Client, erro
 func (c *Client) Close() error {
 	c.router.Close()
 	return nil
+}
+
+// An endpoint makes a Client a grains.Caller.
+type endpoint struct {
+	origin
+	router *route.Router
+}
+
+type origin = contract.Origin
+
+// Members lists the live nodes, oldest first.
+func (e endpoint) Members(ctx context.Context) ([]cluster.Member, error) {
+	return e.router.Members(ctx)
+}
+
+// WaitForMembers returns once at least n nodes are live. A shard whose state is
+// only in memory stays where it was first used, so wait before sending work.
+func (e endpoint) WaitForMembers(ctx context.Context, n int) error {
+	return e.router.WaitForMembers(ctx, n)
 }

@@ -23,6 +23,9 @@ type Origin struct {
 
 func (o Origin) origin() Origin { return o }
 
+// Outside returns the origin of calls made through a node or a client.
+func Outside(r *route.Router) Origin { return Origin{router: r} }
+
 // Inside returns the origin of calls made by a handler.
 func Inside(t Turn) Origin { return Origin{t.Router(), t} }
 

@@ -98,7 +98,7 @@ func (m *member) call(ctx context.Context, request string) <-chan answer {
 		s := transport.NewSlot()
 		defer s.Free()
 		s.Kind, s.Key, s.Payload = "k", "key", append(s.Payload, request...)
-		if err := contract.Send(ctx, contract.NewEndpoint(m.Router), 0, s); err != nil {
+		if err := contract.Send(ctx, contract.Outside(m.Router), 0, s); err != nil {
 			done <- answer{err: err}
 			return
 		}

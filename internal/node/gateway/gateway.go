@@ -36,7 +36,7 @@ type gateway struct {
 
 // Services returns the service, and reflection in both versions that tools speak.
 func Services(router *route.Router, h *host.Host, devices []*actors.Device, catalogue *code.Catalogue) []transport.Registration {
-	g := &gateway{origin: contract.NewEndpoint(router), host: h, devices: devices, catalogue: catalogue, places: make(chan struct{}, maxRuns)}
+	g := &gateway{origin: contract.Outside(router), host: h, devices: devices, catalogue: catalogue, places: make(chan struct{}, maxRuns)}
 	listed := reflection.ServerOptions{Services: listing{}}
 	return []transport.Registration{
 		{Service: &wire.Granary_ServiceDesc, Server: g, Access: transport.Public},
