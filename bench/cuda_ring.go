@@ -22,7 +22,7 @@ func init() {
 }
 
 // cudaRingLatency sends one message at a time from the host to the card and back,
-// to some keys in turn. With many, each finds its worker listening to a bell.
+// to some keys in turn. With many, each finds its worker asleep behind a doorbell flag.
 func cudaRingLatency(keys uint64) func(context.Context, *card) (*contest, error) {
 	return func(ctx context.Context, c *card) (*contest, error) { return cardTrips(ctx, c, keys) }
 }

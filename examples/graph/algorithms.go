@@ -22,7 +22,7 @@ const (
 
 // distances returns each vertex's distance from the source, or +Inf.
 func distances(ctx context.Context, cluster grid.Cluster, nodes int, g *graph, source int32) ([]float64, error) {
-	shares, err := deal(ctx, cluster, "", nodes, g)
+	shares, err := partition(ctx, cluster, "", nodes, g)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func expand(shares []*share, g *graph, known []float64, frontier []int32) (next 
 
 // finish gives one more part the whole graph, and the search as it stands.
 func finish(ctx context.Context, cluster grid.Cluster, g *graph, known []float64, frontier []int32) ([]float64, error) {
-	shares, err := deal(ctx, cluster, "whole", 1, g)
+	shares, err := partition(ctx, cluster, "whole", 1, g)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func finish(ctx context.Context, cluster grid.Cluster, g *graph, known []float64
 // components returns the least vertex of each one's component. Each part joins the
 // ends of its own edges, and the first then takes in the others' results.
 func components(ctx context.Context, cluster grid.Cluster, nodes int, g *graph) ([]int32, error) {
-	shares, err := deal(ctx, cluster, "", nodes, g)
+	shares, err := partition(ctx, cluster, "", nodes, g)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +119,7 @@ func components(ctx context.Context, cluster grid.Cluster, nodes int, g *graph) 
 
 // pageRank takes the graph with its edges reversed.
 func pageRank(ctx context.Context, cluster grid.Cluster, nodes int, g *graph, damping float64, iterations int) ([]float64, error) {
-	shares, err := deal(ctx, cluster, "", nodes, g)
+	shares, err := partition(ctx, cluster, "", nodes, g)
 	if err != nil {
 		return nil, err
 	}

@@ -29,8 +29,8 @@ type share struct {
 	err     error
 }
 
-// deal gives each of n parts the edges of a range of vertices, and about equal work.
-func deal(ctx context.Context, cluster grid.Cluster, name string, n int, g *graph) ([]*share, error) {
+// partition gives each of n parts the edges of a range of vertices, and about equal work.
+func partition(ctx context.Context, cluster grid.Cluster, name string, n int, g *graph) ([]*share, error) {
 	shares, first := make([]*share, n), 0
 	for i := range shares {
 		end, work := first, (len(g.ids)+len(g.targets))*(i+1)/n

@@ -64,7 +64,7 @@ func run(ctx context.Context, c *grid.Command, args []string) error {
 	}, pricers)
 }
 
-// priceAll deals equal batches to some pricers, which the cluster spreads over its nodes.
+// priceAll sends equal batches to some pricers, which the cluster spreads over its nodes.
 func priceAll(ctx context.Context, cluster grid.Cluster, pricerCount int, options Options) ([]float64, error) {
 	prices := make([]float64, len(options.Side))
 	batches := (len(prices)/(maxBatch*pricerCount) + 1) * pricerCount

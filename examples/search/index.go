@@ -20,7 +20,7 @@ const (
 	maxNeighbours = 1 << 15
 )
 
-// An index is the base, dealt out to shards in runs of rows.
+// An index is the base, split among shards in runs of rows.
 type index struct {
 	cluster grid.Cluster
 	k       int
@@ -61,7 +61,7 @@ func (x *index) each(ctx context.Context, call func(context.Context, int, Share)
 
 func (x *index) batchSize() int {
 	s := x.shares[0]
-	return max(1, min(maxBatch, max(abreast, maxPairs/s.Rows/abreast*abreast), maxNeighbours/x.k, maxPart/s.Width))
+	return max(1, min(maxBatch, max(queryBlock, maxPairs/s.Rows/queryBlock*queryBlock), maxNeighbours/x.k, maxPart/s.Width))
 }
 
 // search answers a batch of queries by merging the nearest rows of every shard.

@@ -4,25 +4,25 @@ import "github.com/granary/granary/kernels"
 
 //go:generate go tool kernelgen
 
-// abreast is the number of queries that share each load of a coordinate.
-const abreast = 8
+// queryBlock is the number of queries that share each load of a coordinate.
+const queryBlock = 8
 
-// Estimate gives the squared distances, scaled and rounded, from a row to abreast
+// Estimate gives the squared distances, scaled and rounded, from a row to queryBlock
 // queries. The rows are stored a coordinate at a time, so that neighbours read
 // neighbours, and the queries have been scaled already.
 //
 //granary:kernel
 func Estimate(t kernels.Thread, scale float64, width int, columns, queries, estimates []float64) {
-	var sums [abreast]float64
+	var sums [queryBlock]float64
 	for d := range width {
 		x := scale * columns[d*t.SizeX()+t.X()]
 		for i := range sums {
-			gap := x - queries[(t.Y()*abreast+i)*width+d]
+			gap := x - queries[(t.Y()*queryBlock+i)*width+d]
 			sums[i] += gap * gap
 		}
 	}
 	for i, sum := range sums {
-		estimates[(t.Y()*abreast+i)*t.SizeX()+t.X()] = sum
+		estimates[(t.Y()*queryBlock+i)*t.SizeX()+t.X()] = sum
 	}
 }
 

@@ -100,8 +100,8 @@ func (s *shard) search(c grains.Context, q Queries) (Answers, error) {
 
 // candidates returns query × Rows + row for each row that may be among a query's k nearest.
 func (s *shard) candidates(c grains.Context, k int, vectors [][]float64) (_ []uint32, err error) {
-	blocks := (len(vectors) + abreast - 1) / abreast
-	queries := make([]float64, blocks*abreast*s.Width)
+	blocks := (len(vectors) + queryBlock - 1) / queryBlock
+	queries := make([]float64, blocks*queryBlock*s.Width)
 	copy(queries, slices.Concat(vectors...))
 	scale := scaleFor(max(s.largest, magnitude(queries)))
 	for i := range queries {
@@ -110,7 +110,7 @@ func (s *shard) candidates(c grains.Context, k int, vectors [][]float64) (_ []ui
 
 	device, n := c.Device().Scope(), len(vectors)*s.Rows
 	defer func() { err = errors.Join(err, device.Close(c)) }() // frees the buffers
-	estimates, err1 := memory.New[float64](c, device, blocks*abreast*s.Rows)
+	estimates, err1 := memory.New[float64](c, device, blocks*queryBlock*s.Rows)
 	near, err2 := memory.New[bool](c, device, n)
 	pairs, err3 := memory.New[uint32](c, device, n)
 	kept, err4 := memory.New[uint32](c, device, n)
@@ -124,7 +124,7 @@ func (s *shard) candidates(c grains.Context, k int, vectors [][]float64) (_ []ui
 		return err
 	}
 
-	// The rows are dealt into more strands than k. The k-th least of their minima
+	// The rows are split into more strands than k. The k-th least of their minima
 	// is no less than the k-th least of all, and seldom much more.
 	strands := min(s.Rows, 64*(1+k/16))
 	least, bounds, count := make([]float64, len(vectors)*strands), make([]float64, len(vectors)), make([]int, 1)

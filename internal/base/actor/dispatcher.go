@@ -47,10 +47,10 @@ func (d *dispatcher) callAndUnlock() {
 	}
 	d.called = true
 	if n := len(d.idle) - 1; n >= 0 {
-		bell := d.idle[n]
+		wake := d.idle[n]
 		d.idle = d.idle[:n]
 		d.mu.Unlock()
-		bell <- struct{}{}
+		wake <- struct{}{}
 		return
 	}
 	d.running.Add(1)
@@ -68,8 +68,8 @@ func (d *dispatcher) work() {
 		}
 		d.running.Done()
 	}()
-	bell := make(chan struct{}, 1)
-	for rung := true; rung; _, rung = <-bell {
+	wake := make(chan struct{}, 1)
+	for woken := true; woken; _, woken = <-wake {
 		d.mu.Lock()
 		d.called = false
 		for d.first < len(d.ready) {
@@ -84,7 +84,7 @@ func (d *dispatcher) work() {
 			d.mu.Unlock()
 			return
 		}
-		d.idle = append(d.idle, bell)
+		d.idle = append(d.idle, wake)
 		d.mu.Unlock()
 	}
 }
@@ -94,8 +94,8 @@ func (d *dispatcher) retire() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.retired = true
-	for _, bell := range d.idle {
-		close(bell)
+	for _, wake := range d.idle {
+		close(wake)
 	}
 	d.idle = nil
 }

@@ -51,7 +51,7 @@ func (w *SilenceTimer) Observe(v store.View, term time.Duration, silent func(*st
 }
 
 // Revoke revokes the leases that Observe accused, if the asker's side is the greater: it
-// and those who answered its roll call are more than half of the members, or half
+// and those who answered its pings are more than half of the members, or half
 // with the oldest among them.
 //
 // Only an answer counts. A node that has just been isolated suspects some members
@@ -94,7 +94,7 @@ type RejoinDelay struct {
 func (e *RejoinDelay) Joined(now time.Time) { e.began = now }
 
 // Lost records the end of that lease. The wait doubles with each loss in a row,
-// because a node that can call out but not be called passes its own roll call.
+// because a node that can call out but not be called hears from all that it pings.
 func (e *RejoinDelay) Lost(now time.Time, term time.Duration) {
 	if now.Sub(e.began)/forgiveAfter > term {
 		e.terms = 0
@@ -105,7 +105,7 @@ func (e *RejoinDelay) Lost(now time.Time, term time.Duration) {
 // Due reports whether the wait is over.
 func (e *RejoinDelay) Due(now time.Time) bool { return !now.Before(e.ends) }
 
-// MayRejoin reports whether every other member answered a node's roll call. If
+// MayRejoin reports whether every other member answered a node's pings. If
 // fewer would do, the ends of one broken link would cut each other off in turn.
 func MayRejoin(v store.View, instance string, answered map[store.LeaseID]bool) bool {
 	for i := range v.Leases {

@@ -14,16 +14,16 @@ func Successor(v store.View, r Request, device string) (store.Change, error) {
 // successor. A difference of one would only change sides.
 func Surplus(v store.View, r Request, device string) bool {
 	asker := Find(v, r.Asker)
-	heir, err := Successor(v, r, device)
+	successor, err := Successor(v, r, device)
 	if err != nil || !Member(v, asker) {
 		return false
 	}
 	if Failing(asker, device) {
 		return true
 	}
-	to := Find(v, heir.Owner)
+	to := Find(v, successor.Owner)
 	here, _ := count(asker, r.Kind, device)
-	there, _ := count(to, r.Kind, heir.Device)
+	there, _ := count(to, r.Kind, successor.Device)
 	return here-there >= 2 && to.Load.Backlog < overload
 }
 

@@ -17,7 +17,7 @@ type Validity struct {
 	steady  time.Time // a term after the last gap between renewals
 }
 
-// Begin returns the tenure of a lease that was asked for at one time and granted
+// Begin returns the validity of a lease that was asked for at one time and granted
 // at another.
 func Begin(term time.Duration, asked, now time.Time) Validity {
 	return Validity{term: term}.Renewed(asked, now)
@@ -34,7 +34,7 @@ func (t Validity) Renewed(asked, now time.Time) Validity {
 	return t
 }
 
-// Until returns when the tenure lapses.
+// Until returns when the validity lapses.
 func (t *Validity) Until() time.Time { return t.until }
 
 // Held reports whether no other node can have taken the lease's shards.

@@ -40,7 +40,7 @@ func Exercise(ctx context.Context, d Device) (b Bandwidth, err error) {
 	first, second := buffers[0], buffers[1]
 	want, got := make([]uint32, exerciseWords), make([]uint32, exerciseWords)
 	for i := range want {
-		want[i] = stirred(uint32(i), 0)
+		want[i] = mixed(uint32(i), 0)
 	}
 	for _, step := range []struct {
 		rate *float64
@@ -61,14 +61,14 @@ func Exercise(ctx context.Context, d Device) (b Bandwidth, err error) {
 	if err := compare("a copy", got, want); err != nil {
 		return b, err
 	}
-	if err = d.Run(ctx, stirMsg{Over: kernels.Range(exerciseWords), Round: round, Words: second}); err == nil {
+	if err = d.Run(ctx, mixMsg{Over: kernels.Range(exerciseWords), Round: round, Words: second}); err == nil {
 		err = second.Read(ctx, got)
 	}
 	if err != nil {
 		return b, fmt.Errorf("running a kernel: %w", err)
 	}
 	for i := range want {
-		want[i] = stirred(want[i], round)
+		want[i] = mixed(want[i], round)
 	}
 	return b, compare("a kernel", got, want)
 }

@@ -17,23 +17,23 @@ var granaryFiles embed.FS
 
 var granaryPackage = bind.NewPackage("github.com/granary/granary/internal/device/selftest", "go1.26", granaryFiles)
 
-var granaryStir = granaryPackage.Kernel("stir", "kernel group=64x1x1", "round", "words")
+var granaryMix = granaryPackage.Kernel("mix", "kernel group=64x1x1", "round", "words")
 
-// stirMsg is a launch of the kernel stir.
-type stirMsg struct {
+// mixMsg is a launch of the kernel mix.
+type mixMsg struct {
 	// Over is the range of work-items.
 	Over  kernels.Extent
 	Round uint32
 	Words memory.Slice[uint32]
 }
 
-// BindLaunch makes stirMsg a kernels.Message.
-func (m stirMsg) BindLaunch(l *kernels.Launch) {
-	var _ func(kernels.Thread, uint32, []uint32) = stir // if this does not compile, run go generate
-	bind.Start(l, granaryStir, m.Over, func(args bind.Args) func(kernels.Thread) {
+// BindLaunch makes mixMsg a kernels.Message.
+func (m mixMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, uint32, []uint32) = mix // if this does not compile, run go generate
+	bind.Start(l, granaryMix, m.Over, func(args bind.Args) func(kernels.Thread) {
 		p0 := bind.ValueAt[uint32](args, 0)
 		p1 := bind.SliceAt[uint32](args, 1)
-		return func(t kernels.Thread) { stir(t, p0, p1) }
+		return func(t kernels.Thread) { mix(t, p0, p1) }
 	})
 	bind.Value(l, m.Round)
 	bind.Slice(l, "Words", m.Words)
@@ -41,6 +41,6 @@ func (m stirMsg) BindLaunch(l *kernels.Launch) {
 
 func init() {
 	bind.Link(
-		stirMsg{},
+		mixMsg{},
 	)
 }

@@ -44,7 +44,7 @@ func (p *Probe) Run(ctx context.Context, driver gpu.Driver) error {
 	p.round++ // so that what the last run left behind is a wrong answer
 	want := make([]uint32, words)
 	for i := range want {
-		want[i] = stirred(uint32(i), ^p.round)
+		want[i] = mixed(uint32(i), ^p.round)
 	}
 	if err := p.memory.Write(0, pool.Bytes(want)); err != nil {
 		return err
@@ -62,7 +62,7 @@ func (p *Probe) Run(ctx context.Context, driver gpu.Driver) error {
 		return err
 	}
 	for i := range want {
-		want[i] = stirred(want[i], p.round)
+		want[i] = mixed(want[i], p.round)
 	}
 	return p.expect("a kernel", want)
 }
@@ -72,7 +72,7 @@ func (p *Probe) prepare(ctx context.Context, driver gpu.Driver) error {
 		p.compiling.Store(true)
 		defer p.compiling.Store(false)
 		var message launch.Sealed
-		stirMsg{Words: memory.Host[uint32](nil)}.BindLaunch((*kernels.Launch)(&message))
+		mixMsg{Words: memory.Host[uint32](nil)}.BindLaunch((*kernels.Launch)(&message))
 		_, code, err := program.Prepare(message.Call().Kernel, driver.Info(), 0)
 		if err != nil {
 			return err

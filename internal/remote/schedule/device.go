@@ -108,14 +108,15 @@ func (d *Device) room(t *Task) int {
 	return d.depth - len(d.running)
 }
 
-func (d *Device) vouched(t *Task) bool {
+// knownAlive reports whether the device has answered since the task last lost a node, if it has lost one.
+func (d *Device) knownAlive(t *Task) bool {
 	return len(t.losses) == 0 || d.answered.After(t.lost.Add(settle))
 }
 
 // suits reports whether the device is a better place for a task than another.
 func (d *Device) suits(t *Task, other *Device) bool {
-	if d.vouched(t) != other.vouched(t) {
-		return d.vouched(t)
+	if d.knownAlive(t) != other.knownAlive(t) {
+		return d.knownAlive(t)
 	}
 	return len(d.running) < len(other.running)
 }

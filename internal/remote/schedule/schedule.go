@@ -147,7 +147,7 @@ func (s *Scheduler) End(now time.Time, a *Attempt, outcome Outcome, err error) {
 		if a.began.After(d.answered) {
 			d.answered = a.began
 		}
-		s.absolve(d)
+		s.markAnswered(d)
 	}
 	if t == nil {
 		return
@@ -175,8 +175,8 @@ func (s *Scheduler) End(now time.Time, a *Attempt, outcome Outcome, err error) {
 	}
 }
 
-// absolve notes that a device has answered since it last failed.
-func (s *Scheduler) absolve(d *Device) {
+// markAnswered notes that a device has answered since it last failed.
+func (s *Scheduler) markAnswered(d *Device) {
 	if d.trouble == nil {
 		return
 	}
@@ -258,7 +258,7 @@ func (s *Scheduler) place(now time.Time, t *Task) {
 		}
 	}
 	switch {
-	case best != nil && best.vouched(t):
+	case best != nil && best.knownAlive(t):
 		s.start(now, t, best)
 	case best != nil:
 		if now.After(t.lost.Add(settle)) {
