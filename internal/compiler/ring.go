@@ -2,6 +2,7 @@ package compiler
 
 import (
 	"go/token"
+	"slices"
 
 	"github.com/granary/granary/internal/compiler/emit"
 	"github.com/granary/granary/internal/compiler/ir"
@@ -81,4 +82,19 @@ func EmitRings(dialect Dialect, shape *layout.Shape, rings []*Ring) string {
 func (r *Ring) Float64() bool {
 	float64s, _ := needs(r.Program)
 	return float64s
+}
+
+// Arithmetic rises whenever the bits that an exact device gives for some source change.
+// A sharded ring's log records it, so that no other arithmetic replays its floats.
+const Arithmetic = 1
+
+// Floats reports whether the handler has any, and so may give other bits on a device that is not exact.
+func (r *Ring) Floats() bool {
+	isFloat := func(in *ir.Instr) bool { return in.Type.IsFloat() }
+	for in := range ir.All(r.Program.Body) {
+		if isFloat(in) || slices.ContainsFunc(in.Args, isFloat) {
+			return true
+		}
+	}
+	return false
 }

@@ -2,7 +2,6 @@ package ring
 
 import (
 	"fmt"
-	"iter"
 	"slices"
 
 	"github.com/granary/granary/internal/ring/layout"
@@ -13,59 +12,47 @@ const transferBytes = 4 << 20
 
 // Actors are some of a ring's actors on the host, each as a slot with nothing
 // between. Of a slot's mark only the flags count, and its deadline is in ticks
-// from now.
+// from now. In a checkpoint, one that is not live has been deleted.
 type Actors []byte
 
-// each yields the actors of a ring, expired or not, during an edit. The
-// flags that the caller changes are written back.
-func (t *table) each(ring int, failed *error) iter.Seq2[*layout.Slot, []byte] {
-	return func(yield func(*layout.Slot, []byte) bool) {
-		sized, size := t.current()[ring], t.shape.Rings[ring].SlotBytes
-		left := t.sizes.Lanes * int(sized.Slots) * size
-		chunk := make([]byte, min(left, layout.RoundUp(transferBytes, size)))
-		for at := sized.Offset; left > 0 && *failed == nil; at, left = at+uint64(len(chunk)), left-len(chunk) {
-			chunk = chunk[:min(left, len(chunk))]
-			if *failed = t.kernel.read(layout.TableArg, at, chunk); *failed != nil {
-				return
-			}
-			changed := false
-			for bytes := range slices.Chunk(chunk, size) {
-				s := layout.At[layout.Slot](bytes, 0)
-				if mark := s.Mark; mark != 0 {
-					if !yield(s, bytes) {
-						return
-					}
-					changed = changed || s.Mark != mark
-				}
-			}
-			if changed {
-				*failed = t.kernel.write(layout.TableArg, at, chunk)
-			}
+// export copies the actors that have not expired, during an edit.
+func (t *table) export(ring int) (actors Actors, err error) {
+	sized, size, now := t.current()[ring], t.shape.Rings[ring].SlotBytes, t.queues.clock.now()
+	left := t.sizes.Lanes * int(sized.Slots) * size
+	chunk := make([]byte, min(left, layout.RoundUp(transferBytes, size)))
+	for at := sized.Offset; left > 0; at, left = at+uint64(len(chunk)), left-len(chunk) {
+		chunk = chunk[:min(left, len(chunk))]
+		if err := t.kernel.read(layout.TableArg, at, chunk); err != nil {
+			return nil, err
+		}
+		for slot := range slices.Chunk(chunk, size) {
+			actors = actors.Add(slot, now)
 		}
 	}
+	return actors, nil
 }
 
-// export copies the actors that pick chooses and that have not expired, during an edit.
-func (t *table) export(ring int, pick func(s *layout.Slot, key []uint64) bool) (actors Actors, err error) {
-	shape, now := &t.shape.Rings[ring], t.queues.clock.now()
-	for s, bytes := range t.each(ring, &err) {
-		if pick(s, shape.KeyOf(bytes)) && !s.Expired(now) {
-			actors = actors.add(bytes, now)
-		}
+// Add appends a table's slot, unless it is free or has expired by that tick.
+func (a Actors) Add(slot []byte, now uint32) Actors {
+	if s := layout.At[layout.Slot](slot, 0); s.Mark == 0 || s.Expired(now) {
+		return a
 	}
-	return actors, err
-}
-
-// add appends a table's slot. One that has expired keeps its key, and is not live.
-func (a Actors) add(slot []byte, now uint32) Actors {
 	a = append(a, slot...)
 	copied := layout.At[layout.Slot](a, len(a)-len(slot))
-	if copied.Mark &= layout.Live | layout.Fixed | layout.Dirty; copied.Expired(now) {
-		*copied = layout.Slot{}
-	} else if copied.Deadline != 0 {
+	if copied.Mark &= layout.Live | layout.Fixed; copied.Deadline != 0 {
 		copied.Deadline -= now
 	}
 	return a
+}
+
+// LimitIdle gives actors a ring's rule of how many ticks one may be idle, whatever the
+// ring that they came from. It leaves alone those whose deadline was set by hand.
+func (a Actors) LimitIdle(slotBytes int, idle uint32) {
+	for slot := range slices.Chunk(a, slotBytes) {
+		if s := layout.At[layout.Slot](slot, 0); s.Mark&layout.Fixed == 0 {
+			s.Deadline = (min(s.Deadline-1, idle-1) + 1) * min(idle, 1)
+		}
+	}
 }
 
 // replace makes these a ring's only actors, during an edit with nothing in flight. If
@@ -91,6 +78,7 @@ func (t *table) replace(ring int, actors Actors) error {
 		return fmt.Errorf("%w: %d actors are more than the limit of %d; raise MaxKeys", ErrTableFull, keys, tables[ring].MaxKeys)
 	}
 	slots, now, timed := tables[ring].Slots, t.queues.clock.now(), false
+	actors.LimitIdle(size, tables[ring].Idle)
 	image := make([]byte, t.sizes.Lanes*int(slots)*size)
 	for bytes := range slices.Chunk(actors, size) {
 		key, lane, hash := place(bytes)
@@ -105,13 +93,9 @@ func (t *table) replace(ring int, actors Actors) error {
 				continue
 			}
 			copy(to, bytes)
-			if s.Mark = hash | layout.Live | s.Mark&(layout.Fixed|layout.Dirty); s.Mark&layout.Fixed == 0 {
-				// An idle actor takes this ring's rule, whatever the one that it came from.
-				s.Deadline = min(s.Deadline-1, tables[ring].Idle-1) + 1
-				s.Deadline *= min(tables[ring].Idle, 1)
-			}
+			s.Mark = hash | layout.Live | s.Mark&layout.Fixed
 			if s.Deadline != 0 {
-				s.Deadline, timed = now+min(s.Deadline, ticksAfter(MaxExpiry)), true
+				s.Deadline, timed = now+min(s.Deadline, TicksAfter(MaxExpiry)), true
 			}
 			break
 		}

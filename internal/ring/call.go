@@ -60,13 +60,16 @@ func (c *Call) Reset() bool {
 }
 
 // CheckKeys refuses a whole call for one bad key, before any of it is sent.
-func (s *Spec) CheckKeys(c *Call) error {
-	if len(c.Numbers) > 0 && s.MaxKeyLen > 0 {
-		return fmt.Errorf("%w: %s", ErrKey, s.misfit(true, 0))
+func (s *Spec) CheckKeys(c *Call) error { return c.CheckKeys(s.Code.Name, s.MaxKeyLen) }
+
+// CheckKeys is Spec.CheckKeys for one who has no spec.
+func (c *Call) CheckKeys(ring string, maxKeyLen int) error {
+	if len(c.Numbers) > 0 && maxKeyLen > 0 {
+		return fmt.Errorf("%w: %s", ErrKey, misfit(ring, maxKeyLen, true, 0))
 	}
 	for i, key := range c.Strings {
-		if len(key) > s.MaxKeyLen || s.MaxKeyLen == 0 {
-			return fmt.Errorf("%w %.20q at index %d: %s", ErrKey, key, i, s.misfit(false, len(key)))
+		if len(key) > maxKeyLen || maxKeyLen == 0 {
+			return fmt.Errorf("%w %.20q at index %d: %s", ErrKey, key, i, misfit(ring, maxKeyLen, false, len(key)))
 		}
 	}
 	return nil

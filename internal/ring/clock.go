@@ -26,8 +26,8 @@ type clock struct {
 
 func (c *clock) now() uint32 { return uint32(time.Since(c.start)/Tick) + 1 }
 
-// ticksAfter rounds up, and adds the tick that has partly passed.
-func ticksAfter(d time.Duration) uint32 { return uint32((d+Tick-1)/Tick) + 1 }
+// TicksAfter returns the ticks until a deadline. It rounds up, and adds the tick that has partly passed.
+func TicksAfter(d time.Duration) uint32 { return uint32((d+Tick-1)/Tick) + 1 }
 
 // CheckExpiry refuses a time that Deadline would.
 func CheckExpiry(d time.Duration) error {

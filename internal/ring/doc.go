@@ -1,7 +1,7 @@
 // Package ring is the host's side of rings: it lays them out on a device, feeds
 // their queues, launches and parks their kernel, and grows their tables. It deals
 // in bytes; package ringkernel is its typed face, and package layout says who
-// owns each word of memory.
+// owns each word of memory. A sharded ring has no engine: package rounds runs it, as a [Tenant].
 //
 // # Parts
 //
@@ -16,9 +16,8 @@
 //	editor     gives device-only memory to one user, with the kernel parked
 //	input      sends a call, and waits for its replies
 //	chains     send a large batch in one copy
-//	events     deliver publications, faults and sends to other devices
+//	events     deliver publications and faults
 //	table      grows the actors' tables, and reads and replaces their contents
-//	shards     checkpoint, move and route the shards of a ring that spans devices
 //	snapshots  write and restore all of a ring's actors
 //	lifecycle  starts the goroutines; drains, pauses and closes; frees the memory
 //

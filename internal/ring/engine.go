@@ -12,7 +12,6 @@ type Engine struct {
 	*input
 	*events
 	*snapshots
-	*shards
 	*lifecycle
 
 	plan    *plan
@@ -31,11 +30,10 @@ func newEngine(p *plan, l *life, k *kernel) *Engine {
 	in := &input{plan: p, life: l, queues: q, runners: r}
 	c := &chains{plan: p, life: l, kernel: k, queues: q, editor: edits, input: in, turn: newToken()}
 	t := newTable(p, l, k, q, r, edits)
-	sh := &shards{plan: p, life: l, kernel: k, queues: q, editor: edits, table: t}
 	return &Engine{
-		plan: p, life: l, queues: q, runners: r, input: in, chains: c, table: t, shards: sh,
+		plan: p, life: l, queues: q, runners: r, input: in, chains: c, table: t,
 		events:    newEvents(p, l, q, k.explain, k.log),
-		snapshots: &snapshots{plan: p, editor: edits, table: t, shards: sh},
+		snapshots: &snapshots{plan: p, editor: edits, table: t, input: in},
 		lifecycle: &lifecycle{name: p.name(), life: l, kernel: k, queues: q, runners: r, editor: edits, chains: c, gone: make(chan struct{})},
 	}
 }
@@ -59,6 +57,14 @@ func (e *Engine) Do(ctx context.Context, c *Call) ([]Failure, error) {
 type Stats struct {
 	Queued, Messages, Faults, Keys, Parks, Unheard, FaultsDropped, Bytes int64
 	Load                                                                 float64
+}
+
+// Handlers returns the names of the rings.
+func (e *Engine) Handlers() (names []string) {
+	for _, s := range e.plan.specs {
+		names = append(names, s.Code.Name)
+	}
+	return names
 }
 
 // Stats returns a ring's counters, which stand still once it has ended.

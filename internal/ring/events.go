@@ -24,17 +24,8 @@ const (
 // slow one from growing memory.
 type Listener func(ring int, key *Key, value []byte, done <-chan struct{})
 
-// An Outbox takes what leaves an engine that has only some of a ring's shards. Its
-// methods are called on one goroutine, must not block, and are lent their bytes.
-type Outbox interface {
-	// Send takes a send from an actor of a shard to one on another device.
-	Send(from, ring int, to *Key, message []byte)
-	// Fault takes the place of the fault queue.
-	Fault(ring int, key *Key, f *Fault)
-}
-
-// events delivers what the lanes send the host besides replies: publications, the
-// faults of messages that nobody asked about, and sends to shards that are elsewhere.
+// events delivers what the lanes send the host besides replies: publications, and
+// the faults of messages that nobody asked about.
 type events struct {
 	*plan
 	life    *life
@@ -49,7 +40,6 @@ type events struct {
 	mu sync.Mutex
 	// listeners is by output. A list is never changed in place.
 	listeners [][]*Listener
-	border    Outbox
 }
 
 func newEvents(p *plan, l *life, q *queues, explain explainer, log *slog.Logger) *events {
@@ -88,13 +78,6 @@ func (ev *events) listen(output int, l *Listener) (cancel func(), err error) {
 	}, nil
 }
 
-// SetOutbox must be called before any shard is routed to another device.
-func (ev *events) SetOutbox(b Outbox) {
-	ev.mu.Lock()
-	defer ev.mu.Unlock()
-	ev.border = b
-}
-
 // NextFault returns the next fault of a message that nobody asked about.
 func (ev *events) NextFault(ctx context.Context, ring int) (*Fault, error) {
 	return Receive(ctx, ev.life, ev.faults[ring])
@@ -121,17 +104,13 @@ func (ev *events) deliverAll() {
 
 func (ev *events) deliver(batch []byte) {
 	ev.mu.Lock()
-	listeners, border := slices.Clone(ev.listeners), ev.border
+	listeners := slices.Clone(ev.listeners)
 	ev.mu.Unlock()
 	var key Key
 	for event := range slices.Chunk(batch, ev.shape.EventBytes) {
 		r, payload := *layout.At[layout.Record](event, 0), event[ev.shape.PayloadAt:]
 		ring, output := int(r.Ring), int(r.Hash)
 		switch key = ev.keyOf(ring, event); {
-		case r.Op == layout.OpOutbox:
-			border.Send(int(r.Hash), ring, &key, payload[:ev.shape.Rings[ring].Message])
-		case r.Op == layout.OpFault && border != nil:
-			border.Fault(ring, &key, ev.explain(ring, event, payload))
 		case r.Op == layout.OpFault:
 			ev.queueFault(ring, ev.explain(ring, event, payload))
 		case len(listeners[output]) == 0:

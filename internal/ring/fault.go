@@ -85,20 +85,24 @@ func (k *kernel) explain(ring int, record, reply []byte) *Fault {
 		f.Err, f.Reason = ErrBudget, fmt.Sprintf("the handler ran out of its budget of %d loop steps; end the loop, or raise StepBudget", k.sizes.StepBudget)
 	case layout.StatusOverflow:
 		f.Err, f.Reason = ErrOverflow, fmt.Sprintf("the spill area of %d messages is full; send fewer at once, or raise SpillSize", k.sizes.SpillSize)
+		if k.shape.Passes {
+			f.Reason = fmt.Sprintf("the handler sends and publishes more than SpillSize, which is %d, or its device holds its limit of those; send fewer at once", k.sizes.SpillSize)
+		}
 	case layout.StatusBadKey:
-		f.Err, f.Reason = ErrKey, k.specs[operands[1]].misfit(operands[0] == layout.NumberTag, int(uint8(operands[0])))
+		to := &k.specs[operands[1]]
+		f.Err, f.Reason = ErrKey, misfit(to.Code.Name, to.MaxKeyLen, operands[0] == layout.NumberTag, int(uint8(operands[0])))
 	}
 	return f
 }
 
 // misfit says why a ring does not take a key.
-func (s *Spec) misfit(number bool, length int) string {
+func misfit(ring string, maxKeyLen int, number bool, length int) string {
 	switch {
 	case number:
-		return fmt.Sprintf("the keys of ring %s are strings, and this is a uint64", s.Code.Name)
-	case s.MaxKeyLen == 0:
-		return fmt.Sprintf("the keys of ring %s are uint64, and this is a string", s.Code.Name)
+		return fmt.Sprintf("the keys of ring %s are strings, and this is a uint64", ring)
+	case maxKeyLen == 0:
+		return fmt.Sprintf("the keys of ring %s are uint64, and this is a string", ring)
 	default:
-		return fmt.Sprintf("the key has %d bytes and ring %s takes up to %d; shorten or hash it, or raise MaxKeyLen as far as %d", length, s.Code.Name, s.MaxKeyLen, layout.MaxKeyLen)
+		return fmt.Sprintf("the key has %d bytes and ring %s takes up to %d; shorten or hash it, or raise MaxKeyLen as far as %d", length, ring, maxKeyLen, layout.MaxKeyLen)
 	}
 }

@@ -128,7 +128,7 @@ func (in *input) Deadline(d time.Duration) ([]byte, error) {
 	}
 	var deadline uint32
 	if d > 0 {
-		deadline = in.queues.clock.now() + ticksAfter(d)
+		deadline = in.queues.clock.now() + TicksAfter(d)
 	}
 	in.queues.expectDeadlines()
 	return layout.BytesOf(&deadline), nil

@@ -65,7 +65,7 @@ func (p *plan) take(s Spec) error {
 		{"MaxKeyLen", int64(s.MaxKeyLen), layout.MaxKeyLen}, {"MaxKeys", int64(s.MaxKeys), MaxKeys},
 		{"InitialKeys", int64(s.InitialKeys), int64(cmp.Or(s.MaxKeys, MaxKeys))}, {"IdleExpiry", int64(s.IdleExpiry), int64(MaxExpiry)},
 		{"Lanes", int64(s.Lanes), MaxLanes}, {"QueueSize", int64(s.QueueSize), MaxQueueSize}, {"SpillSize", int64(s.SpillSize), MaxSpillSize},
-		{"StepBudget", s.StepBudget, 1 << 40}, {"ParkAfter", int64(s.ParkAfter), int64(time.Hour)}, {"Shards", int64(s.Shards), MaxShards},
+		{"StepBudget", s.StepBudget, 1 << 40}, {"ParkAfter", int64(s.ParkAfter), int64(time.Hour)},
 	} {
 		if o.value < 0 || o.value > o.most {
 			return fmt.Errorf("%s is %d; give 1 to %d, or 0 for the default", o.name, o.value, o.most)
@@ -78,7 +78,7 @@ func (p *plan) take(s Spec) error {
 	}
 	z := &p.sizes
 	z.Lanes, z.QueueSize, z.SpillSize = max(z.Lanes, s.Lanes), max(z.QueueSize, s.QueueSize), max(z.SpillSize, s.SpillSize)
-	z.StepBudget, z.ParkAfter, z.Shards = max(z.StepBudget, s.StepBudget), max(z.ParkAfter, s.ParkAfter), max(z.Shards, s.Shards)
+	z.StepBudget, z.ParkAfter = max(z.StepBudget, s.StepBudget), max(z.ParkAfter, s.ParkAfter)
 	return nil
 }
 
@@ -133,7 +133,7 @@ func (p *plan) layOut(workers int) error {
 	z.StepBudget, z.ParkAfter = cmp.Or(z.StepBudget, defaultBudget), cmp.Or(z.ParkAfter, defaultParking)
 	p.geometry = layout.Geometry{
 		Seed: rand.Uint64(), Budget: z.StepBudget, Lanes: uint32(z.Lanes), Workers: uint32(min(z.Lanes, workers)), Queue: uint32(z.QueueSize),
-		Spill: uint32(z.SpillSize), SpillNodes: uint32(z.SpillSize + z.SpillSize/8 + 1), Shards: uint32(z.Shards),
+		Spill: uint32(z.SpillSize), SpillNodes: uint32(z.SpillSize + z.SpillSize/8 + 1),
 	}
 	if workers := int(p.geometry.Workers); p.mode == gpu.RingResident && workers >= chainLanes {
 		p.geometry.Pollers = uint32(layout.RoundUp(workers, layout.Doorbells))
@@ -144,7 +144,7 @@ func (p *plan) layOut(workers int) error {
 		spec.MaxKeys = cmp.Or(spec.MaxKeys, spec.DefaultKeys())
 		p.geometry.Tables[i] = layout.Table{MaxKeys: uint32(spec.MaxKeys)}
 		if spec.IdleExpiry > 0 {
-			p.geometry.Tables[i].Idle = ticksAfter(spec.IdleExpiry)
+			p.geometry.Tables[i].Idle = TicksAfter(spec.IdleExpiry)
 		}
 		p.resize(&p.geometry.Tables[i], p.share(max(spec.InitialKeys, firstTableBytes/s.Rings[i].SlotBytes, 1)))
 	}

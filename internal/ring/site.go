@@ -63,10 +63,18 @@ func (s *Site) leave(engines int) {
 	s.users.Done()
 }
 
-func (s *Site) plan(specs []Spec) (*plan, error) {
+func (s *Site) ringDriver() (gpu.RingDriver, error) {
 	driver, ok := s.device.driver.(gpu.RingDriver)
 	if !ok {
 		return nil, fmt.Errorf("device %s does not run rings; use device cpu", s.device.driver.Info().ID)
+	}
+	return driver, nil
+}
+
+func (s *Site) plan(specs []Spec) (*plan, error) {
+	driver, err := s.ringDriver()
+	if err != nil {
+		return nil, err
 	}
 	// A GPU finds its traits by running a kernel, so it must not close meanwhile.
 	if err := s.enter(0); err != nil {

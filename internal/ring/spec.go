@@ -15,7 +15,6 @@ const (
 	MaxQueueSize = 1 << 20
 	MaxSpillSize = 1 << 28
 	MaxLanes     = 1 << 16
-	MaxShards    = 1 << 16
 	MaxExpiry    = 10 * 365 * 24 * time.Hour
 	// maxQueued bounds the lanes' queues together, so that a node's number is 32 bits.
 	maxQueued = 1 << 28
@@ -53,8 +52,6 @@ type Sizes struct {
 	Lanes, QueueSize, SpillSize int
 	StepBudget                  int64
 	ParkAfter                   time.Duration
-	// Shards is for a ring that is spread over devices.
-	Shards int
 }
 
 // Cost is the memory of rings that are opened together, in bytes.

@@ -11,36 +11,42 @@ import (
 // never fall. The zero value is ready.
 type Totals struct {
 	mu     sync.Mutex
-	open   map[*Engine]struct{}
+	open   map[Counted]struct{}
 	closed meter.Table[Stats]
+}
+
+// A Counted is some rings that were opened together.
+type Counted interface {
+	Handlers() []string
+	Stats(ring int) Stats
 }
 
 // CountIn has the site's rings counted in totals. It is called before any is opened.
 func (s *Site) CountIn(l *Totals) { s.totals = l }
 
 // enter takes a ring that has started.
-func (l *Totals) enter(e *Engine) {
+func (l *Totals) enter(e Counted) {
 	if l == nil {
 		return
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.open == nil {
-		l.open = make(map[*Engine]struct{})
+		l.open = make(map[Counted]struct{})
 	}
 	l.open[e] = struct{}{}
 }
 
 // leave takes a ring that has ended.
-func (l *Totals) leave(e *Engine) {
+func (l *Totals) leave(e Counted) {
 	if l == nil {
 		return
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.open, e)
-	for i, spec := range e.plan.specs {
-		l.closed.Row(spec.Code.Name).addCounts(e.Stats(i))
+	for i, handler := range e.Handlers() {
+		l.closed.Row(handler).addCounts(e.Stats(i))
 	}
 }
 
@@ -67,8 +73,8 @@ func (l *Totals) Sums() map[string]Sum {
 		sums[name] = Sum{Stats: *counts}
 	}
 	for e := range l.open {
-		for i, spec := range e.plan.specs {
-			name, s := l.closed.Label(spec.Code.Name), e.Stats(i)
+		for i, handler := range e.Handlers() {
+			name, s := l.closed.Label(handler), e.Stats(i)
 			sum := sums[name]
 			sum.addCounts(s)
 			sum.Open, sum.Keys, sum.Load = sum.Open+1, sum.Keys+s.Keys, max(sum.Load, s.Load)

@@ -10,8 +10,8 @@ import (
 	"github.com/granary/granary/internal/ring/layout"
 )
 
-// All dialects share ringStore, which comes before the handlers, and ringLoop,
-// which comes after. Each defines the macros that ring/cpu.h lists.
+// All dialects share the text around the handlers: the table, and then either the resident
+// loop with its nodes, or a pass with its area. Each defines the macros that ring/cpu.h lists.
 var (
 	//go:embed ring/cpu.h
 	cRingMacros string
@@ -19,8 +19,14 @@ var (
 	openclRingMacros string
 	//go:embed ring/cuda.h
 	cudaRingMacros string
-	//go:embed ring/store.h
-	ringStore string
+	//go:embed ring/table.h
+	ringTable string
+	//go:embed ring/area.h
+	ringArea string
+	//go:embed ring/pass.h
+	ringPass string
+	//go:embed ring/nodes.h
+	ringNodes string
 	//go:embed ring/loop.h
 	ringLoop string
 )
@@ -44,7 +50,11 @@ func RingCUDA(shape *layout.Shape, handlers []*ir.Handler) string {
 
 func ringText(d *dialect, prelude string, shape *layout.Shape, handlers []*ir.Handler) string {
 	var out, calls strings.Builder
-	out.WriteString(prelude + "\n" + shape.Declarations() + "\n" + ringStore)
+	outgoing, loop := ringNodes, ringLoop
+	if shape.Passes {
+		outgoing, loop = ringArea, ringPass
+	}
+	out.WriteString(prelude + "\n" + shape.Declarations() + "\n" + ringTable + "\n" + outgoing)
 	for i, h := range handlers {
 		tables := map[*ir.Region]bool{}
 		p := &handlerPrinter{printer: newPrinter(d, h.Program, opt.Alone, tables), Handler: h, shape: shape, ring: i}
@@ -62,7 +72,7 @@ func ringText(d *dialect, prelude string, shape *layout.Shape, handlers []*ir.Ha
 		}
 	}
 	fmt.Fprintf(&out, "\n#define HANDLE(T, ring, state, key, message, reply) (%shandle%d(T, state, key, message, reply))\n\n", &calls, len(handlers)-1)
-	return out.String() + ringLoop
+	return out.String() + loop
 }
 
 // handlerPrinter prints what only a handler has, and leaves the rest to printer.

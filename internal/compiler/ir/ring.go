@@ -1,6 +1,9 @@
 package ir
 
-import "go/token"
+import (
+	"go/token"
+	"go/types"
+)
 
 // Handler is the handler of a ring. Its memory is regions of space Param.
 type Handler struct {
@@ -27,8 +30,9 @@ type Handle struct {
 	Kind HandleKind
 	// Name is the user's or, of a Target, its handler's with the import path.
 	Name string
-	// Size is that of a message, a publication or an element.
+	// Size and Type are those of a message, a publication or an element.
 	Size int
+	Type types.Type
 	// Region holds a Buffer's elements.
 	Region *Region
 }

@@ -119,7 +119,7 @@ func (l *lowerer) declareHandles() {
 			obj := l.info.Defs[id]
 			if kind, carried, ok := handleOf(obj.Type()); ok {
 				size := l.checkData(obj.Pos(), "a value of "+obj.Name(), carried, layout.MaxMessageBytes)
-				l.declareHandle(obj, ir.Handle{Kind: kind, Name: l.handleName(kind, spec, i), Size: size})
+				l.declareHandle(obj, ir.Handle{Kind: kind, Name: l.handleName(kind, spec, i), Size: size, Type: carried})
 				handles++
 			}
 		}

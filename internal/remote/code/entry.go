@@ -46,7 +46,8 @@ func linkedAs(s *wire.Source) *launch.Instance {
 	if in == nil {
 		return nil
 	}
-	if own, err := program.BundleOf(in); err != nil || own.Hash() != b.Hash() {
+	// A ring's source is stored, and outlives the build that it came from.
+	if own, err := program.BundleOf(in); err != nil || own.Hash() != b.Hash() && (in.Handler == nil || own.Meaning() != b.Meaning()) {
 		return nil
 	}
 	return in

@@ -1,6 +1,10 @@
 package layout
 
-import "unsafe"
+import (
+	"encoding/binary"
+	"strconv"
+	"unsafe"
+)
 
 const (
 	// KeyWords is the size of the Key that a handler sees. A string is its length
@@ -39,16 +43,66 @@ func (r *Ring) Hash(seed uint64, key []uint64) uint64 {
 	return seed
 }
 
-// Shard is the same for a key on every device and in every process.
-func (r *Ring) Shard(key []uint64, shards uint32) uint32 {
-	return Scale(uint32(r.Hash(0, key)>>32), shards)
+// Point is the hash that chooses a key's shard. It is the same in every process, and
+// is part of the stored format.
+func (r *Ring) Point(key []uint64) uint32 { return uint32(r.Hash(0, key) >> 32) }
+
+// Packed returns a key as batches have it: 8 bytes, or a string after its length.
+func (r *Ring) Packed(key []uint64) []byte {
+	if r.MaxKeyLen == 0 {
+		return Bytes(key[:1])
+	}
+	return Bytes(key)[:1+int(uint8(key[0]))]
+}
+
+// Cut takes the first of some packed keys.
+func (r *Ring) Cut(keys []byte) (first, rest []byte) {
+	size := 8
+	if r.MaxKeyLen > 0 {
+		size = 1 + int(keys[0])
+	}
+	return keys[:size:size], keys[size:]
+}
+
+// CountKeys counts some packed keys, and reports whether all are whole and are the ring's.
+func (r *Ring) CountKeys(keys []byte) (n int, fit bool) {
+	if r.MaxKeyLen == 0 {
+		return len(keys) / 8, len(keys)%8 == 0
+	}
+	for ; len(keys) > 0; n++ {
+		size := int(keys[0])
+		if size > r.MaxKeyLen || size >= len(keys) {
+			return n, false
+		}
+		keys = keys[1+size:]
+	}
+	return n, true
+}
+
+// PointOf is Point for a packed key.
+func (r *Ring) PointOf(packed []byte) uint32 {
+	var hash uint64
+	for ; len(packed) >= 8; packed = packed[8:] {
+		hash = Mix(hash, binary.LittleEndian.Uint64(packed))
+	}
+	if len(packed) > 0 {
+		var last [8]byte
+		copy(last[:], packed)
+		hash = Mix(hash, binary.LittleEndian.Uint64(last[:]))
+	}
+	return uint32(hash >> 32)
+}
+
+// Spell returns a packed key as errors show it.
+func (r *Ring) Spell(packed []byte) string {
+	if r.MaxKeyLen == 0 {
+		return strconv.FormatUint(binary.LittleEndian.Uint64(packed), 10)
+	}
+	return string(packed[1:])
 }
 
 // KeyOf returns the words of the key in a slot or a record.
 func (r *Ring) KeyOf(memory []byte) []uint64 { return Words(memory[Header:r.StateAt()]) }
-
-// ShardOfSlot is Shard for the key in a slot.
-func (r *Ring) ShardOfSlot(slot []byte, shards uint32) uint32 { return r.Shard(r.KeyOf(slot), shards) }
 
 // FirstWord is the first word of a handler's Key that the ring stores.
 func (r *Ring) FirstWord() int {

@@ -10,7 +10,7 @@
 //	        (inputs, replies, events); the transfer area for one state
 //	work    device only
 //	        Geometry; Common; a Lane, an inbox and scratch for each lane;
-//	        the Shards; the Nodes
+//	        the Nodes
 //	table   device only: for each ring, for each lane, its Slots
 //	old     device only: the table before, during TaskMove
 //	chains  device only: the messages of a large batch, and then their replies
@@ -22,6 +22,8 @@
 // Positions.Tail past it, and has it again, with the reply at the same position,
 // when it loads Report.Head past it. Events pass the other way, by Report.EventTail
 // and Positions.EventHead. Positions wrap at 2^32, and a queue's size is a power of two.
+//
+// A sharded ring has no resident kernel and no queues: see [Pass].
 package layout
 
 // The kernel's memory arguments.
@@ -82,7 +84,8 @@ const (
 // An Op is what a Record asks for.
 type Op = uint16
 
-// The operations up to OpWrite may make an actor. The last three are events.
+// The operations up to OpWrite may make an actor. OpPublish and OpFault are events, and
+// only a pass has the two after them.
 const (
 	OpTell Op = iota
 	OpAsk
@@ -94,7 +97,8 @@ const (
 	OpChain   // Hash is the number of the lane's first Link, and the payload is a Chain
 	OpPublish // Hash is the output's number
 	OpFault   // the payload is a Reply
-	OpOutbox  // a send to a shard on another device; Hash is the sender's shard
+	OpCollect // OpRead, which also clears Dirty
+	OpLoad    // the payload is a Slot and a state; one that is not live deletes
 )
 
 // A Status is how an operation ended.
@@ -115,7 +119,7 @@ const (
 // The flags of Slot.Mark.
 const (
 	Live      uint32 = 1 << iota
-	Dirty            // changed since the last checkpoint
+	Dirty            // in a sharded ring, changed since the last checkpoint
 	Fixed            // its deadline was set by hand, and messages do not move it
 	Unreached        // the running broadcast has yet to reach it
 	Flags     = Live | Dirty | Fixed | Unreached
@@ -181,15 +185,13 @@ type Geometry struct {
 	Lanes, Workers, Queue uint32
 	// At most Spill of the SpillNodes are in use, so a free one is never far.
 	Spill, SpillNodes uint32
-	// Shards is 0 in a ring that is not part of a larger one.
-	Shards uint32
 	// Pollers is the first of the extra workers, one for each doorbell, who copy the
 	// host's doorbells to Common while the kernel is resident. It is 0 if there are none.
-	Pollers, _ uint32
+	Pollers uint32
 	// Offsets in mapped memory.
 	Positions, Reports, Inputs, Replies, Events, Transfer uint64
 	// Offsets in work memory.
-	Common, LaneStates, Inboxes, Scratch, ShardTable, Nodes uint64
+	Common, LaneStates, Inboxes, Scratch, Nodes uint64
 
 	Tables, Old [MaxRings]Table
 	Buffers     [MaxBuffers]Buffer
@@ -256,14 +258,6 @@ type Lane struct {
 // then the spill area. A node belongs to whoever set Busy until it is pushed on an
 // inbox, and then to that lane, which clears it.
 type Node struct{ Next, Busy uint32 }
-
-// Shard is one part of a ring that is spread over devices.
-type Shard struct {
-	// Remote, which the host writes, turns sends to the shard into OpOutbox.
-	Remote uint32
-	// HasDeletions is set when an actor is deleted, which no dirty bit can show.
-	HasDeletions uint32
-}
 
 // Slot is followed by a key's words and its state. A free one is zero.
 type Slot struct {

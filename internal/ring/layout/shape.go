@@ -39,6 +39,8 @@ type Shape struct {
 	// Chains is set for a kernel with many lanes, as on a GPU. It knows OpChain and
 	// the doorbells.
 	Chains bool
+	// Passes is set for a kernel that runs a Pass, and is not resident.
+	Passes bool
 
 	PayloadAt                                      int
 	RecordBytes, ReplyBytes, NodeBytes, EventBytes int
@@ -92,7 +94,6 @@ func (s *Shape) Place(g *Geometry) (mapped, work int) {
 	g.Events, g.Transfer = take(&mapped, queued*s.EventBytes), take(&mapped, s.TransferBytes)
 	g.Common, g.LaneStates = take(&work, SizeOf[Common]()), take(&work, lanes*SizeOf[Lane]())
 	g.Inboxes, g.Scratch = take(&work, lanes*Line), take(&work, lanes*s.ScratchBytes)
-	g.ShardTable = take(&work, int(g.Shards)*SizeOf[Shard]())
 	if s.Outgoing {
 		g.Nodes = take(&work, (queued+int(g.SpillNodes))*s.NodeBytes)
 	}
@@ -103,7 +104,7 @@ func (s *Shape) Place(g *Geometry) (mapped, work int) {
 // share. Every field is aligned as its size, so that no compiler adds padding.
 func (s *Shape) Declarations() string {
 	var out strings.Builder
-	for _, v := range []any{Control{}, Positions{}, Report{}, Record{}, Link{}, Chain{}, Reply{}, Table{}, Buffer{}, Geometry{}, Common{}, Lane{}, Node{}, Shard{}, Slot{}} {
+	for _, v := range []any{Control{}, Positions{}, Report{}, Record{}, Link{}, Chain{}, Reply{}, Table{}, Buffer{}, Geometry{}, Common{}, Lane{}, Node{}, Slot{}, Pass{}, Cursor{}} {
 		declare(&out, reflect.TypeOf(v))
 	}
 	define := func(names string, values ...uint64) {
@@ -114,11 +115,12 @@ func (s *Shape) Declarations() string {
 	define("LINE MAX_BUFFERS NUMBER_TAG MIXER TURN_FUEL MESSAGE_FUEL BATCH_ROUNDS SWEEP_GAP", Line, MaxBuffers, NumberTag, mixer, TurnFuel, MessageFuel, BatchRounds, SweepGap)
 	define("DOORBELLS EAGER_ROUNDS IDLE_ROUNDS POSITIONS_BYTES", widen(Doorbells, EagerRounds, IdleRounds, s.PositionsBytes())...)
 	define("TASK_TURN TASK_STAY TASK_MOVE TASK_COUNT", TaskTurn, TaskStay, TaskMove, TaskCount)
-	define("OP_TELL OP_BROADCAST OP_WRITE OP_READ OP_DELETE OP_EXPIRE OP_CHAIN OP_PUBLISH OP_FAULT OP_OUTBOX",
-		widen(OpTell, OpBroadcast, OpWrite, OpRead, OpDelete, OpExpire, OpChain, OpPublish, OpFault, OpOutbox)...)
+	define("OP_TELL OP_BROADCAST OP_WRITE OP_READ OP_DELETE OP_EXPIRE OP_CHAIN OP_PUBLISH OP_FAULT OP_COLLECT OP_LOAD",
+		widen(OpTell, OpBroadcast, OpWrite, OpRead, OpDelete, OpExpire, OpChain, OpPublish, OpFault, OpCollect, OpLoad)...)
 	define("STATUS_OK STATUS_CROWDED STATUS_ABSENT STATUS_FULL STATUS_FAULT STATUS_BUDGET STATUS_OVERFLOW STATUS_BAD_KEY",
 		widen(StatusOK, StatusCrowded, StatusAbsent, StatusFull, StatusFault, StatusBudget, StatusOverflow, StatusBadKey)...)
 	define("LIVE DIRTY FIXED UNREACHED FLAGS", widen(Live, Dirty, Fixed, Unreached, Flags)...)
+	define("PASSES PASS_FUEL CHANGED", map[bool]uint64{true: 1}[s.Passes], PassFuel, uint64(Changed))
 	define("RINGS OUTGOING CHAINS PAYLOAD_AT RECORD_BYTES REPLY_BYTES NODE_BYTES EVENT_BYTES SCRATCH_BYTES",
 		widen(len(s.Rings), map[bool]int{true: 1}[s.Outgoing], map[bool]int{true: 1}[s.Chains], s.PayloadAt, s.RecordBytes, s.ReplyBytes, s.NodeBytes, s.EventBytes, s.ScratchBytes)...)
 

@@ -27,6 +27,8 @@ type Call struct {
 	ring                  int
 	kernel                *Kernel
 	memory                [][]byte
+	buffers               *[layout.MaxBuffers]layout.Buffer
+	mostOutgoing          int
 	state, message, reply []uint64
 	// outgoing holds a Record for each send and publication.
 	outgoing []uint64
@@ -74,9 +76,9 @@ func (c *Call) Publish(name string, value []byte) {
 }
 
 func (c *Call) addOutgoing(r layout.Record, key *[layout.KeyWords]uint64, payload []byte) {
-	shape, g := c.kernel.shape, layout.At[layout.Geometry](c.memory[layout.WorkArg], 0)
+	shape := c.kernel.shape
 	at, words := len(c.outgoing), shape.NodeBytes/8-1
-	if at/words >= int(g.Queue+g.Spill) {
+	if at/words >= c.mostOutgoing {
 		panic(refusal{status: layout.StatusOverflow})
 	}
 	c.outgoing = append(c.outgoing, make([]uint64, words)...)
@@ -89,6 +91,6 @@ func (c *Call) addOutgoing(r layout.Record, key *[layout.KeyWords]uint64, payloa
 // Bound returns the elements of a buffer, which each have that size.
 func (c *Call) Bound(name string, size int) (data unsafe.Pointer, n int) {
 	i := c.link(ir.Buffer, name, size)
-	b := layout.At[layout.Geometry](c.memory[layout.WorkArg], 0).Buffers[i]
+	b := c.buffers[i]
 	return unsafe.Pointer(unsafe.SliceData(c.memory[layout.BoundArg+i][b.Offset:])), int(b.Len)
 }

@@ -61,17 +61,45 @@ func (k *Kernel) Fault(site uint32) *workitem.Fault {
 	return f
 }
 
+// A worker is what the resident loop and a pass need to run handlers.
+type worker struct {
+	*Kernel
+	memory  [][]byte
+	buffers *[layout.MaxBuffers]layout.Buffer
+	// mostOutgoing bounds one handler's sends and publications.
+	mostOutgoing int
+	call         *Call
+	// timedOut is set when the watchdog has given up the message in hand.
+	timedOut bool
+	// late cuts a turn of slow handlers short, as spent fuel does elsewhere.
+	late    atomic.Bool
+	failure refusal
+	site    uint32
+}
+
 // Run is one worker of a launch.
-func (k *Kernel) Run(memory [][]byte, task layout.Task, worker int) error {
-	t := &turn{Kernel: k, memory: memory, mapped: memory[layout.MappedArg], work: memory[layout.WorkArg]}
-	t.g = layout.At[layout.Geometry](t.work, 0)
-	t.common = layout.At[layout.Common](t.work, t.g.Common)
-	t.number = uint32(worker)
-	patience := max(minPatience, time.Duration(min(t.g.Budget, int64(time.Hour/stepTime)))*stepTime)
+func (k *Kernel) Run(memory [][]byte, task layout.Task, number int) error {
+	work := memory[layout.WorkArg]
+	if k.shape.Passes {
+		g := layout.At[layout.Pass](work, 0)
+		p := &pass{worker: worker{Kernel: k, memory: memory, buffers: &g.Buffers, mostOutgoing: int(g.Outgoing)}, Pass: g, work: work, lane: uint32(number)}
+		return p.supervise(g.Budget, p.run)
+	}
+	g := layout.At[layout.Geometry](work, 0)
+	t := &turn{
+		worker: worker{Kernel: k, memory: memory, buffers: &g.Buffers, mostOutgoing: int(g.Queue + g.Spill)},
+		mapped: memory[layout.MappedArg], work: work, g: g, common: layout.At[layout.Common](work, g.Common), number: uint32(number),
+	}
+	return t.supervise(g.Budget, func() { t.loop(task, uint32(number)) })
+}
+
+// supervise runs a loop to its end, and starts it again after each handler that it gives up.
+func (t *worker) supervise(budget int64, loop func()) error {
+	patience := max(minPatience, time.Duration(min(budget, int64(time.Hour/stepTime)))*stepTime)
 	watchdog := time.NewTicker(patience / ticks)
 	defer watchdog.Stop()
-	for !t.watch(watchdog.C, task, uint32(worker)) {
-		if k.abandoned.Add(1) > MaxAbandoned {
+	for !t.watch(watchdog.C, loop) {
+		if t.abandoned.Add(1) > MaxAbandoned {
 			return fmt.Errorf("more than %d handlers have not returned, and device go cannot stop them; mend the loop, or use device cpu", MaxAbandoned)
 		}
 		// The loop starts again at the same message, and fails it.
@@ -81,9 +109,9 @@ func (k *Kernel) Run(memory [][]byte, task layout.Task, worker int) error {
 }
 
 // watch runs the loop on a goroutine of its own, and reports whether it ended.
-func (t *turn) watch(tick <-chan time.Time, task layout.Task, worker uint32) bool {
+func (t *worker) watch(tick <-chan time.Time, loop func()) bool {
 	k, c, done := t.Kernel, t.calls.Get().(*Call), make(chan struct{})
-	c.memory, t.call = t.memory, c
+	c.memory, c.buffers, c.mostOutgoing, t.call = t.memory, t.buffers, t.mostOutgoing, c
 	go func() {
 		defer func() {
 			if c.phase.Load() == abandoned {
@@ -91,13 +119,13 @@ func (t *turn) watch(tick <-chan time.Time, task layout.Task, worker uint32) boo
 			}
 		}()
 		debug.SetPanicOnFault(true) // an abandoned handler may outlive the buffers that it reads
-		t.loop(task, worker)
+		loop()
 		close(done)
 	}()
 	for last, stuck := int64(0), 0; ; stuck++ {
 		select {
 		case <-done:
-			c.memory = nil
+			c.memory, c.buffers = nil, nil
 			k.calls.Put(c)
 			return true
 		case <-tick:
@@ -109,6 +137,21 @@ func (t *turn) watch(tick <-chan time.Time, task layout.Task, worker uint32) boo
 			return false
 		}
 	}
+}
+
+// handle runs a handler on the call's copy of the state, and sets the failure.
+func (t *worker) handle(ring int, key []uint64, state, message []byte) {
+	c, shape := t.call, &t.shape.Rings[ring]
+	if t.timedOut {
+		t.timedOut, t.failure.status = false, layout.StatusBudget
+		return
+	}
+	c.ring, c.Key = ring, [layout.KeyWords]uint64{layout.NumberTag}
+	copy(c.Key[shape.FirstWord():], key)
+	copy(layout.Bytes(c.state), state)
+	copy(layout.Bytes(c.message), message[:shape.Message])
+	failure, site := c.invoke()
+	t.failure, t.site = failure, site
 }
 
 // invoke runs the handler on the call's copies. It does not return once the

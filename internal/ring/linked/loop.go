@@ -10,25 +10,18 @@ import (
 // A turn is what a worker knows while it serves one lane. Its methods are the
 // functions of the same names in the emitted loop, whose comments hold here too.
 type turn struct {
-	*Kernel
-	memory       [][]byte
+	worker
 	mapped, work []byte
 	g            *layout.Geometry
 	common       *layout.Common
-	call         *Call
 
 	number, now uint32
 	lane        *layout.Lane
 	report      *layout.Report
 	tables      [layout.MaxRings]table
 
-	// timedOut is set when the watchdog has given up the message in hand, which
-	// was an input if fromHost.
-	timedOut, fromHost bool
-	// late cuts a turn of slow handlers short, as spent fuel does elsewhere.
-	late    atomic.Bool
-	failure refusal
-	site    uint32
+	// fromHost is set if the message in hand is an input.
+	fromHost bool
 }
 
 func (t *turn) loop(task layout.Task, worker uint32) {
@@ -184,7 +177,7 @@ func (t *table) apply(r layout.Record, key []uint64, payload []byte) layout.Stat
 			t.erase(i)
 		default:
 			t.setDeadline(i, *layout.At[uint32](payload, 0))
-			s.Mark = s.Mark&^layout.Fixed | min(s.Deadline, 1)*layout.Fixed | layout.Dirty
+			s.Mark = s.Mark&^layout.Fixed | min(s.Deadline, 1)*layout.Fixed
 			t.touch(i)
 		}
 		return layout.StatusOK
@@ -199,7 +192,8 @@ func (t *table) apply(r layout.Record, key []uint64, payload []byte) layout.Stat
 	if r.Op == layout.OpWrite {
 		copy(layout.Bytes(c.state), transfer)
 	} else {
-		t.handle(key, state, payload)
+		t.handle(t.ring, key, state, payload)
+		t.lane.Progress.Messages[t.ring]++
 	}
 	if r.Op == layout.OpBroadcast {
 		s.Mark &^= layout.Unreached
@@ -210,7 +204,7 @@ func (t *table) apply(r layout.Record, key []uint64, payload []byte) layout.Stat
 		return t.failure.status
 	case fresh && !t.reserveKey():
 		return layout.StatusFull
-	case len(c.outgoing) > 0 && !t.commit(key, layout.Bytes(c.outgoing)):
+	case len(c.outgoing) > 0 && !t.commit(layout.Bytes(c.outgoing)):
 		if fresh {
 			t.releaseKey()
 		}
@@ -221,27 +215,13 @@ func (t *table) apply(r layout.Record, key []uint64, payload []byte) layout.Stat
 		t.lane.Progress.Keys[t.ring]++
 	}
 	copy(state, layout.Bytes(c.state))
-	if s.Mark |= layout.Dirty; r.Op != layout.OpBroadcast {
+	if r.Op != layout.OpBroadcast {
 		t.touch(i)
 	}
 	if c.deletes {
 		t.erase(i)
 	}
 	return layout.StatusOK
-}
-
-func (t *table) handle(key []uint64, state, message []byte) {
-	if c := t.call; t.timedOut {
-		t.timedOut, t.failure.status = false, layout.StatusBudget
-	} else {
-		c.ring, c.Key = t.ring, [layout.KeyWords]uint64{layout.NumberTag}
-		copy(c.Key[t.FirstWord():], key)
-		copy(layout.Bytes(c.state), state)
-		copy(layout.Bytes(c.message), message[:t.Message])
-		failure, site := c.invoke()
-		t.failure, t.site = failure, site
-	}
-	t.lane.Progress.Messages[t.ring]++
 }
 
 func (t *turn) publish() {

@@ -17,10 +17,6 @@ func (t *turn) inbox(lane uint32) *uint32 {
 	return layout.At[uint32](t.work, t.g.Inboxes+uint64(lane)*layout.Line)
 }
 
-func (t *turn) shard(r *layout.Ring, key []uint64) *layout.Shard {
-	return layout.At[layout.Shard](t.work, int(t.g.ShardTable)+int(r.Shard(key, t.g.Shards))*layout.SizeOf[layout.Shard]())
-}
-
 // takeNode returns 0 past the spill limit.
 func (t *turn) takeNode() uint32 {
 	g := t.g
@@ -50,7 +46,7 @@ func (t *turn) freeNode(n uint32) (next uint32) {
 }
 
 // commit queues all of a handler's outgoing messages or, if there are too few nodes, none.
-func (t *table) commit(sender []uint64, outgoing []byte) bool {
+func (t *table) commit(outgoing []byte) bool {
 	size := t.shape.NodeBytes - layout.Header
 	nodes := make([]uint32, 0, len(outgoing)/size)
 	for ; len(outgoing) > 0; outgoing = outgoing[size:] {
@@ -71,9 +67,6 @@ func (t *table) commit(sender []uint64, outgoing []byte) bool {
 		node, r := t.node(n), layout.At[layout.Record](t.nodeRecord(n), 0)
 		ring := &t.shape.Rings[r.Ring]
 		key := ring.KeyOf(t.nodeRecord(n))
-		if r.Op == layout.OpTell && t.g.Shards != 0 && t.shard(ring, key).Remote != 0 {
-			r.Op, r.Hash = layout.OpOutbox, t.Shard(sender, t.g.Shards)
-		}
 		if r.Op != layout.OpTell {
 			node.Next, *pending = 0, n
 			pending = &node.Next

@@ -7,29 +7,47 @@ import (
 	"github.com/granary/granary/internal/ring/layout"
 )
 
-// A table is one lane's part of one ring's table.
+// slots are one lane's part of a table.
+type slots struct {
+	*layout.Ring
+	part   []byte
+	n      uint32
+	stride int
+}
+
+func (t *slots) bytes(i uint32) []byte      { return t.part[int(i)*t.stride:][:t.stride] }
+func (t *slots) slot(i uint32) *layout.Slot { return layout.At[layout.Slot](t.bytes(i), 0) }
+func (t *slots) key(i uint32) []uint64      { return t.KeyOf(t.bytes(i)) }
+func (t *slots) home(hash uint32) uint32    { return layout.Scale(hash&^layout.Flags, t.n) }
+func (t *slots) next(i uint32) uint32       { return (i + 1) % t.n }
+
+func (t *slots) vacate(hole uint32) {
+	for i := t.next(hole); t.slot(i).Mark != 0; i = t.next(i) {
+		if (i+t.n-t.home(t.slot(i).Mark))%t.n >= (i+t.n-hole)%t.n {
+			copy(t.bytes(hole), t.bytes(i))
+			hole = i
+		}
+	}
+	*t.slot(hole) = layout.Slot{}
+}
+
+// A table is the slots of one ring, as the resident loop has them.
 type table struct {
 	*turn
-	*layout.Ring
+	slots
 	ring  int
 	limit *layout.Table
-	part  []byte
 }
 
 func (t *turn) tableIn(memory []byte, tables *[layout.MaxRings]layout.Table, ring int) table {
 	r, limit := &t.shape.Rings[ring], &tables[ring]
 	size := int(limit.Slots) * r.SlotBytes
-	return table{t, r, ring, limit, memory[int(limit.Offset)+int(t.number)*size:][:size]}
+	return table{t, slots{r, memory[int(limit.Offset)+int(t.number)*size:][:size], limit.Slots, r.SlotBytes}, ring, limit}
 }
 
-func (t *table) bytes(i uint32) []byte      { return t.part[int(i)*t.SlotBytes:][:t.SlotBytes] }
-func (t *table) slot(i uint32) *layout.Slot { return layout.At[layout.Slot](t.bytes(i), 0) }
-func (t *table) key(i uint32) []uint64      { return t.KeyOf(t.bytes(i)) }
-func (t *table) home(hash uint32) uint32    { return layout.Scale(hash&^layout.Flags, t.limit.Slots) }
-func (t *table) next(i uint32) uint32       { return (i + 1) % t.limit.Slots }
-func (t *table) expired(i uint32) bool      { return t.slot(i).Expired(t.now) }
+func (t *table) expired(i uint32) bool { return t.slot(i).Expired(t.now) }
 
-func (t *table) find(hash uint32, key []uint64) uint32 {
+func (t *slots) find(hash uint32, key []uint64) uint32 {
 	for i := t.home(hash); ; i = t.next(i) {
 		if mark := t.slot(i).Mark; mark == 0 || (mark^hash)&^layout.Flags == 0 && slices.Equal(t.Used(t.key(i)), t.Used(key)) {
 			return i
@@ -41,17 +59,7 @@ func (t *table) erase(hole uint32) {
 	if t.slot(hole).Mark&layout.Unreached != 0 {
 		t.lane.Unreached--
 	}
-	if t.g.Shards != 0 {
-		atomic.StoreUint32(&t.shard(t.Ring, t.key(hole)).HasDeletions, 1)
-	}
-	for i := t.next(hole); t.slot(i).Mark != 0; i = t.next(i) {
-		n := t.limit.Slots
-		if (i+n-t.home(t.slot(i).Mark))%n >= (i+n-hole)%n {
-			copy(t.bytes(hole), t.bytes(i))
-			hole = i
-		}
-	}
-	*t.slot(hole) = layout.Slot{}
+	t.vacate(hole)
 	t.lane.Progress.Keys[t.ring]--
 	t.releaseKey()
 }

@@ -2,6 +2,28 @@
    so the kernel may return there and be launched again. No worker waits for
    another: a lane that cannot go on ends its turn. */
 
+INLINE void erase(PRIVATE Turn *T, u32 ring, u32 i) {
+	if (SLOT(ring, i)->Mark & UNREACHED) T->L->Unreached--;
+	vacate(T, ring, i);
+	T->L->Progress.Keys[ring]--;
+	ADD_DEVICE(&T->C->Keys[ring], ~0u);
+}
+
+/* Counts a new actor against the ring's limit. */
+INLINE u32 reserve_key(PRIVATE Turn *T, u32 ring) {
+	GLOBAL const Table *table = &T->G->Tables[ring];
+	if (LOAD_DEVICE(&T->C->Keys[ring]) >= table->MaxKeys) return STATUS_FULL;
+	if (T->L->Progress.Keys[ring] >= table->Room) return table->Final ? STATUS_FULL : STATUS_CROWDED;
+	if (ADD_DEVICE(&T->C->Keys[ring], 1) < table->MaxKeys) return STATUS_OK;
+	ADD_DEVICE(&T->C->Keys[ring], ~0u);
+	return STATUS_FULL;
+}
+
+INLINE void set_deadline(PRIVATE Turn *T, GLOBAL Slot *s, u32 deadline) {
+	s->Deadline = deadline;
+	if (deadline - 1 < T->L->Progress.NextExpiry - 1) T->L->Progress.NextExpiry = deadline; /* 0 is never */
+}
+
 /* Does one operation on one key. With STATUS_CROWDED it has done nothing. */
 INLINE u32 apply(PRIVATE Turn *T, u32 op, u32 ring, u32 hash, GLOBAL const u64 *key, GLOBAL const char *payload, GLOBAL char *reply) {
 	u32 i = find(T, ring, hash, key);
@@ -20,7 +42,7 @@ INLINE u32 apply(PRIVATE Turn *T, u32 op, u32 ring, u32 hash, GLOBAL const u64 *
 		if (op == OP_DELETE) erase(T, ring, i);
 		if (op == OP_EXPIRE) {
 			set_deadline(T, s, *PLACE(const u32, payload, 0));
-			s->Mark = (s->Mark & ~FIXED) | (s->Deadline ? FIXED : 0) | DIRTY;
+			s->Mark = (s->Mark & ~FIXED) | (s->Deadline ? FIXED : 0);
 			if (!s->Deadline && T->G->Tables[ring].Idle) set_deadline(T, s, T->now + T->G->Tables[ring].Idle);
 		}
 		return STATUS_OK;
@@ -41,17 +63,17 @@ INLINE u32 apply(PRIVATE Turn *T, u32 op, u32 ring, u32 hash, GLOBAL const u64 *
 		T->L->Unreached--;
 	}
 	if (UNLIKELY(status != STATUS_OK)) {
-		roll_back(T, ring, state);
+		undo(T, ring, state);
+		for (u32 n = T->first; n;) n = free_node(T, n);
 		if (fresh) ADD_DEVICE(&T->C->Keys[ring], ~0u);
 		return status;
 	}
-	if (T->outgoing) commit(T, ring, key);
+	if (T->outgoing) commit(T);
 	if (UNLIKELY(fresh)) {
 		copy_words(SLOT_KEY(s), key, KEY_WORDS(ring));
 		s->Mark = (hash & ~FLAGS) | LIVE;
 		T->L->Progress.Keys[ring]++;
 	}
-	s->Mark |= DIRTY;
 	if (UNLIKELY(T->G->Tables[ring].Idle != 0) && !(s->Mark & FIXED) && op != OP_BROADCAST) set_deadline(T, s, T->now + T->G->Tables[ring].Idle);
 	if (T->deletes) erase(T, ring, i);
 	return STATUS_OK;
@@ -107,13 +129,6 @@ INLINE void open_inbox(PRIVATE Turn *T) {
 		NODE(n)->Next = T->L->Ready;
 		T->L->Ready = n;
 	}
-}
-
-INLINE void describe(PRIVATE Turn *T, GLOBAL Reply *reply, u32 status) {
-	reply->Status = status;
-	reply->Site = T->site;
-	PLACE(i64, reply, sizeof(Reply))[0] = T->a;
-	PLACE(i64, reply, sizeof(Reply))[1] = T->b;
 }
 
 /* Where the dialect has ON_CHIP memory for a group, a short input is copied there. */
@@ -267,10 +282,6 @@ INLINE void poll_doorbells(GLOBAL Control *host, GLOBAL Common *C, u32 doorbell)
 	}
 	HINT(&C->Launches[doorbell]) = C->Launches[doorbell] + 1;
 }
-
-#define RING_PARAMETERS GLOBAL char *mapped, GLOBAL char *work, GLOBAL char *table, GLOBAL char *old, GLOBAL char *chains, \
-	GLOBAL char *b0, GLOBAL char *b1, GLOBAL char *b2, GLOBAL char *b3, \
-	GLOBAL char *b4, GLOBAL char *b5, GLOBAL char *b6, GLOBAL char *b7, u64 task
 
 RING_KERNEL(RING_PARAMETERS) {
 	GLOBAL const Geometry *G = PLACE(Geometry, work, 0);

@@ -1,0 +1,120 @@
+package ring
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/compiler/ir"
+	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/ring/layout"
+)
+
+// A Tenant uses a site without an engine: it has memory there, and code that runs
+// passes. It ends with the site, or when a launch fails. The device cannot restart
+// until it has freed all that and left.
+type Tenant struct {
+	*life
+	Traits gpu.RingTraits
+	site   *Site
+}
+
+// Enter returns a new tenant, which counts as one ring.
+func (l *Handle) Enter() (*Tenant, error) {
+	driver, err := l.site.ringDriver()
+	if err == nil {
+		err = l.site.enter(1)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Tenant{newLife(l.site.life), driver.RingTraits(), l.site}, nil
+}
+
+// Leave is the tenant's last call.
+func (t *Tenant) Leave() {
+	t.end(ErrClosed)
+	t.site.leave(1)
+}
+
+// Count adds some rings to the device's totals, until stop.
+func (t *Tenant) Count(c Counted) (stop func()) {
+	t.site.totals.enter(c)
+	return func() { t.site.totals.leave(c) }
+}
+
+// Memory is a tenant's, and starts as zeros.
+type Memory struct {
+	gpu.Memory
+	Size   int
+	block  *pool.Block
+	device *device
+}
+
+// Alloc returns memory of the device's own.
+func (t *Tenant) Alloc(size int) (*Memory, error) {
+	block, memory, err := t.site.device.alloc(size, gpu.Device)
+	if err != nil {
+		return nil, err
+	}
+	return &Memory{memory, size, block, t.site.device}, nil
+}
+
+func (m *Memory) Read(offset int, to []byte) error {
+	return m.device.guard(func() error { return m.Memory.Read(offset, to) })
+}
+
+func (m *Memory) Write(offset int, from []byte) error {
+	return m.device.guard(func() error { return m.Memory.Write(offset, from) })
+}
+
+// Release gives the memory back. It takes nil too.
+func (m *Memory) Release() {
+	if m != nil {
+		m.block.Release()
+	}
+}
+
+// Code is handlers that are loaded to run passes.
+type Code struct {
+	Shape *layout.Shape
+	// Specs and Sizes have their defaults filled in, but for Lanes.
+	Specs []Spec
+	Sizes Sizes
+	// Outputs are by the number that a publication has.
+	Outputs []ir.Handle
+	kernel  *kernel
+}
+
+// Load compiles handlers. Of their buffers it needs only the sizes.
+func (t *Tenant) Load(ctx context.Context, specs []Spec) (*Code, error) {
+	p, err := newPlan(gpu.RingTraits{Workers: 1}, specs)
+	if err != nil {
+		return nil, err
+	}
+	p.shape.Passes = true
+	k := &kernel{plan: p, device: t.site.device, life: t.life, args: make([]gpu.Memory, layout.Args)}
+	if err := k.load(ctx); err != nil {
+		return nil, fmt.Errorf("ring %s: %w", p.name(), err)
+	}
+	c := &Code{p.shape, p.specs, p.sizes, p.outputs, k}
+	c.Sizes.Lanes = 0
+	for _, s := range specs {
+		c.Sizes.Lanes = max(c.Sizes.Lanes, s.Lanes)
+	}
+	return c, nil
+}
+
+// Launch runs the pass that is in work memory. Only on the host may several run at once.
+func (c *Code) Launch(l *gpu.RingLaunch) error {
+	c.kernel.launch(l)
+	return c.kernel.life.Err()
+}
+
+// Explain words the failure in the reply to a record.
+func (c *Code) Explain(ring int, record, reply []byte) *Fault {
+	return c.kernel.explain(ring, record, reply)
+}
+
+// Close unloads the code.
+func (c *Code) Close() { c.kernel.close() }
