@@ -10,7 +10,7 @@ import (
 	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/lines"
-	"github.com/granary/granary/internal/sharded"
+	"github.com/granary/granary/internal/sharded/producer"
 )
 
 // deleteWait bounds the deletion of a run's ring, which an interrupt does not cut short.
@@ -27,18 +27,21 @@ func runRingOnCluster(ctx context.Context, config granary.ClientConfig, address,
 	if err != nil {
 		return err
 	}
-	c := sharded.Config{Name: "ring-run/" + rand.Text(), Specs: specs, Temporary: true}
+	c := producer.Config{Name: "ring-run/" + rand.Text(), Temporary: true}
+	for _, s := range specs {
+		c.Members = append(c.Members, producer.Member{Spec: s})
+	}
 	if device != "auto" {
 		c.Device = device
 	}
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), deleteWait)
 		defer cancel()
-		if failed := sharded.Delete(ctx, router, c.Name); err == nil {
+		if failed := producer.Delete(ctx, router, c.Name); err == nil {
 			err = failed
 		}
 	}()
-	h, err := sharded.Open(ctx, router, c)
+	h, err := producer.Open(ctx, router, c)
 	if err != nil {
 		return err
 	}
@@ -46,10 +49,10 @@ func runRingOnCluster(ctx context.Context, config granary.ClientConfig, address,
 	return lines.Run(ctx, shardedRings{h}, specs, streams)
 }
 
-type shardedRings struct{ *sharded.Handle }
+type shardedRings struct{ *producer.Handle }
 
 func (s shardedRings) Start(ctx context.Context, c *ring.Call) (lines.Wait, error) {
-	call := &sharded.Call{Call: ring.Call{Op: c.Op, Numbers: c.Numbers, Strings: c.Strings, Messages: c.Messages, Replies: c.Replies}}
+	call := &producer.Call{Call: ring.Call{Op: c.Op, Numbers: c.Numbers, Strings: c.Strings, Messages: c.Messages, Replies: c.Replies}}
 	return func(ctx context.Context) ([]ring.Failure, error) { return s.Wait(ctx, call) }, s.Handle.Start(ctx, call)
 }
 
@@ -63,6 +66,7 @@ func (s shardedRings) Finish(ctx context.Context) error {
 
 func (s shardedRings) Unasked(ctx context.Context, of int) (faultsDropped, unheard int64) {
 	stats, _ := s.Stats(ctx, of) // every reply is out, so a failure here spoils nothing
+	unheard = stats.Kept
 	for _, d := range stats.Devices {
 		faultsDropped, unheard = faultsDropped+d.FaultsDropped, unheard+d.Unheard
 	}

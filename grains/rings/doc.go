@@ -8,11 +8,10 @@
 //	defer means.Close(ctx)
 //	mean, err := means.Ask(ctx, "oslo", 4)
 //
-// A [Ring] is one producer: it keeps each message until a checkpoint covers it, and
-// sends it again if a node dies first. So a message takes effect exactly once while
-// its Ring is open, and for good once a checkpoint covers it. Until then its reply
-// and its publications are provisional. [Ring.Checkpoint], [Ring.Drain] and
-// [Ring.Close] wait for that.
+// Each shard writes its messages to a log in the store, and lets out nothing that came of
+// them until the store has it. So a reply or a publication, once given, is final. A [Ring]
+// is one producer: it keeps each message until then, and sends it again if a node dies
+// first, so a message takes effect exactly once.
 //
-// Errors and faults are those of package ringkernel, and the two declared here.
+// Errors and faults are those of package ringkernel, and those declared here.
 package rings

@@ -27,9 +27,8 @@ func TestMessagesRunOnceThroughCrashes(t *testing.T) {
 		g.must(r.Checkpoint(g.ctx))
 		m.check(g, r)
 	}
-	// Only what came after a checkpoint can have run again.
-	if s := g.stats(r); s.Replayed == 0 || s.Replayed > 2*3600 {
-		t.Errorf("%d messages ran again", s.Replayed)
+	if s := g.stats(r); s.Replayed == 0 {
+		t.Error("no message ran again")
 	}
 	// Shards may still be moving back to the nodes that rejoined.
 	g.eventually("there are 500 actors", func() bool { return g.stats(r).Keys == 500 })
@@ -57,7 +56,7 @@ func TestStateFollowsItsShardBetweenSortsOfDevice(t *testing.T) {
 		t.Errorf("after a drain: %+v", s)
 	}
 
-	// The last node writes a checkpoint as it closes, though the producer is gone.
+	// The ring outlives its producer and all its nodes.
 	m.ask(g, r, 1000)
 	abandon(r)
 	g.Stop(g.Nodes[0])
@@ -89,39 +88,6 @@ func TestMoneyIsKeptAndPaymentsStayInOrder(t *testing.T) {
 	g.must(books.Audit(g.ctx, r.Read))
 }
 
-func TestANamedProducerResumesWithoutCountingTwice(t *testing.T) {
-	g := start(t, "cpu", "cpu")
-	m, options := newModel(100), rings.Options{Producer: "partition-3"}
-	keys, messages, want := m.next(3000)
-	first := open[uint64](g, FoldRing, options)
-	g.must(first.TellBatch(g.ctx, keys[:1000], messages[:1000]))
-	g.must(first.Advance(1000))
-	g.must(first.TellBatch(g.ctx, keys[1000:1700], messages[1000:1700]))
-	g.must(first.Checkpoint(g.ctx))
-	if err := first.Advance(999); !errors.Is(err, ringkernel.ErrOptions) {
-		t.Errorf("going back gave %v", err)
-	}
-
-	second := open[uint64](g, FoldRing, options)
-	if second.Position() != 1000 {
-		t.Fatalf("the position is %d", second.Position())
-	}
-	got := make([]uint64, 3000)
-	g.must(second.TellBatch(g.ctx, keys[1000:1333], messages[1000:1333]))
-	failed, _ := errors.AsType[*ringkernel.BatchError](second.AskBatch(g.ctx, keys[1333:], messages[1333:], got[1333:]))
-	if failed == nil || len(failed.Faults) != 1700-1333 || !errors.Is(failed.Faults[0], rings.ErrRepeat) || !slices.Equal(got[1700:], want[1700:]) {
-		t.Fatalf("got %v, want a repeat for each message that had run, and the replies of the rest", failed)
-	}
-	if _, err := first.Ask(g.ctx, keys[2999], 1); !errors.Is(err, ringkernel.ErrClosed) {
-		t.Errorf("the earlier producer of that name got %v", err)
-	}
-	g.must(errors.Join(second.Advance(3000), second.Close(g.ctx)))
-	third := open[uint64](g, FoldRing, options)
-	if m.check(g, third); third.Position() != 3000 {
-		t.Errorf("the position is %d", third.Position())
-	}
-}
-
 // A move loads what the store has, which must be what the device had.
 func TestAMoveKeepsWhatNoMessageChanged(t *testing.T) {
 	g := start(t, "cpu")
@@ -131,7 +97,7 @@ func TestAMoveKeepsWhatNoMessageChanged(t *testing.T) {
 		g.client = g.Client()
 	}
 	forever := rings.Options{Shards: 1}
-	brief := rings.Options{Shards: 1, Ring: ringkernel.Options{IdleExpiry: 200 * time.Millisecond}}
+	brief := rings.Options{Version: 1, Ring: ringkernel.Options{IdleExpiry: 200 * time.Millisecond}}
 	r := open[uint64](g, FoldRing, forever)
 	g.must(errors.Join(r.Tell(g.ctx, 1, 1), r.Tell(g.ctx, 2, poison), r.Checkpoint(g.ctx)))
 	_, err := r.NextFault(g.ctx)
@@ -145,7 +111,116 @@ func TestAMoveKeepsWhatNoMessageChanged(t *testing.T) {
 	r = open[uint64](g, FoldRing, brief)
 	g.eventually("the actor has expired by the new rule", func() bool { return g.stats(r).Keys == 0 })
 	move()
-	if keys := g.stats(open[uint64](g, FoldRing, forever)).Keys; keys != 0 {
+	if keys := g.stats(open[uint64](g, FoldRing, rings.Options{Version: 2})).Keys; keys != 0 {
 		t.Errorf("%d actors that had expired came back", keys)
 	}
+}
+
+// hear returns a subscription's next n publications, by key.
+func hear[T any](g *grid, s *rings.Subscription[uint64, T], n int) map[uint64][]T {
+	g.t.Helper()
+	all := map[uint64][]T{}
+	for range n {
+		key, value, err := s.Next(g.ctx)
+		g.must(err)
+		all[key] = append(all[key], value)
+	}
+	return all
+}
+
+func TestASeatIsSoldAndPublishedOnce(t *testing.T) {
+	g := start(t, "cpu", "cpu")
+	const each = 1000
+	buyers := []*seats{open[uint64](g, bank.SellRing, rings.Options{}), open[uint64](g, bank.SellRing, rings.Options{})}
+	sales, err := rings.Subscribe(g.ctx, buyers[0], bank.Sales)
+	g.must(err)
+	buy := func(buyer int, first uint64, want int64) {
+		owners := make([]int64, each)
+		g.must(buyers[buyer].AskBatch(g.ctx, count(first, first+each), slices.Repeat([]int64{int64(buyer + 1)}, each), owners))
+		if !slices.Equal(owners, slices.Repeat([]int64{want}, each)) {
+			t.Fatalf("buyer %d is told that seats from %d belong to %v", buyer+1, first, slices.Compact(owners))
+		}
+	}
+	buy(0, 0, 1)
+	buy(1, each, 2)
+	g.crash(g.Nodes[0])
+	buy(0, each, 2)
+	buy(1, 0, 1)
+	g.must(buyers[0].Drain(g.ctx))
+	heard := hear(g, sales, 2*each)
+	for seat := range uint64(2 * each) {
+		if !slices.Equal(heard[seat], []int64{int64(1 + seat/each)}) {
+			t.Fatalf("seat %d was published with the buyers %v", seat, heard[seat])
+		}
+	}
+	if seat, _, err := sales.Next(soon(g.ctx, t)); err == nil {
+		t.Errorf("seat %d was published again", seat)
+	}
+}
+
+type seats = rings.Ring[uint64, int64, int64, int64]
+
+func TestEarlyRepliesRunOnceAndAreFinalAfterACheckpoint(t *testing.T) {
+	g := start(t, "cpu", "go")
+	r, m := open[uint64](g, FoldRing, rings.Options{EarlyReplies: true}), newModel(300)
+	m.ask(g, r, 2000)
+	g.cutOff(g.Nodes[0]) // which goes on answering, though it can write nothing
+	m.ask(g, r, 2000)
+	g.must(r.Checkpoint(g.ctx))
+	if s := g.stats(r); s.Uncovered != 0 {
+		t.Errorf("%d messages are uncovered", s.Uncovered)
+	}
+	abandon(r)
+	g.crashAll("cpu")
+	m.check(g, open[uint64](g, FoldRing, rings.Options{}))
+}
+
+func TestAVerdictIsTheSameAfterACrash(t *testing.T) {
+	g := start(t, "cpu")
+	r := open[uint64](g, SpinRing, rings.Options{Shards: 2, Ring: ringkernel.Options{MaxKeys: 10, StepBudget: 1000}})
+	replies := make([]uint64, 30)
+	failed, _ := errors.AsType[*ringkernel.BatchError](r.AskBatch(g.ctx, count[uint64](0, 30), slices.Repeat([]uint64{3}, 30), replies))
+	if failed == nil || len(failed.Faults) != 20 || !errors.Is(failed, ringkernel.ErrTableFull) {
+		t.Fatalf("30 actors in room for 10 gave %v", failed)
+	}
+	made := uint64(slices.Index(replies, 3))
+	_, err := r.Ask(g.ctx, made, 1<<20)
+	g.fails(err, ringkernel.ErrBudget)
+	g.join("cpu") // which makes room for more
+	g.crashAll("cpu")
+	for key, reply := range replies {
+		if state, err := r.Read(g.ctx, uint64(key)); state.N != reply || (reply == 0) != errors.Is(err, ringkernel.ErrNoActor) {
+			t.Errorf("actor %d replied %d, and is now %v, %v", key, reply, state, err)
+		}
+	}
+}
+
+func TestFloatsOutliveADeviceThatIsNotExact(t *testing.T) {
+	g := start(t, "go")
+	r := open[uint64](g, ScoreRing, withWeight(0.1))
+	for range 10 {
+		_, err := r.Ask(g.ctx, 7, struct{}{})
+		g.must(err)
+	}
+	want, err := r.Read(g.ctx, 7)
+	g.must(err)
+	g.crashAll("cpu")
+	if got, err := r.Read(g.ctx, 7); got != want || err != nil || g.stats(r).Replayed != 0 {
+		t.Errorf("the sum was %v and is %v, %v, after %d messages ran again", want, got, err, g.stats(r).Replayed)
+	}
+}
+
+func TestASurvivorLoadsOnlyTheShardsThatItGains(t *testing.T) {
+	g := start(t, "cpu", "cpu")
+	r, m := open[uint64](g, FoldRing, rings.Options{Shards: 8}), newModel(20_000)
+	m.ask(g, r, 40_000)
+	before := g.stats(r).Devices
+	kept := slices.IndexFunc(before, func(d rings.DeviceStats) bool { return d.Node == g.Nodes[1].Name() })
+	g.crash(g.Nodes[0])
+	m.ask(g, r, 1000)
+	after := g.stats(r)
+	if i := slices.IndexFunc(after.Devices, func(d rings.DeviceStats) bool { return d.Node == g.Nodes[1].Name() }); after.Devices[i].Messages < before[kept].Messages || after.Replayed > before[1-kept].Messages {
+		t.Errorf("the devices were %+v, and are now %+v", before, after)
+	}
+	m.check(g, r)
 }

@@ -2,10 +2,13 @@ package rings_test
 
 import (
 	"context"
+	"database/sql"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,8 +16,10 @@ import (
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/cluster/store"
+	"github.com/granary/granary/grains"
 	"github.com/granary/granary/grains/rings"
 	"github.com/granary/granary/granarytest"
+	"github.com/granary/granary/internal/sharded/format1"
 	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/ringkernel"
 )
@@ -36,6 +41,10 @@ func start(t *testing.T, devices ...string) *grid { return startIn(t, t.TempDir(
 
 func startIn(t *testing.T, dir string, devices ...string) *grid {
 	t.Parallel()
+	return startAlone(t, dir, devices...)
+}
+
+func startAlone(t *testing.T, dir string, devices ...string) *grid {
 	testenv.Program(t, "cc")
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	t.Cleanup(cancel)
@@ -53,7 +62,7 @@ func startIn(t *testing.T, dir string, devices ...string) *grid {
 
 func (g *grid) join(devices ...string) *granary.Node {
 	logger := slog.New(slog.NewTextHandler(g.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	return g.Add(granary.Config{DataDir: g.dir, Devices: devices, Lease: 4 * time.Second, Logger: logger})
+	return g.Add(granary.Config{DataDir: g.dir, Devices: devices, Lease: 3 * time.Second, Logger: logger})
 }
 
 func (g *grid) must(err error) {
@@ -62,16 +71,65 @@ func (g *grid) must(err error) {
 	}
 }
 
-// crash takes a node's lease away, so that it loses all that it has in memory and can
-// save no more. It comes back as a new node.
-func (g *grid) crash(node *granary.Node) {
+// cutOff takes some nodes' leases away, so that they can save no more. For a while they do not know it.
+func (g *grid) cutOff(nodes ...*granary.Node) {
 	view, err := g.store.Read(g.ctx, store.ShardID{})
 	g.must(err)
 	for _, l := range view.Leases {
-		if l.Node.Name == node.Name() {
+		if slices.ContainsFunc(nodes, func(n *granary.Node) bool { return n.Name() == l.Node.Name }) {
 			g.must(g.store.Release(g.ctx, l.ID))
 		}
 	}
+}
+
+// crash is cutOff, and returns once the nodes have lost all that they had in memory and come back as new ones.
+func (g *grid) crash(nodes ...*granary.Node) {
+	g.cutOff(nodes...)
+	g.eventually("the nodes are back", func() bool {
+		view, err := g.store.Read(g.ctx, store.ShardID{})
+		g.must(err)
+		return !slices.ContainsFunc(nodes, func(n *granary.Node) bool {
+			return !slices.ContainsFunc(view.Leases, func(l store.Lease) bool { return n.Name() == l.Node.Name })
+		})
+	})
+}
+
+// crashAll adds a node, and crashes all the others.
+func (g *grid) crashAll(device string) {
+	old := slices.Clone(g.Nodes)
+	g.join(device)
+	g.crash(old...)
+}
+
+func (g *grid) fails(err, want error, text ...string) {
+	g.t.Helper()
+	if !errors.Is(err, want) || slices.ContainsFunc(text, func(s string) bool { return !strings.Contains(err.Error(), s) }) {
+		g.t.Fatalf("got error %v, want %q with %q", err, want, text)
+	}
+}
+
+// kind returns that under which the ring's shards are placed and stored.
+func (g *grid) kind() string {
+	d, err := format1.ReadDefinition(g.ctx, g.store, "r")
+	g.must(err)
+	return d.Kind()
+}
+
+// stored returns the values of the store's records whose kind and key are like two patterns of SQL.
+func (g *grid) stored(kind, key string) (values [][]byte, size int) {
+	db, err := sql.Open("sqlite", "file:"+filepath.Join(g.dir, "state.db")+"?_pragma=busy_timeout(10000)")
+	g.must(err)
+	defer db.Close()
+	rows, err := db.QueryContext(g.ctx, `SELECT value FROM records WHERE kind LIKE ? AND CAST(key AS TEXT) LIKE ?`, kind, key)
+	g.must(err)
+	defer rows.Close()
+	for rows.Next() {
+		var value []byte
+		g.must(rows.Scan(&value))
+		values, size = append(values, value), size+len(value)
+	}
+	g.must(rows.Err())
+	return values, size
 }
 
 func (g *grid) eventually(what string, holds func() bool) {
@@ -84,7 +142,12 @@ func (g *grid) eventually(what string, holds func() bool) {
 
 func open[K ringkernel.KeyType, S, M, R any](g *grid, d ringkernel.Definition[S, M, R], o rings.Options) *rings.Ring[K, S, M, R] {
 	g.t.Helper()
-	r, err := rings.Open[K](g.ctx, g.client, "r", d, o)
+	return openFrom[K](g, g.client, d, o)
+}
+
+func openFrom[K ringkernel.KeyType, S, M, R any](g *grid, from grains.Caller, d ringkernel.Definition[S, M, R], o rings.Options) *rings.Ring[K, S, M, R] {
+	g.t.Helper()
+	r, err := rings.Open[K](g.ctx, from, "r", d, o)
 	g.must(err)
 	g.t.Cleanup(func() { abandon(r) })
 	return r
@@ -162,4 +225,18 @@ func (g *grid) stats(r interface {
 	s, err := r.Stats(g.ctx)
 	g.must(err)
 	return s
+}
+
+func soon(ctx context.Context, t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// count returns the numbers from first, up to end.
+func count[T int64 | uint64](first, end T) (all []T) {
+	for n := first; n < end; n++ {
+		all = append(all, n)
+	}
+	return all
 }

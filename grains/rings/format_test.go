@@ -3,20 +3,18 @@ package rings_test
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/grains/rings"
-	"github.com/granary/granary/internal/sharded"
 	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/memory"
 	"github.com/granary/granary/ringkernel"
 )
 
-func openStored(g *grid) (*folds, *rings.Ring[uint64, struct{}, int, struct{}], *rings.Ring[string, int64, int64, struct{}]) {
-	r := rings.New[uint64](FoldRing, rings.Options{Shards: 4, Needs: gpu.Exact, Producer: "feed"})
+func openStored(g *grid, version uint64) (*folds, *rings.Ring[uint64, struct{}, int, struct{}], *rings.Ring[string, int64, int64, struct{}]) {
+	r := rings.New[uint64](FoldRing, rings.Options{Version: version, Shards: 4, Needs: gpu.Exact, Producer: "feed"})
 	tills := rings.New[uint64](TillRing, rings.Options{Ring: ringkernel.Options{Buffers: []ringkernel.Binding{prices.Bind(memory.Host([]int64{1, 2, 3, 4, 5}))}}})
 	shops := rings.New[string](ShopRing, rings.Options{})
 	g.must(rings.OpenTogether(g.ctx, g.client, "r", r, tills, shops))
@@ -31,11 +29,7 @@ func openStored(g *grid) (*folds, *rings.Ring[uint64, struct{}, int, struct{}], 
 // 77 and sent another 30. The shards have later segments, and sales in their outboxes.
 func TestARingOfFormat1OpensAndGoesOn(t *testing.T) {
 	g := startIn(t, testenv.DataDir(t, "testdata/format1.db.gz"), "cpu")
-	g.eventually("the stored handlers have emptied the outboxes", func() bool {
-		return !slices.ContainsFunc(g.list()[0], func(s sharded.Status) bool { return s.Outbox > 0 })
-	})
-
-	r, tills, shops := openStored(g)
+	r, tills, shops := openStored(g, 1)
 	if keys := g.stats(r).Keys; r.Position() != 77 || keys != 200 {
 		t.Fatalf("the position is %d, and there are %d actors", r.Position(), keys)
 	}

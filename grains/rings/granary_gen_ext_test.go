@@ -56,3 +56,48 @@ func init() {
 		return struct{}{}
 	}) // if this does not compile, run go generate
 }
+
+// LengthenRing is the definition of the ring whose handler is Lengthen.
+var LengthenRing = ringkernel.Define[Longer, uint64, uint64](granaryPackage.Ring("Lengthen", "ring group=64x1x1", "l", "x"))
+
+func init() {
+	LengthenRing.Link(Lengthen) // if this does not compile, run go generate
+}
+
+// ScoreRing is the definition of the ring whose handler is Score.
+var ScoreRing = ringkernel.Define[float64, struct{}, float64](granaryPackage.Ring("Score", "ring group=64x1x1", "sum", "_"))
+
+func init() {
+	ScoreRing.Link(Score) // if this does not compile, run go generate
+}
+
+// RelayRing is the definition of the ring whose handler is Relay.
+var RelayRing = ringkernel.Define[int64, Hop, int64](granaryPackage.Ring("Relay", "ring group=64x1x1", "n", "h"))
+
+func init() {
+	RelayRing.Link(Relay) // if this does not compile, run go generate
+}
+
+// EchoRing is the definition of the ring whose handler is Echo.
+var EchoRing = ringkernel.Define[int64, bool, int64](granaryPackage.Ring("Echo", "ring group=64x1x1", "n", "_"))
+
+func init() {
+	EchoRing.Link(Echo) // if this does not compile, run go generate
+}
+
+// TurnRing is the definition of the ring whose handler is Turn.
+var TurnRing = ringkernel.Define[Page, uint64, struct{}](granaryPackage.Ring("Turn", "ring group=64x1x1", "p", "to"))
+
+func init() {
+	TurnRing.Link(func(c ringkernel.Context, state *Page, message uint64) struct{} {
+		Turn(c, state, message)
+		return struct{}{}
+	}) // if this does not compile, run go generate
+}
+
+// SpinRing is the definition of the ring whose handler is Spin.
+var SpinRing = ringkernel.Define[Chain, uint64, uint64](granaryPackage.Ring("Spin", "ring group=64x1x1", "c", "steps"))
+
+func init() {
+	SpinRing.Link(Spin) // if this does not compile, run go generate
+}

@@ -13,49 +13,80 @@ import (
 	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/sharded"
+	"github.com/granary/granary/internal/sharded/producer"
+	"github.com/granary/granary/internal/sharded/protocol"
 	"github.com/granary/granary/ringkernel"
 )
 
 var (
+	// ErrDiffers means that a ring is not as [Open] or [Attach] was told. The error names
+	// the difference and the remedy. The ring is as before.
+	ErrDiffers = producer.ErrDiffers
 	// ErrLayout means that a ring's actors have another state than the handler takes,
 	// and that [Options.Migration] does not lead from theirs. The ring is as before.
 	ErrLayout = sharded.ErrLayout
+	// ErrNoRing means that there is no ring of a name.
+	ErrNoRing = sharded.ErrNoRing
 	// ErrRepeat is the cause of the fault of a message that an earlier run of the same
 	// [Options.Producer] had sent. It took effect then, and its reply is gone.
-	ErrRepeat = sharded.ErrRepeat
+	ErrRepeat = producer.ErrRepeat
+	// ErrDiverged means that a named producer has not sent again what its earlier run had
+	// sent after [Ring.Position]. It can send nothing more.
+	ErrDiverged = protocol.ErrDiverged
 )
 
-// Options describe a ring and its producer. A zero field is the default.
+// Options describe a ring and its producer. A zero field is the default for a ring that
+// is made or deployed, and otherwise takes the ring as it is.
 type Options struct {
 	// Ring tunes the ring on each device, so MaxKeys bounds a device's share. Buffers
-	// are bound to host slices. RefuseWhenFull is this producer's own, and is about
-	// ReplayBytes.
+	// are bound to host slices; one that is left out keeps its elements. RefuseWhenFull is
+	// this producer's own, and is about ReplayBytes.
 	Ring ringkernel.Options
 	// Migration turns the actors' states into the handler's, if they are laid out otherwise.
+	// It deploys the handler, unless the ring has a higher Version.
 	Migration Migration
+	// KeepBytes bounds the publications that the ring keeps of each output. Each shard has
+	// an equal part of it, and at least 256 KiB. The default is 64 MiB.
+	KeepBytes int
 
 	// Rings that are opened together share the rest: each number is the largest that
 	// any of them sets, and all needs hold.
 
-	// Shards is the number of parts that are placed and moved, from 1 to 1,024. It is
-	// fixed when the ring is made, by default at 32.
+	// Version, if it is above the ring's, deploys this handler and these options.
+	Version uint64
+	// Shards is the number of parts that are placed and moved, from 1 to 1,024, when the
+	// ring is made. The default is 32. See [Reshard].
 	Shards int
 	// Needs keeps the ring to devices with these features, besides those that its
 	// handler needs, and NeedsLabels to nodes with these labels.
 	Needs       gpu.Feature
 	NeedsLabels map[string]string
-	// CheckpointEvery is how long a change waits for its checkpoint, unless somebody
-	// waits for that. The default is 1 s.
+	// CheckpointEvery is the longest that a shard's log grows before a checkpoint replaces
+	// it. One comes sooner if the log would be slow to replay. The default is 10 minutes.
 	CheckpointEvery time.Duration
 
-	// Producer names this producer, so that it can stop or crash and then resume. It
-	// must then send again, in the same order, all that it sent after [Ring.Position]:
-	// shards drop as many of its messages as they have had since. An earlier Ring of
-	// the same name gets ErrClosed.
+	// Producer names this producer, so that it can stop or crash and then resume. It must
+	// then send again all that it sent after [Ring.Position], and what has run is left out.
+	// Messages without positions must come in the same order, or it gets ErrDiverged. An
+	// earlier Ring of the same name gets ErrClosed.
 	Producer string
-	// ReplayBytes bounds the messages that the producer keeps because no checkpoint
-	// covers them yet. At the limit senders wait. The default is 256 MiB.
+	// ReplayBytes bounds the messages that the producer keeps because the ring's log
+	// lacks them. At the limit senders wait. The default is 256 MiB.
 	ReplayBytes int
+	// EarlyReplies has this producer's replies come before the log has their messages. If
+	// a node then dies, they run again among other producers' messages, perhaps with other
+	// results. [Ring.Checkpoint] waits until that can no longer happen.
+	EarlyReplies bool
+}
+
+// AttachOptions describe a producer that knows only a ring's types.
+type AttachOptions struct {
+	// Handler is the name of the ring's handler. It is needed only if the ring was opened together with others.
+	Handler string
+	// These are as in [Options].
+	Producer                     string
+	ReplayBytes                  int
+	EarlyReplies, RefuseWhenFull bool
 }
 
 // A Ring is one producer's way to the actors of a sharded ring, under keys of type K.
@@ -74,7 +105,7 @@ type member struct {
 }
 
 type place struct {
-	*sharded.Handle
+	*producer.Handle
 	ring int
 }
 
@@ -85,12 +116,34 @@ func (m *member) asMember() *member { return m }
 // opening alone; Close ends the producer, and [Delete] the ring.
 //
 // A name has up to 255 bytes of letters, digits and "_./-". If the ring has another
-// handler or other options, it takes these, and keeps its actors.
+// handler, other buffers or other options, the error is ErrDiffers, unless
+// [Options.Version] or [Options.Migration] asks to deploy these. Its actors then stay.
 func Open[K ringkernel.KeyType, S, M, R any](ctx context.Context, from grains.Caller, name string, d ringkernel.Definition[S, M, R], opts Options) (*Ring[K, S, M, R], error) {
 	r := New[K](d, opts)
 	if err := OpenTogether(ctx, from, name, r); err != nil {
 		return nil, err
 	}
+	return r, nil
+}
+
+// Attach opens a ring that exists, for a caller that has its types and not its handler.
+// The types need only have the same fields as the ring's. It changes nothing.
+//
+//	cards, err := rings.Attach[string, Card, Payment, Score](ctx, client, "cards", rings.AttachOptions{})
+func Attach[K ringkernel.KeyType, S, M, R any](ctx context.Context, from grains.Caller, name string, opts AttachOptions) (*Ring[K, S, M, R], error) {
+	router, err := contract.RouterOf(from)
+	if err != nil {
+		return nil, err
+	}
+	_, strings := any(*new(K)).(string)
+	types := producer.Types{Handler: opts.Handler, State: spell[S](), Message: spell[M](), Reply: spell[R](), Strings: strings, Refuse: opts.RefuseWhenFull}
+	handle, of, err := producer.Attach(ctx, router, name, types, producer.Settings{Producer: opts.Producer, ReplayBytes: opts.ReplayBytes, Early: opts.EarlyReplies})
+	if err != nil {
+		return nil, err
+	}
+	r := new(Ring[K, S, M, R])
+	r.options.Ring.RefuseWhenFull = opts.RefuseWhenFull
+	r.place.Store(&place{handle, of})
 	return r, nil
 }
 
@@ -114,7 +167,7 @@ func OpenTogether(ctx context.Context, from grains.Caller, name string, rings ..
 	if err != nil {
 		return err
 	}
-	config := sharded.Config{Name: name, Labels: map[string]string{}}
+	config := producer.Config{Name: name, Labels: map[string]string{}}
 	for _, r := range rings {
 		m := r.asMember()
 		if m.spec == nil || m.claimed.Swap(true) {
@@ -125,7 +178,7 @@ func OpenTogether(ctx context.Context, from grains.Caller, name string, rings ..
 			return err
 		}
 	}
-	handle, err := sharded.Open(ctx, router, config)
+	handle, err := producer.Open(ctx, router, config)
 	if err != nil {
 		return err
 	}
@@ -135,7 +188,7 @@ func OpenTogether(ctx context.Context, from grains.Caller, name string, rings ..
 	return nil
 }
 
-func (m *member) addTo(c *sharded.Config) error {
+func (m *member) addTo(c *producer.Config) error {
 	o := m.options
 	spec, err := m.spec()
 	switch {
@@ -152,20 +205,10 @@ func (m *member) addTo(c *sharded.Config) error {
 		}
 	}
 	maps.Copy(c.Labels, o.NeedsLabels)
-	c.Specs, c.Migrations = append(c.Specs, spec), append(c.Migrations, o.Migration.migration)
+	c.Members = append(c.Members, producer.Member{Spec: spec, Migration: o.Migration.migration, KeepBytes: o.KeepBytes})
 	c.Shards, c.Every, c.ReplayBytes = max(c.Shards, o.Shards), max(c.Every, o.CheckpointEvery), max(c.ReplayBytes, o.ReplayBytes)
-	c.Needs, c.Producer = c.Needs|o.Needs, cmp.Or(c.Producer, o.Producer)
+	c.Version, c.Needs, c.Producer, c.Early = max(c.Version, o.Version), c.Needs|o.Needs, cmp.Or(c.Producer, o.Producer), c.Early || o.EarlyReplies
 	return nil
-}
-
-// Delete deletes the ring of a name, if there is one, with its actors, its checkpoints
-// and its producers' positions. Those who have it open get ErrClosed.
-func Delete(ctx context.Context, from grains.Caller, name string) error {
-	router, err := contract.RouterOf(from)
-	if err != nil {
-		return err
-	}
-	return sharded.Delete(ctx, router, name)
 }
 
 func (m *member) opened() (*place, error) {

@@ -18,12 +18,6 @@ import (
 	"github.com/granary/granary/ringkernel"
 )
 
-func soon(ctx context.Context, t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
-	t.Cleanup(cancel)
-	return ctx
-}
-
 func TestOperationsOnKeys(t *testing.T) {
 	g := start(t, "cpu", "go")
 	r, ctx := open[string](g, FoldRing, rings.Options{}), g.ctx
@@ -71,7 +65,7 @@ func TestOperationsOnKeys(t *testing.T) {
 		}
 	}
 
-	// Deletions and expiries are in the checkpoints.
+	// Deletions and expiries are in the store.
 	g.must(r.Checkpoint(ctx))
 	g.Stop(g.Nodes[0])
 	if keys := g.stats(r).Keys; keys != 4 {
@@ -126,9 +120,9 @@ func TestAPauseHoldsProducersAtTheirLimit(t *testing.T) {
 	if err := hasty.TellBatch(g.ctx, keys, messages); !errors.Is(err, ringkernel.ErrQueueFull) {
 		t.Errorf("a producer that does not wait got %v", err)
 	}
-	if err := hasty.Close(soon(g.ctx, t)); err == nil || !strings.Contains(err.Error(), "may be lost") {
-		t.Errorf("a close with messages in hand gave %v", err)
-	}
+	lost := hasty.Close(soon(g.ctx, t))
+	g.fails(lost, context.DeadlineExceeded, "may be lost")
+	g.fails(hasty.Close(g.ctx), lost)
 	g.must(r.Resume(g.ctx))
 	g.must(r.TellBatch(g.ctx, keys[failed.Sent:], messages[failed.Sent:]))
 	m.check(g, r)
@@ -169,15 +163,6 @@ func TestRingsSendToEachOtherAndPublish(t *testing.T) {
 		t.Errorf("an item that has no price gave %v, %v", f, err)
 	}
 
-	// A subscriber that stops reading holds checkpoints back until it closes.
-	for range 2000 {
-		g.must(shops.Tell(g.ctx, "shop0", 1))
-	}
-	if err := shops.Checkpoint(soon(g.ctx, t)); !errors.Is(err, context.DeadlineExceeded) {
-		t.Errorf("a checkpoint went ahead of the subscriber: %v", err)
-	}
-	sub.Close()
-	g.must(shops.Checkpoint(g.ctx))
 	if _, err := rings.Subscribe(g.ctx, tills, totals); !errors.Is(err, ringkernel.ErrOptions) {
 		t.Errorf("subscribing to another ring's output gave %v", err)
 	}

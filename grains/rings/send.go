@@ -7,13 +7,13 @@ import (
 	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
-	"github.com/granary/granary/internal/sharded"
+	"github.com/granary/granary/internal/sharded/producer"
 	"github.com/granary/granary/ringkernel"
 )
 
 // A single is a call of one message with all its storage.
 type single[K ringkernel.KeyType, M, R any] struct {
-	sharded.Call
+	producer.Call
 	key     [1]K
 	message [1]M
 	reply   [1]R
@@ -45,8 +45,9 @@ func one[R any, K ringkernel.KeyType, M any](ctx context.Context, m *member, op 
 	return s.outcome(p.Do(ctx, &s.Call))
 }
 
-// Ask sends a message and returns the handler's reply, or its *[ringkernel.Fault]. It
-// waits through a move or a failover. If ctx ends once the message is queued, it still runs.
+// Ask sends a message and returns the handler's reply, or its *[ringkernel.Fault]. Either
+// is final. It waits through a move or a failover. If ctx ends once the message is queued,
+// it still runs.
 func (r *Ring[K, S, M, R]) Ask(ctx context.Context, key K, message M) (R, error) {
 	return one[R](ctx, &r.member, layout.OpAsk, key, message)
 }
@@ -63,26 +64,25 @@ func (r *Ring[K, S, M, R]) Tell(ctx context.Context, key K, message M) error {
 // another without waiting. Where a message faults the others go on, and its reply is
 // left as it was. An error other than ErrOptions is a *[ringkernel.BatchError].
 func (r *Ring[K, S, M, R]) AskBatch(ctx context.Context, keys []K, messages []M, replies []R) error {
-	if len(replies) != len(keys) {
-		return errUneven(len(keys), len(replies), "replies")
-	}
-	return r.batch(ctx, layout.OpAsk, keys, messages, replies)
+	return r.batch(ctx, layout.OpAsk, nil, keys, messages, replies)
 }
 
 // TellBatch is AskBatch without replies: it returns once all are queued.
 func (r *Ring[K, S, M, R]) TellBatch(ctx context.Context, keys []K, messages []M) error {
-	return r.batch(ctx, layout.OpTell, keys, messages, nil)
+	return r.batch(ctx, layout.OpTell, nil, keys, messages, nil)
 }
 
 func errUneven(keys, others int, what string) error {
 	return fmt.Errorf("%w: a batch has %d keys and %d %s; give one for each", ringkernel.ErrOptions, keys, others, what)
 }
 
-func (r *Ring[K, S, M, R]) batch(ctx context.Context, op layout.Op, keys []K, messages []M, replies []R) error {
+func (r *Ring[K, S, M, R]) batch(ctx context.Context, op layout.Op, positions []int64, keys []K, messages []M, replies []R) error {
 	if len(messages) != len(keys) {
 		return errUneven(len(keys), len(messages), "messages")
+	} else if op == layout.OpAsk && len(replies) != len(keys) {
+		return errUneven(len(keys), len(replies), "replies")
 	}
-	var c sharded.Call
+	c := producer.Call{Positions: positions}
 	var failures []ring.Failure
 	err := r.with(func(p *place) (err error) {
 		c.Ring, c.Op, c.Messages, c.Replies = p.ring, op, pool.Bytes(messages), pool.Bytes(replies)

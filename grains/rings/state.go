@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"iter"
 	"time"
 
 	"github.com/granary/granary/internal/ring"
@@ -56,9 +57,42 @@ func (r *Ring[K, S, M, R]) Expire(ctx context.Context, key K, after time.Duratio
 	return control(ctx, &r.member, layout.OpExpire, key, after)
 }
 
-// Snapshot writes every actor as it is at one moment when nothing is in flight. All
-// producers wait while the actors are copied to this process's memory, but not while
-// they are written. A local ring can restore it.
+// An Actor is a key with its state.
+type Actor[K ringkernel.KeyType, S any] struct {
+	Key   K
+	State S
+}
+
+// Scan yields every actor, in no order, while the ring goes on. One that is there
+// throughout comes exactly once, with a state that it had at some moment after this
+// producer's earlier messages. An error is the last that it yields. A restore, a migration or
+// a resharding in the middle is one.
+func (r *Ring[K, S, M, R]) Scan(ctx context.Context) iter.Seq2[Actor[K, S], error] {
+	return func(yield func(Actor[K, S], error) bool) {
+		var a Actor[K, S]
+		err := r.with(func(p *place) error {
+			return p.Scan(ctx, p.ring, func(key, state []byte) bool {
+				a.Key = unpack[K](key)
+				copy(layout.BytesOf(&a.State), state)
+				return yield(a, nil)
+			})
+		})
+		if err != nil {
+			yield(Actor[K, S]{}, err)
+		}
+	}
+}
+
+// Compact returns once the store's records have neither the states nor the logged messages
+// of the actors that have been deleted or have expired. Without it they go within 50 minutes
+// plus [Options.CheckpointEvery]. It writes anew each shard that has had a deletion.
+func (r *Ring[K, S, M, R]) Compact(ctx context.Context) error {
+	return r.with(func(p *place) error { return p.Compact(ctx) })
+}
+
+// Snapshot writes every actor as it is at one moment, with any sends to them that a second's
+// wait has not ended. The ring stops while the actors are copied to this process's memory,
+// but not while they are written. A local ring can restore it.
 func (r *Ring[K, S, M, R]) Snapshot(ctx context.Context, w io.Writer) error {
 	return r.with(func(p *place) error { return p.Snapshot(ctx, p.ring, w) })
 }

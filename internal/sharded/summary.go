@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/granary/granary/internal/cluster/route"
+	"github.com/granary/granary/internal/sharded/schema"
 )
 
 // A Summary is what the store says of a ring.
@@ -12,6 +13,7 @@ type Summary struct {
 	Name string `json:"name"`
 	// Handlers are those of the rings that were opened together.
 	Handlers []string `json:"handlers"`
+	Version  uint64   `json:"version"`
 	Paused   bool     `json:"paused"`
 	Shards   int      `json:"shards"`
 	// Kind is that of its shards.
@@ -21,15 +23,15 @@ type Summary struct {
 // Summaries lists a cluster's rings, in order of name. It asks none of their shards,
 // which would bring a ring that nobody uses into a device's memory.
 func Summaries(ctx context.Context, r *route.Router) ([]Summary, error) {
-	all, err := ListCall.Registry(ctx, r, struct{}{})
+	found, err := ListCall.Registry(ctx, r, new(schema.Nothing))
 	if err != nil {
 		return nil, fmt.Errorf("listing rings: %w", err)
 	}
-	summaries := make([]Summary, len(all))
-	for i := range all {
-		summaries[i] = Summary{Name: all[i].Name, Paused: all[i].Paused, Shards: all[i].Shards, Kind: all[i].Kind()}
-		for _, f := range all[i].Forms {
-			summaries[i].Handlers = append(summaries[i].Handlers, f.Handler)
+	summaries := make([]Summary, len(found.All))
+	for i, d := range found.All {
+		summaries[i] = Summary{Name: d.Name, Version: d.Program().GetVersion(), Paused: d.Paused, Shards: d.Shards(), Kind: d.Kind()}
+		for _, m := range d.Program().GetMembers() {
+			summaries[i].Handlers = append(summaries[i].Handlers, m.Form.Handler)
 		}
 	}
 	return summaries, nil

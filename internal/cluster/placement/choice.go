@@ -29,7 +29,7 @@ func choose(v store.View, r Request, recovering bool) (store.Change, error) {
 	)
 	for i := range v.Leases {
 		l := &v.Leases[i]
-		kind := r.kindOn(l.Node)
+		kind := r.kindOn(v, l.Node)
 		if kind == nil || !Live(v, l) && !recovering {
 			continue
 		}

@@ -1,236 +1,233 @@
 package host
 
 import (
-	"context"
-	"errors"
+	"cmp"
 	"slices"
 	"time"
 
-	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/base/wait"
-	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/sharded"
+	"github.com/granary/granary/internal/sharded/format1"
+	"github.com/granary/granary/internal/sharded/journal"
+	"github.com/granary/granary/internal/sharded/schema"
 )
 
-// rest is how many times as long as a cut stopped the stream it then runs, however
-// soon the next checkpoint is wanted.
-const rest = 4
+const (
+	// A device's log may take replayTime to replay, and for each byte of actors that a
+	// checkpoint would have, writeCost more.
+	replayTime, writeCost = time.Second, 10 * time.Nanosecond
+	// cutBytes is how much one checkpoint takes of several shards.
+	cutBytes = 8 << 20
+	// eraseAfter is how long a shard's pages keep an actor that has been deleted.
+	eraseAfter = 50 * time.Minute
+)
 
-// A checkpoint is what changed in a run's shards between two moments.
-type checkpoint struct {
-	pieces []*piece
-	// published has, for each feed, how much its subscriber must have first.
-	published map[*feed]uint64
+// saving is what a state knows of itself in the store.
+type saving struct {
+	head *schema.Head
+	// tick is the tables'.
+	tick int64
+	// since is zero if no entry has come after the last cut. If one has, the log is needed
+	// from pin, and would take about cost to replay.
+	since time.Time
+	pin   uint64
+	cost  time.Duration
+	// due asks for a checkpoint, and last for the one with which the shard leaves. final is
+	// set once that is cut: nothing may change the shard after it.
+	due, last, final bool
+	// foreign is set if the store may have records that a checkpoint makes useless, other
+	// than this run's.
+	foreign bool
+	// compactions counts those that have been asked for, and compacted those that are done.
+	compactions, compacted int
+	// asked has that count for each by its name.
+	asked map[string]int
 }
 
-// A piece is one shard's part of a checkpoint.
-type piece struct {
+// planCheckpoints decides which shards are due for one.
+func (r *run) planCheckpoints(now time.Time) {
+	var cost time.Duration
+	for s := range r.here {
+		for _, t := range s.tables {
+			cost -= time.Duration(t.ChangedBytes()) * writeCost
+		}
+		cost += s.cost
+	}
+	every := cmp.Or(time.Duration(r.current.CheckpointEvery), sharded.DefaultEvery)
+	for s := range r.here {
+		s.due = s.due || !s.since.IsZero() && (cost > replayTime || now.Sub(s.since) > every) || slices.ContainsFunc(s.head.Tables, s.overdue)
+		if s.due && !r.loading { // others are waiting to serve
+			wait.Wake(r.due)
+		}
+	}
+}
+
+func (s *state) overdue(t *schema.Table) bool {
+	return t.Erased != 0 && s.tick-t.Erased > schema.Ticks(eraseAfter)
+}
+
+// A cut is one shard's checkpoint on its way.
+type cut struct {
 	*state
-	segment segment
-	whole   bool
-	// next is the head to commit. Its chain is the one before, until the segment has been encoded.
-	next head
+	*journal.Checkpoint
+	compactions int
+	foreign     bool
 }
 
-// nextCheckpoint says when the next is due.
-func (r *run) nextCheckpoint() (at time.Time, wanted bool) {
-	if at = r.dirtySince.Add(r.every); r.hurry.Load() || at.Before(r.notBefore) {
-		at = r.notBefore
+// checkpoints is the goroutine that writes them. Rounds stop only while one is cut.
+func (r *run) checkpoints() error {
+	for {
+		if _, err := wait.For(r.life, r.due); err != nil {
+			return err
+		}
+		cuts, err := r.cutDue()
+		if err == nil && len(cuts) > 0 {
+			wait.Wake(r.due)
+			err = r.write(cuts)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return at, !r.writing && !r.dirtySince.IsZero()
 }
 
-// startCheckpoint stops the stream for the cut alone. The writing goes on beside it.
-func (r *run) startCheckpoint() error {
-	began := time.Now()
-	c, err := r.cut()
-	if err != nil {
-		return err
+func (r *run) cutDue() (cuts []cut, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.life.Err() != nil {
+		return nil, r.life.Err()
 	}
-	r.writing, r.dirtySince, r.notBefore = true, time.Time{}, time.Now().Add(rest*time.Since(began))
-	r.tasks.Go(func() {
-		if err := r.write(c); err != nil {
+	due := slices.DeleteFunc(slices.Collect(r.here), func(s *state) bool { return !s.due && !s.last })
+	slices.SortFunc(due, func(a, b *state) int { return cmp.Or(cmp.Compare(b.urgency(), a.urgency()), a.since.Compare(b.since)) })
+	for size := 0; len(due) > 0 && size < cutBytes; due = due[1:] {
+		s := due[0]
+		c, err := s.cut(false)
+		if err != nil {
 			r.end(err)
+			return nil, err
+		}
+		cuts, size = append(cuts, cut{s, c, s.compactions, s.foreign}), size+c.Bytes
+		if s.since, s.cost, s.due, s.foreign = (time.Time{}), 0, false, false; s.last {
+			r.retire(s)
 		} else {
-			r.written <- c
+			c.Head.Logs = []*schema.LogPlace{r.log.Place()}
 		}
-	})
-	return nil
+	}
+	return cuts, nil
 }
 
-// checkpointNow returns once checkpoints cover everything.
-func (r *run) checkpointNow() error {
-	unsaved := false
-	r.group.Lock()
-	for s := range r.here {
-		unsaved = unsaved || s.faultsChanged
+func (s *state) urgency() int {
+	if s.last {
+		return 1
 	}
-	r.group.Unlock()
-	if unsaved { // taking a fault starts no checkpoint, but the successor must not give it again
-		r.markDirty()
-	}
-	for r.writing || !r.dirtySince.IsZero() {
-		if !r.writing {
-			if err := r.startCheckpoint(); err != nil {
-				return err
-			}
-		}
-		select {
-		case c := <-r.written:
-			r.committed(c)
-		case <-r.life.Done():
-			return context.Cause(r.life)
-		}
-	}
-	return nil
+	return 0
 }
 
-func (r *run) cut() (*checkpoint, error) {
-	parts, err := r.engine.Checkpoint(r.life,
-		func(shard int) bool { s := r.states[shard].Load(); return s != nil && s.chain.long() },
-		func(shard, of int) ring.Actors {
-			last := r.states[shard].Load().sizes[of]
-			return make(ring.Actors, 0, last+last/8)
-		})
-	if err != nil {
-		return nil, err
-	}
-	r.hurry.Store(false)
-	c, now := &checkpoint{published: map[*feed]uint64{}}, time.Now()
-	for s := range r.here {
-		p := &piece{state: s, whole: parts[s.number][0].Whole, segment: segment{taken: now}}
-		keys, all := make([]int, len(r.shapes)), true
-		for i, part := range parts[s.number] {
-			p.segment.actors, keys[i] = append(p.segment.actors, part.Actors), part.Keys
-			if all = all && len(part.Actors) == part.Keys*r.shapes[i].SlotBytes; len(part.Actors) > 0 {
-				s.sizes[i] = len(part.Actors)
-			}
+// cut returns a checkpoint that names no log.
+func (s *state) cut(whole bool) (*journal.Checkpoint, error) {
+	s.ledger.Forget(s.tick)
+	c := s.owner().NewCheckpoint(s.head, s.ledger.Notes())
+	c.Head.Round, c.Head.Tick, c.Head.Program, c.Head.Logs = s.ledger.Round, s.tick, s.program.Id, nil
+	for i, t := range s.tables {
+		stored := c.Head.Tables[i]
+		if t.TakeErased() && stored.Erased == 0 {
+			stored.Erased = s.tick
 		}
-		s.forgetProducers(now)
-		// When every actor has changed, the rest is cheap and the chain can start afresh.
-		p.whole = p.whole || all && slices.Max(keys) > 0
-		s.describe(&p.segment, p.whole)
-		r.group.Lock()
-		for _, f := range s.feeds {
-			c.published[f] = f.end()
+		all := whole || t.Whole() || journal.Long(stored, t.ChangedBytes()) || s.overdue(stored) || stored.Erased != 0 && s.compactions > s.compacted
+		actors, err := s.program.Checkpoint(s.run.life, t, all)
+		if err != nil {
+			return nil, err
 		}
-		if s.Keys = keys; p.whole || !p.segment.empty() {
-			p.next, c.pieces = head{s.chain, s.Tally}, append(c.pieces, p)
-			p.next.Saved = now
+		if stored.State, stored.StateBytes, stored.Idle = s.forms[i].state, uint32(t.Shape.State), s.forms[i].idle; all {
+			stored.Erased = 0
 		}
-		r.group.Unlock()
+		c.Segment(&schema.Actors{Ring: uint32(i), Taken: s.tick, Slots: actors}, t.Shape.SlotBytes, t.Len(), all)
 	}
 	return c, nil
 }
 
-// describe adds to a segment the marks, the outbox and the faults: those that have
-// changed since it was last called, or all.
-func (s *state) describe(seg *segment, all bool) {
-	seg.marks = map[string]mark{}
-	for producer, m := range s.marks {
-		if m.changed || all {
-			m.changed = false
-			copied := *m
-			copied.answers = slices.Clone(m.answers)
-			seg.marks[producer] = copied
+// retire stops a shard whose last checkpoint has been cut. Sends to it must now go by the sender.
+func (r *run) retire(s *state) {
+	s.final, s.last, r.members = true, false, r.members-1
+	r.spent = r.members == 0
+	delete(r.fed, s)
+	for number := range s.senders {
+		if from := r.states[number]; from != nil {
+			from.route(s.number)
 		}
 	}
-	s.run.outbox.Lock()
+	s.signal()
+	wait.Wake(r.group.news)
+}
+
+// write commits some checkpoints, and deletes what they replace.
+func (r *run) write(cuts []cut) error {
+	for _, c := range cuts {
+		if err := r.persist(func() error { return c.Stage(r.life) }); err != nil {
+			return err
+		}
+		r.log.Commit(c.Checkpoint)
+	}
+	if err := r.log.Await(r.life, r.log.Flush()); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	needed, older, sweep := r.log.Place().Record, r.definition.Format1 != nil, r.spent
+	for s := range r.here {
+		if !s.since.IsZero() {
+			needed = min(needed, s.pin)
+		}
+	}
+	for _, c := range cuts {
+		c.head, sweep = c.Head, sweep || c.foreign || c.compactions > c.compacted
+	}
+	r.mu.Unlock()
+	if err := r.persist(func() error { return r.tidy(cuts, needed, older, sweep) }); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, c := range cuts {
+		if c.compacted = c.compactions; c.final {
+			r.remove(c.state)
+		}
+		c.signal()
+	}
+	if r.spent && !slices.ContainsFunc(r.states, func(s *state) bool { return s != nil }) {
+		return errSpent
+	}
+	return nil
+}
+
+func (r *run) tidy(cuts []cut, needed uint64, older, sweep bool) error {
+	for _, c := range cuts {
+		err := c.Tidy(r.life, c.Head, false)
+		if err == nil && older && c.foreign {
+			err = c.DeleteFrom(r.life, format1.ShardID(c.number), nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := r.log.Trim(r.life, cuts[0].Owner, needed); err != nil || !sweep {
+		return err
+	}
+	return cuts[0].DeleteLogs(r.life)
+}
+
+// remove takes a shard out of the run.
+func (r *run) remove(s *state) {
 	for _, q := range s.queues {
-		if q.Saved < q.End || all {
-			o := outgoing{q.Shard, q.Covered, q.End, slices.Clone(q.Log)}
-			o.batches = slices.DeleteFunc(o.batches, func(p *sharded.Batch) bool { return !all && p.First < q.Saved })
-			seg.outbox, q.Sealed, q.Saved = append(seg.outbox, o), q.End, q.End
-		}
+		r.sender.Drop(q.Queue)
 	}
-	s.run.outbox.Unlock()
-	s.group.Lock()
-	defer s.group.Unlock()
-	if s.faultsChanged || all {
-		seg.faults, seg.hasFaults, s.faultsChanged = slices.Clone(s.faults), true, false
+	for i, n := range s.keys {
+		r.counts[i].keys.Add(-int64(n))
 	}
-}
-
-// write stores the large segments first, and then commits all heads at once.
-func (r *run) write(c *checkpoint) error {
-	generation := r.definition.Generation
-	commit, room := store.Write{Others: map[string]int64{}}, writeBytes
-	var w sharded.Writer
-	for _, p := range c.pieces {
-		w = w[:0]
-		writeSegment(&w, &p.segment)
-		p.segment.actors = nil
-		ch, first := &p.next.chain, p.next.Next
-		chunks := sealChunks(w, func(i int) store.RecordID { return chunkID(p.number, generation, first+uint64(i)) })
-		if ch.Next, ch.Rest, ch.Segments = first+uint64(len(chunks)), ch.Rest+len(w), ch.Segments+1; p.whole {
-			*ch = chain{First: first, Next: ch.Next, Whole: len(w)}
-		}
-		if len(w) <= room {
-			commit.Put, room = append(commit.Put, chunks...), room-len(w)
-		} else if err := r.persist(func() error { return put(r.life, p.Shard, chunks...) }); err != nil {
-			return err
-		}
-		commit.Shard, commit.Epoch, commit.Others[p.ID.Name] = p.ID, p.Epoch, p.Epoch
-		commit.Put = append(commit.Put, seal(headID(p.number, generation), sharded.ToJSON(p.next)))
-	}
-	if err := r.awaitSubscribers(c.published); err != nil || len(c.pieces) == 0 {
-		return err
-	}
-	var replaced []store.RecordID
-	for _, p := range c.pieces {
-		for chunk := p.chain.First; chunk < p.next.First; chunk++ {
-			replaced = append(replaced, chunkID(p.number, generation, chunk))
-		}
-	}
-	if len(replaced) <= deleteRecords {
-		commit.Delete, replaced = replaced, nil
-	}
-	if err := r.persist(func() error { return r.group.host.store.Write(r.life, commit) }); err != nil {
-		return err
-	}
-	return r.persist(func() error { return discard(r.life, c.pieces[0].Shard, replaced) })
-}
-
-// persist repeats a write until it succeeds or is fenced. Meanwhile the stream goes
-// on, until the producers are at their limits.
-func (r *run) persist(write func() error) (err error) {
-	for tries := range wait.Attempts(r.life, sharded.RetryAfter, sharded.RetryAfter) {
-		switch err = write(); {
-		case errors.Is(err, store.ErrFenced):
-			_, _ = r.group.refresh(r.life) // to see whether the ring has been deleted
-			return err
-		case err == nil || r.life.Err() != nil:
-			return err
-		case tries == 0:
-			r.group.log.Warn("cannot write the ring's checkpoint; trying again", "error", err)
-		}
-	}
-	return r.life.Err()
-}
-
-// committed lets producers hear what is covered, and the outbox go.
-func (r *run) committed(c *checkpoint) {
-	r.writing = false
-	r.outbox.Lock()
-	for _, p := range c.pieces {
-		p.chain = p.next.chain
-		for producer, saved := range p.segment.marks {
-			if m := p.marks[producer]; m != nil {
-				m.saved = max(m.saved, saved.count)
-			}
-		}
-		for _, o := range p.segment.outbox {
-			q := p.queues[o.shard]
-			q.Released = o.end
-			r.outbox.Schedule(q)
-		}
-	}
-	r.outbox.Unlock()
+	r.outboxBytes.Add(-int64(s.outboxBytes))
+	r.states[s.number], s.final = nil, true
+	s.close()
 	r.group.Lock()
 	defer r.group.Unlock()
-	for _, p := range c.pieces {
-		p.Saved = p.next.Saved
-	}
-	r.uncoveredSince = r.dirtySince
+	s.shard.state = nil
 	r.group.Signal()
 }

@@ -1,112 +1,366 @@
 package host
 
 import (
-	"bytes"
-	"crypto/rand"
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/ring"
-	"github.com/granary/granary/internal/ring/layout"
 	"github.com/granary/granary/internal/sharded"
+	"github.com/granary/granary/internal/sharded/format1"
+	"github.com/granary/granary/internal/sharded/journal"
+	"github.com/granary/granary/internal/sharded/schema"
+	"github.com/granary/granary/messages"
 )
 
-// load reads a shard from the store and gives it to the loop. It keeps trying while
-// the shard is the run's.
-func (r *run) load(s *shard) {
-	for n := range wait.Attempts(r.life, sharded.RetryAfter, sharded.RefreshEvery) {
-		if n > 0 && s.Context().Err() != nil || r.loads.Acquire(r.life, 1) != nil {
-			return
+// gatherFor is how long the loader waits for more of a dead node's shards, since it reads
+// that node's log once for all that it has.
+const gatherFor = 30 * time.Millisecond
+
+// A loading is a shard on its way from the store to the run.
+type loading struct {
+	*state
+	// logs are those that it has yet to replay, and converted its first checkpoint after format 1.
+	logs      []*schema.LogPlace
+	converted *journal.Checkpoint
+	err       error
+}
+
+// load is the goroutine that brings in the shards that the group has and the run lacks.
+func (r *run) load() error {
+	for pause := sharded.RetryAfter; ; {
+		failed, err := r.loadAll()
+		if err != nil {
+			return err
 		}
-		loaded, err := r.read(s)
-		if err == nil {
-			defer r.loads.Release(1)
-			select {
-			case r.loaded <- loaded:
-			case <-r.life.Done():
+		var again <-chan time.Time
+		if failed {
+			again, pause = time.After(pause), min(2*pause, refreshEvery)
+		}
+		select {
+		case <-r.group.arrived:
+		case <-again:
+		case <-r.life.Done():
+			return r.life.Err()
+		}
+	}
+}
+
+func (r *run) absent() (all []*shard) {
+	r.group.Lock()
+	defer r.group.Unlock()
+	for s := range r.group.shards {
+		if s.state == nil && !s.leaving {
+			all = append(all, s)
+		}
+	}
+	return all
+}
+
+func (r *run) setLoading(loading bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.loading = loading
+}
+
+// loadAll reports whether some shard is to be tried again.
+func (r *run) loadAll() (failed bool, _ error) {
+	r.setLoading(true)
+	defer r.setLoading(false)
+	var all []*loading
+	defer func() {
+		for _, l := range all {
+			if l.err != nil || l.keys == nil {
+				l.close()
 			}
-			return
 		}
-		r.loads.Release(1) // one that is damaged must not keep the others out
-		r.group.Lock()
-		s.trouble = err
-		r.group.Signal()
-		r.group.Unlock()
+	}()
+	// Those that come while the others' checkpoints are being read share the logs with them.
+	var d *schema.Definition
+	for seen := map[*shard]bool{}; ; {
+		fresh := slices.DeleteFunc(r.absent(), func(s *shard) bool { return seen[s] })
+		if len(fresh) == 0 {
+			break
+		}
+		var err error
+		if d, err = r.group.refresh(r.life); err != nil { // the last owner may have acted on a later one than this node has read
+			return true, r.life.Err()
+		}
+		batch := map[*state]*loading{}
+		var states []*state
+		for _, s := range fresh {
+			l := &loading{state: newState(r, s, d)}
+			seen[s], batch[l.state], all, states = true, l, append(all, l), append(states, l.state)
+		}
+		_ = each(states, r.machine.Threads(), func(s *state) error { // each has its own error
+			batch[s].err = batch[s].read(d)
+			return nil
+		})
+		if !slices.ContainsFunc(all, func(l *loading) bool { return len(l.logs) > 0 }) || wait.Sleep(r.life, gatherFor) != nil {
+			break
+		}
 	}
+	r.replayLogs(d, all)
+	return r.admit(d, all)
 }
 
-func (r *run) read(s *shard) (*state, error) {
-	// The last owner may have acted on a later definition than this node has read.
-	d, err := r.group.refresh(r.life)
-	if err != nil {
-		return nil, err
-	} else if d.Generation != r.definition.Generation {
-		return nil, errNewDefinition
+// programOf returns one of a definition's, once it is loaded.
+func (r *run) programOf(d *schema.Definition, id uint64) (*program, error) {
+	stored := d.Program()
+	if i := slices.IndexFunc(d.Programs, func(p *schema.Program) bool { return p.Id == id }); i >= 0 {
+		stored = d.Programs[i]
+	} else if stored.Id != id {
+		return nil, fmt.Errorf("%w: the store lacks a program that the shard's log needs; restore the store from a backup", messages.ErrBadState)
 	}
-	saved, err := readShard(r.life, r.group.host.store, d, s.number)
+	r.mu.Lock()
+	future := r.program(stored)
+	r.mu.Unlock()
+	p, err := future.Result()
+	if err != nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.forgetFailure(id)
+	}
+	return p, err
+}
+
+// read streams the checkpoint into new tables.
+func (l *loading) read(d *schema.Definition) error {
+	ctx, owner := l.run.life, l.owner()
+	p, err := l.run.programOf(d, d.Program().Id)
 	if err == nil {
-		err = discard(r.life, s.Shard, saved.garbage)
+		l.head, err = owner.Head(ctx)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	loaded := &state{
-		shard: s, run: r, load: rand.Text(), chain: saved.chain, Tally: saved.Tally, sizes: make([]int, len(r.shapes)),
-		marks: map[string]*mark{}, queues: map[int]*sharded.Queue{}, feeds: map[string]*feed{},
+	older := l.head == nil && d.Format1 != nil
+	if older {
+		l.head = emptyHead(d.Programs[0])
+	} else if l.head == nil {
+		l.head = emptyHead(p.Program)
 	}
-	loaded.Keys = make([]int, len(r.shapes))
-	for i := range r.shapes {
-		loaded.actors = append(loaded.actors, saved.actors(i, &r.shapes[i]))
-		loaded.Keys[i] = len(loaded.actors[i]) / r.shapes[i].SlotBytes
-		loaded.retimed = retime(loaded.actors[i], &r.shapes[i], r.idle[i]) || loaded.retimed
+	if len(l.head.Tables) != len(p.Members) {
+		return fmt.Errorf("%w: shard %d is stored with other rings", messages.ErrBadState, l.number)
 	}
-	for _, seg := range saved.segments {
-		loaded.fold(seg)
+	l.logs, l.foreign = l.head.Logs, len(l.head.Logs) > 0 || d.Format1 != nil
+	l.tick, l.ledger.Round, l.ledger.Tick = l.head.Tick, l.head.Round, l.head.Tick
+	for i, stored := range l.head.Tables {
+		shape, room := ring.ShapeOf(p.shapes[i].MaxKeyLen, int(stored.StateBytes), 0, 0), max(int(stored.Room), p.Specs[i].InitialKeys/d.Shards())
+		t, err := p.NewTable(i, shape, d.Seed(), stored.Idle, l.tick, room)
+		if l.tables, l.forms = append(l.tables, t), append(l.forms, form{stored.State, stored.Idle}); err != nil {
+			return declined{err, failedFor}
+		}
 	}
-	loaded.forgetProducers(time.Now())
-	return loaded, nil
+	if err := owner.Tidy(ctx, l.head, true); err != nil {
+		return err
+	} else if older {
+		return l.convert(d, p)
+	}
+	return owner.Pages(ctx, l.head, func(page *schema.Page) error { return l.put(p, page, false) })
 }
 
-// retime marks as changed the actors that were stored under another IdleExpiry, and
-// reports whether there are any. The engine gives them new deadlines. If no checkpoint
-// had those, the next load would drop actors that live, or bring back ones that expired.
-func retime(actors ring.Actors, shape *layout.Ring, idle time.Duration) (found bool) {
-	latest := uint32(idle/ring.Tick) + 2 // a deadline is rounded up, from a tick that has partly passed
-	for actor := range slices.Chunk(actors, shape.SlotBytes) {
-		if s := layout.At[layout.Slot](actor, 0); s.Mark&layout.Fixed == 0 && ((s.Deadline == 0) != (idle == 0) || s.Deadline > latest) {
-			s.Mark, found = s.Mark|layout.Dirty, true
-		}
+func emptyHead(p *schema.Program) *schema.Head {
+	h := &schema.Head{Tick: schema.TickOf(time.Now()), Program: p.Id, Ledger: new(schema.Extent)}
+	for _, m := range p.Members {
+		h.Tables = append(h.Tables, &schema.Table{Pages: new(schema.Extent), State: m.Form.State, StateBytes: m.Form.StateBytes, Idle: m.Idle()})
 	}
-	return found
+	return h
 }
 
-// fold takes in all of a segment but its actors. It copies, so that the chunks can go.
-func (s *state) fold(seg *segment) {
-	for producer, m := range seg.marks {
-		for _, a := range m.answers {
-			a.Replies = bytes.Clone(a.Replies)
-		}
-		m.saved = m.count
-		s.marks[producer] = &m
+// put makes a page a part of the shard.
+func (s *state) put(p *program, page *schema.Page, changed bool) error {
+	s.ledger.Take(page.Notes)
+	a := page.Actors
+	if a == nil {
+		return nil
+	} else if int(a.Ring) >= len(s.tables) || len(a.Slots)%s.tables[a.Ring].Shape.SlotBytes != 0 {
+		return fmt.Errorf("%w: shard %d is stored with actors of another size", messages.ErrBadState, s.number)
 	}
-	for _, o := range seg.outbox {
-		q := s.queueTo(o.shard)
-		for _, p := range o.batches {
-			p.Keys, p.Messages = bytes.Clone(p.Keys), bytes.Clone(p.Messages)
-		}
-		q.Log = slices.DeleteFunc(append(q.Log, o.batches...), func(p *sharded.Batch) bool { return p.End() <= o.covered })
-		q.Covered, q.End, q.Sealed, q.Saved, q.Released = o.covered, o.end, o.end, o.end, o.end
+	if err := p.Put(s.run.life, s.tables[a.Ring], a.Slots, a.Taken, changed); err != nil {
+		return declined{err, failedFor}
 	}
-	if seg.hasFaults {
-		s.faults = seg.faults
+	return nil
+}
+
+// convert reads a shard of format 1, and stages its first checkpoint of the present one.
+func (l *loading) convert(d *schema.Definition, p *program) error {
+	pages, err := format1.ReadShard(l.run.life, l.group.host.store, d, l.number)
+	for i := 0; i < len(pages) && err == nil; i++ {
+		if a := pages[i].Actors; a != nil && int(a.Ring) < len(l.tables) && len(a.Slots)%l.tables[a.Ring].Shape.SlotBytes == 0 {
+			ring.Actors(a.Slots).LimitIdle(l.tables[a.Ring].Shape.SlotBytes, l.forms[a.Ring].idle)
+		}
+		err = l.put(p, pages[i], false)
+	}
+	if err == nil {
+		err = l.switchTo(p)
+	}
+	if err == nil {
+		l.converted, err = l.cut(true)
+	}
+	if err != nil {
+		return err
+	}
+	return l.converted.Stage(l.run.life)
+}
+
+// replayLogs reads each log once for all the shards that need it next.
+func (r *run) replayLogs(d *schema.Definition, all []*loading) {
+	for _, first := range all {
+		for first.err == nil && len(first.logs) > 0 {
+			log, from, readers := first.logs[0].Log, map[int]uint64{}, map[int]*loading{}
+			for _, l := range all {
+				if l.err == nil && len(l.logs) > 0 && l.logs[0].Log == log {
+					from[l.number], readers[l.number], l.logs = l.logs[0].Record, l, l.logs[1:]
+				}
+			}
+			err := journal.Replay(r.life, r.group.host.store, d.Kind(), log, from, func(shard int, e *schema.Entry) {
+				if l := readers[shard]; l.err == nil && e.Round > l.ledger.Round {
+					l.err = l.replay(d, e)
+				}
+			})
+			for _, l := range readers {
+				l.err = cmp.Or(l.err, err)
+			}
+		}
 	}
 }
 
-func (s *state) forgetProducers(now time.Time) {
-	for producer, m := range s.marks {
-		if m.expires != 0 && m.expires < now.Unix() && !m.changed {
-			delete(s.marks, producer)
+// replay does a round again.
+func (l *loading) replay(d *schema.Definition, e *schema.Entry) (err error) {
+	l.advance(e.Tick)
+	if l.program == nil || l.program.Id != e.Program {
+		p, err := l.run.programOf(d, e.Program)
+		if err == nil {
+			err = l.switchTo(p)
+		}
+		if err != nil {
+			return err
 		}
 	}
+	round, err := l.ledger.Again(e, l.program.shapes)
+	if err != nil {
+		return fmt.Errorf("%w: shard %d: %w; restore the store from a backup", messages.ErrBadState, l.number, err)
+	}
+	if e.Outcome != nil {
+		for i := 0; i < len(e.Outcome.Actors) && err == nil; i++ {
+			err = l.put(l.program, &schema.Page{Actors: e.Outcome.Actors[i]}, true)
+		}
+		round.End(e.Outcome)
+		return err
+	}
+	if len(round.Batches) > 0 && (e.Arithmetic != l.program.arithmetic || !l.program.replays) {
+		return declined{errors.New("the shard's log has floats, which only an exact device of the same release can replay"), failedFor}
+	}
+	x := execution{state: l.state, fresh: func(int) int { return math.MaxInt32 }, again: true}
+	switch err := x.execute(round.Batches); {
+	case err != nil:
+		return err
+	case x.verdict:
+		return declined{fmt.Errorf("%w: the device has no room to replay shard %d", ring.ErrTableFull, l.number), failedFor}
+	case x.digest.Sum64() != e.Digest:
+		return declined{fmt.Errorf("round %d of shard %d turns out otherwise than it did the first time", e.Round, l.number), failedFor}
+	}
+	for i, n := range x.counts {
+		l.run.counts[i].replayed.Add(n.messages)
+	}
+	round.End(x.Outcome)
+	return nil
+}
+
+// admit puts the shards that were loaded into the run, and deals with the rest.
+func (r *run) admit(d *schema.Definition, all []*loading) (failed bool, _ error) {
+	var refused []*shard
+	var why declined
+	for _, l := range all {
+		if l.err == nil {
+			l.err = l.catchUp(d)
+		}
+		if l.err == nil {
+			l.err = r.adopt(l)
+		}
+		if errors.Is(l.err, errSpent) {
+			return false, r.life.Err() // the next run loads them
+		} else if found, ok := errors.AsType[declined](l.err); ok {
+			refused, why = append(refused, l.shard), found
+		} else if l.err != nil {
+			r.group.Lock()
+			l.trouble, failed = l.err, true
+			r.group.Signal()
+			r.group.Unlock()
+		}
+	}
+	wait.Wake(r.group.news)
+	if refused != nil && r.life.Err() == nil {
+		failed = r.group.decline(why, refused) != nil || failed
+	}
+	return failed, r.life.Err()
+}
+
+// catchUp brings a shard to the present time and program. It does nothing that its first
+// entry in the run's log does not say.
+func (l *loading) catchUp(d *schema.Definition) error {
+	p, err := l.run.programOf(d, d.Program().Id)
+	if err != nil {
+		return err
+	}
+	l.advance(schema.TickOf(time.Now()))
+	if err := l.switchTo(p); err != nil {
+		return err
+	}
+	for _, t := range l.tables {
+		if t.Due() && err == nil {
+			err = p.Sweep(l.run.life, t)
+		}
+	}
+	return err
+}
+
+func (r *run) adopt(l *loading) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.spent || r.life.Err() != nil {
+		return errSpent
+	}
+	s := l.state
+	for i, t := range s.tables {
+		if most := s.program.Specs[i].MaxKeys; t.Len() > 0 && int(r.counts[i].keys.Load())+t.Len() > most {
+			return declined{fmt.Errorf("%w: shard %d would bring the device past its limit of %d actors; raise MaxKeys, or add nodes", ring.ErrTableFull, s.number, most), failedFor}
+		}
+	}
+	r.group.Lock()
+	stays := r.group.shards[s.shard] && !s.leaving && r.states[s.number] == nil
+	if stays {
+		s.shard.state, s.trouble, r.definition, r.group.changed = s, nil, r.group.definition, true
+		r.group.Signal()
+	}
+	r.group.Unlock()
+	if !stays {
+		return errLeaving
+	}
+	if l.converted != nil {
+		s.head = l.converted.Head
+		r.log.Commit(l.converted)
+	}
+	if s.program.Id > r.current.Id {
+		r.current = s.program
+	}
+	r.log.Join(s.owner(), s.head)
+	r.states[s.number], r.members, s.keys, s.due = s, r.members+1, make([]int, len(s.tables)), s.foreign
+	s.count()
+	s.routeAll()
+	for from := range r.here {
+		if from.queues[s.number] != nil {
+			from.route(s.number)
+		}
+	}
+	if s.program.Id != s.head.Program || s.foreign {
+		s.due = true
+		_ = s.record(nil) // a failure has ended the run, which now has the shard
+	}
+	return nil
 }

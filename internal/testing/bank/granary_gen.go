@@ -11,7 +11,7 @@ import (
 
 // Kernels are compiled from these files when the program runs.
 //
-//go:embed bank.go
+//go:embed bank.go seats.go
 var granaryFiles embed.FS
 
 var granaryPackage = bind.NewPackage("github.com/granary/granary/internal/testing/bank", "go1.26", granaryFiles)
@@ -21,4 +21,11 @@ var PayRing = ringkernel.Define[Account, Payment, int64](granaryPackage.Ring("Pa
 
 func init() {
 	PayRing.Link(Pay) // if this does not compile, run go generate
+}
+
+// SellRing is the definition of the ring whose handler is Sell.
+var SellRing = ringkernel.Define[int64, int64, int64](granaryPackage.Ring("Sell", "ring group=64x1x1", "owner", "buyer"))
+
+func init() {
+	SellRing.Link(Sell) // if this does not compile, run go generate
 }

@@ -1,0 +1,50 @@
+package rings
+
+import (
+	"context"
+
+	"github.com/granary/granary/internal/ring/layout"
+)
+
+// Advance says that a named producer has sent all that comes before a position in its
+// own input, such as a Kafka offset, and nothing after. Positions never fall. It does
+// not wait: the position is saved once the ring's log has those messages.
+func (r *Ring[K, S, M, R]) Advance(position int64) error { return r.AdvanceWith(position, nil) }
+
+// AdvanceWith is [Ring.Advance], and saves with the position up to 4 KiB of the producer's own.
+func (r *Ring[K, S, M, R]) AdvanceWith(position int64, state []byte) error {
+	return r.with(func(p *place) error { return p.Advance(position, state) })
+}
+
+// Position returns the producer's last position that was saved, or 0. After Open it is
+// where to resume.
+func (r *Ring[K, S, M, R]) Position() int64 {
+	position, _ := r.PositionWith()
+	return position
+}
+
+// PositionWith is [Ring.Position], with the bytes that were saved with it.
+func (r *Ring[K, S, M, R]) PositionWith() (position int64, state []byte) {
+	if p := r.place.Load(); p != nil {
+		return p.Position()
+	}
+	return 0, nil
+}
+
+// TellBatchAt is [Ring.TellBatch] for a named producer whose source gives each message a
+// position, such as a Kafka offset. Positions start at 0 or later and always rise. A message
+// is a repeat if an earlier run delivered that position, whatever else the two runs sent.
+func (r *Ring[K, S, M, R]) TellBatchAt(ctx context.Context, positions []int64, keys []K, messages []M) error {
+	if len(positions) != len(keys) {
+		return errUneven(len(keys), len(positions), "positions")
+	}
+	return r.batch(ctx, layout.OpTell, positions, keys, messages, nil)
+}
+
+// AskBatchAt is [Ring.AskBatch] with positions, as for [Ring.TellBatchAt].
+func (r *Ring[K, S, M, R]) AskBatchAt(ctx context.Context, positions []int64, keys []K, messages []M, replies []R) error {
+	if len(positions) != len(keys) {
+		return errUneven(len(keys), len(positions), "positions")
+	}
+	return r.batch(ctx, layout.OpAsk, positions, keys, messages, replies)
+}

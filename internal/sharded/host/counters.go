@@ -1,0 +1,96 @@
+package host
+
+import (
+	"github.com/granary/granary/internal/ring"
+	"github.com/granary/granary/internal/sharded/schema"
+)
+
+// counters are by ring.
+func (s *state) counters() (all []*schema.Counters) {
+	for i, t := range s.tables {
+		run := &s.run.counts[i]
+		kept, unheard := s.ledger.Publications(uint32(i))
+		all = append(all, &schema.Counters{
+			Messages: run.messages.Load(), Faults: run.faults.Load(), Replayed: run.replayed.Load(), Bytes: s.run.machine.Bytes(),
+			Keys: int64(t.Len()), Load: t.Load(), Kept: int64(kept), Unheard: int64(unheard), FaultsDropped: int64(s.ledger.FaultsDropped()),
+		})
+	}
+	return all
+}
+
+// A report is a run's counters at some moment, for those who must not wait for a round.
+type report struct {
+	handlers []string
+	shards   int
+	rings    []ring.Stats
+}
+
+// survey makes a new report.
+func (r *run) survey() {
+	next := &report{rings: make([]ring.Stats, len(r.current.Members))}
+	for i, m := range r.current.Members {
+		next.handlers = append(next.handlers, m.Form.Handler)
+		next.rings[i] = ring.Stats{Messages: r.counts[i].messages.Load(), Faults: r.counts[i].faults.Load(), Bytes: r.machine.Bytes()}
+	}
+	for s := range r.here {
+		next.shards++
+		queued := s.ledger.Queued()
+		for i, t := range s.tables {
+			sum := &next.rings[i]
+			_, unheard := s.ledger.Publications(uint32(i))
+			sum.Keys, sum.Load, sum.Unheard, sum.Queued = sum.Keys+int64(t.Len()), max(sum.Load, t.Load()), sum.Unheard+int64(unheard), sum.Queued+int64(queued)
+		}
+		next.rings[0].FaultsDropped += int64(s.ledger.FaultsDropped())
+	}
+	r.report.Store(next)
+}
+
+// latest returns a report of now or, while a round runs, a recent one.
+func (r *run) latest() *report {
+	if r.mu.TryLock() {
+		defer r.mu.Unlock()
+		r.survey()
+	}
+	return r.report.Load()
+}
+
+// Handlers implements ring.Counted.
+func (r *run) Handlers() []string { return r.latest().handlers }
+
+// Stats implements ring.Counted.
+func (r *run) Stats(of int) ring.Stats { return r.report.Load().rings[of] }
+
+// A Share is the part of a ring that is on one device. Package status documents it.
+type Share struct {
+	Name, Device                          string
+	Shards                                int
+	Keys, Queued, Messages, Faults, Bytes int64
+	CheckpointAgeSeconds                  float64
+}
+
+// Shares describes what this node is serving, without a call or the store.
+func (h *Host) Shares() (all []Share) {
+	runs := map[*run]bool{}
+	h.mu.Lock()
+	for _, s := range h.shards {
+		if s.group.Lock(); s.state != nil {
+			runs[s.state.run] = true
+		}
+		s.group.Unlock()
+	}
+	h.mu.Unlock()
+	index := map[[2]string]int{} // two generations of a ring may be on a device
+	for r := range runs {
+		place := [2]string{schema.NameIn(r.group.id.kind), r.group.id.device}
+		if _, seen := index[place]; !seen {
+			index[place], all = len(all), append(all, Share{Name: place[0], Device: place[1]})
+		}
+		share, found := &all[index[place]], r.latest()
+		share.Shards, share.CheckpointAgeSeconds = share.Shards+found.shards, max(share.CheckpointAgeSeconds, r.log.Lag().Seconds())
+		for _, s := range found.rings {
+			share.Keys, share.Messages, share.Faults = share.Keys+s.Keys, share.Messages+s.Messages, share.Faults+s.Faults
+		}
+		share.Queued, share.Bytes = share.Queued+found.rings[0].Queued, share.Bytes+found.rings[0].Bytes
+	}
+	return all
+}

@@ -1,0 +1,255 @@
+package host
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/granary/granary/internal/base/wait"
+	"github.com/granary/granary/internal/ring"
+	"github.com/granary/granary/internal/ring/layout"
+	"github.com/granary/granary/internal/sharded"
+	"github.com/granary/granary/internal/sharded/protocol"
+	"github.com/granary/granary/internal/sharded/schema"
+)
+
+const (
+	// parallelMessages is the size from which a round is worth several threads.
+	parallelMessages = 2048
+	// maxReplyBytes bounds what one frame asks for.
+	maxReplyBytes = 4 * protocol.BatchBytes
+	// maxHops is how far back along a chain of sends a full outbox is felt.
+	maxHops = 8
+)
+
+// A turn is a section in a round.
+type turn struct {
+	*schema.Section
+	// The section is a frame's, whose receipt goes there, or else from a shard here.
+	receipt **schema.Receipt
+	from    *state
+	count   uint64
+}
+
+// A gate says what a round takes.
+type gate struct {
+	tick int64
+	// stopped holds all sections, and noInput all but those of shards. why is empty if that was asked for.
+	stopped, noInput bool
+	why              string
+	pressure         uint32
+	// crowded is set if the round could reach a ring's limit of keys.
+	crowded bool
+}
+
+// round runs some frames, and the sends between the run's own shards, and gives the log its entries.
+func (r *run) round(jobs []*job, acks map[pair]uint64, tick int64) error {
+	for p, count := range acks {
+		if s := r.states[p.from]; s != nil && !s.final {
+			s.ack(p.to, count)
+		}
+	}
+	g, touched, total := r.gate(tick), []*state(nil), 0
+	add := func(s *state, t turn) {
+		if s.turns = append(s.turns, t); len(s.turns) == 1 {
+			touched = append(touched, s)
+		}
+		for _, b := range t.Batches {
+			if total += int(b.Count); b.Operation() == layout.OpBroadcast && int(b.Ring) < len(s.keys) {
+				total += s.keys[b.Ring]
+			}
+		}
+	}
+	for _, j := range jobs {
+		refused := r.vet(j)
+		for _, i := range j.indexes {
+			switch s := r.states[j.sections[i].Shard]; {
+			case s == nil || s.final:
+				j.receipts[i] = &schema.Receipt{Verdict: schema.Receipt_MOVED, Reason: errLeaving.Error()}
+			case refused != nil:
+				j.receipts[i] = &schema.Receipt{Verdict: schema.Receipt_REFUSED, Reason: refused.Error()}
+			default:
+				add(s, turn{Section: j.sections[i], receipt: &j.receipts[i]})
+			}
+		}
+	}
+	if !g.stopped {
+		r.localSends(add)
+	}
+	for i := range r.current.Specs {
+		g.crowded = g.crowded || r.counts[i].keys.Load()+int64(total) > int64(r.current.Specs[i].MaxKeys)
+	}
+	threads := r.machine.Threads()
+	if g.crowded || total < parallelMessages {
+		threads = 1
+	}
+	if err := each(touched, threads, func(s *state) error { return s.step(g) }); err != nil {
+		return err
+	}
+	r.finishRound(touched)
+	return nil
+}
+
+// each calls f for all of some states, on so many threads.
+func each(all []*state, threads int, f func(*state) error) error {
+	var next atomic.Int64
+	var others errgroup.Group
+	work := func() (err error) {
+		for i := next.Add(1); i <= int64(len(all)) && err == nil; i = next.Add(1) {
+			err = f(all[i-1])
+		}
+		return err
+	}
+	for range min(threads, len(all)) - 1 {
+		others.Go(work)
+	}
+	return errors.Join(work(), others.Wait())
+}
+
+func (r *run) finishRound(touched []*state) {
+	more := r.inbox.waiting() > 0
+	for _, s := range touched {
+		if s.entry != nil {
+			s.append()
+		}
+	}
+	// All entries are in the log before any that could note these acknowledgements.
+	for _, s := range touched {
+		for _, t := range s.turns {
+			if t.from != nil && t.count > t.Covered {
+				t.from.ack(s.number, t.count)
+				more = true
+			}
+		}
+		for _, sends := range s.outcome.GetSends() {
+			more = s.route(int(sends.Shard)) || more
+		}
+		clear(s.turns)
+		s.turns, s.outcome = s.turns[:0], nil
+	}
+	if more {
+		wait.Wake(r.group.news)
+	}
+}
+
+func (r *run) gate(tick int64) gate {
+	d := r.definition
+	g := gate{tick: tick, stopped: d.Paused || r.frozen(), noInput: d.Hold.GetStop() == schema.Hold_INPUT}
+	if r.outboxBytes.Load() > FullOutbox {
+		g.pressure = maxHops
+	} else if further := r.sender.Pressure(); further > 0 {
+		g.pressure, g.noInput, g.why = further-1, true, "the shards that it sends to are not keeping up"
+	}
+	if g.pressure == maxHops {
+		g.noInput, g.why = true, "its actors' sends are not keeping up"
+	}
+	return g
+}
+
+// vet says why a whole frame is refused, or is nil.
+func (r *run) vet(j *job) error {
+	if j.older && j.signature != r.current.signature {
+		return sharded.ErrChanged
+	}
+	replies := 0
+	for _, i := range j.indexes {
+		for _, b := range j.sections[i].Batches {
+			if b.Operation() == layout.OpAsk && int(b.Ring) < len(r.current.shapes) && b.Layout == r.current.rings[b.Ring].layouts[layout.OpAsk] {
+				replies += int(b.Count) * r.current.shapes[b.Ring].Reply
+			}
+		}
+	}
+	if replies > maxReplyBytes {
+		return errors.New("the node was asked for too many replies at once")
+	}
+	return nil
+}
+
+// step does one shard's part of a round, beside those of others.
+func (s *state) step(g gate) error {
+	began, p := time.Now(), s.program
+	round := s.ledger.Begin(s.advance(g.tick), p.shapes)
+	full := !g.stopped && s.trim(s.tick)
+	for i, t := range s.turns {
+		held, why := g.stopped || p.Id < max(t.Program, s.run.definition.Floor), ""
+		if t.Program > s.run.definition.Program().Id {
+			wait.Wake(s.group.stale)
+		}
+		if !held && full {
+			held, why = true, "it keeps its limit of publications for a subscriber or a consumer that is behind"
+		} else if !held && g.noInput && t.Producer[0] != protocol.ShardProducer {
+			held, why = true, g.why
+		}
+		receipt := round.Offer(t.Section, held, s.check)
+		if receipt.Pressure = g.pressure; receipt.Verdict == schema.Receipt_HELD {
+			receipt.Reason = why
+		}
+		if s.turns[i].count = receipt.Count; t.from == nil {
+			*t.receipt = receipt
+		}
+	}
+	if round.Empty() {
+		return nil
+	}
+	x := execution{state: s, fresh: func(int) int { return math.MaxInt32 }}
+	if g.crowded {
+		x.fresh = s.room
+	}
+	if err := x.execute(round.Batches); err != nil {
+		return err
+	}
+	for i, n := range x.counts {
+		s.run.counts[i].messages.Add(n.messages)
+		s.run.counts[i].faults.Add(n.faults)
+	}
+	s.outcome = x.Outcome
+	entry, took := round.End(x.Outcome), time.Since(began)
+	if s.count(); p.replays && !x.verdict {
+		entry.Digest, entry.Arithmetic = x.digest.Sum64(), p.arithmetic
+		return s.encode(entry, took)
+	}
+	if err := x.addActors(); err != nil {
+		return err
+	}
+	entry.Outcome = x.Outcome
+	return s.encode(entry, 0)
+}
+
+// room returns how many more actors the device takes of a ring.
+func (s *state) room(of int) int {
+	return s.program.Specs[of].MaxKeys - int(s.run.counts[of].keys.Load()) - (s.tables[of].Len() - s.keys[of])
+}
+
+var errMisfit = errors.New("the node was sent messages that are not the ring's, or not that shard's")
+
+// check says why a batch cannot be run, or is nil.
+func (s *state) check(b *schema.Batch) error {
+	if int(b.Ring) >= len(s.tables) || b.Op > uint32(layout.OpExpire) {
+		return errMisfit
+	}
+	op, shape, n := b.Operation(), &s.program.shapes[b.Ring], int(b.Count)
+	if b.Layout != 0 && b.Layout != s.program.rings[b.Ring].layouts[op] {
+		return sharded.ErrChanged
+	}
+	if size, known := schema.MessageBytes(shape, op); !known || len(b.Messages) != n*size || op > layout.OpAsk && n > 1 || len(b.Trail) != 0 && len(b.Trail) != 4*n {
+		return errMisfit
+	}
+	switch count, fit := shape.CountKeys(b.Keys); {
+	case op == layout.OpBroadcast && len(b.Keys) == 0:
+		return nil
+	case !fit || count != n || op == layout.OpBroadcast, op == layout.OpExpire && binary.LittleEndian.Uint64(b.Messages) > uint64(ring.MaxExpiry):
+		return errMisfit
+	}
+	for key, rest := []byte(nil), b.Keys; len(rest) > 0; {
+		if key, rest = shape.Cut(rest); !s.has(shape.PointOf(key)) {
+			return errMisfit
+		}
+	}
+	return nil
+}
+
+func (s *state) has(point uint32) bool { return schema.ShardOf(point, len(s.run.states)) == s.number }

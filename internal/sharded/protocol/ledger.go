@@ -1,0 +1,122 @@
+package protocol
+
+import (
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/granary/granary/internal/sharded/schema"
+)
+
+// A Ledger is all of a shard but its actors.
+type Ledger struct {
+	// Round and Tick are those of the last entry.
+	Round uint64
+	Tick  int64
+	// OutboxBytes is the size of the sends that their receivers may lack.
+	OutboxBytes int
+
+	origin *schema.Origin
+	shards int
+	name   string
+	marks  map[string]*schema.Mark
+	// inherited has the marks of earlier shardings, until their producers have seen them.
+	inherited map[string][]*schema.Mark
+	outboxes  map[int]*Outbox
+	streams   []*stream
+	faults    *schema.Faults
+
+	// These have changed since the last entry, as may have some streams.
+	acked         []*Outbox
+	faultsChanged bool
+}
+
+// NewLedger returns that of a shard that has had nothing.
+func NewLedger(shardings []uint32, shard int) *Ledger {
+	last := len(shardings) - 1
+	return &Ledger{
+		origin: &schema.Origin{Sharding: uint32(last), Shard: uint32(shard)}, shards: int(shardings[last]), name: ProducerOf(shard),
+		marks: map[string]*schema.Mark{}, inherited: map[string][]*schema.Mark{}, outboxes: map[int]*Outbox{}, faults: new(schema.Faults),
+	}
+}
+
+// Take makes notes, which become the ledger's own, a part of it.
+func (l *Ledger) Take(notes []*schema.Note) {
+	for _, n := range notes {
+		switch m := n.Mark; {
+		case m != nil && m.Origin.Is(l.origin):
+			l.marks[m.Producer] = m
+		case m != nil:
+			others := slices.DeleteFunc(l.inherited[m.Producer], func(old *schema.Mark) bool { return old.Origin.Is(m.Origin) })
+			l.inherited[m.Producer] = append(others, m)
+		case n.Outbox != nil:
+			l.takeOutbox(n.Outbox)
+		case n.Stream != nil:
+			l.takeStream(n.Stream)
+		case n.Faults != nil:
+			l.faults = n.Faults
+		}
+	}
+}
+
+// Notes returns the whole ledger, in notes of about a batch or less. They share nothing that changes.
+func (l *Ledger) Notes() (all []*schema.Note) {
+	for _, producer := range slices.Sorted(maps.Keys(l.marks)) {
+		all = append(all, &schema.Note{Mark: proto.CloneOf(l.marks[producer])})
+	}
+	for _, producer := range slices.Sorted(maps.Keys(l.inherited)) {
+		for _, m := range l.inherited[producer] {
+			all = append(all, &schema.Note{Mark: m})
+		}
+	}
+	for _, o := range l.Outboxes() {
+		all = append(all, o.note(nil))
+		for i := range o.batches {
+			all = append(all, o.note(o.batches[i:i+1]))
+		}
+	}
+	for _, s := range l.streams {
+		all = append(all, s.note())
+		for _, b := range s.blocks {
+			n := s.note()
+			n.Stream.Blocks, all = []*schema.Block{copyOf(b)}, append(all, n)
+		}
+	}
+	return append(all, l.faultsNote())
+}
+
+// changes returns notes of what has changed outside rounds since it was last called.
+func (l *Ledger) changes() (all []*schema.Note) {
+	for _, o := range l.acked {
+		all, o.changed = append(all, o.note(nil)), false
+	}
+	for _, s := range l.streams {
+		if s.changed {
+			all, s.changed = append(all, s.note()), false
+		}
+	}
+	if l.faultsChanged {
+		all = append(all, l.faultsNote())
+	}
+	l.acked, l.faultsChanged = l.acked[:0], false
+	return all
+}
+
+// Marks returns copies of a producer's marks, of every sharding.
+func (l *Ledger) Marks(producer string) []*schema.Mark {
+	all := slices.Clone(l.inherited[producer])
+	if m := l.marks[producer]; m != nil {
+		all = append(all, proto.CloneOf(m))
+	}
+	return all
+}
+
+// Forget drops the marks of the producers that have gone.
+func (l *Ledger) Forget(tick int64) {
+	gone := func(m *schema.Mark) bool { return m.Expires != 0 && m.Expires < tick }
+	maps.DeleteFunc(l.marks, func(_ string, m *schema.Mark) bool { return gone(m) })
+	maps.DeleteFunc(l.inherited, func(_ string, all []*schema.Mark) bool {
+		return !slices.ContainsFunc(all, func(m *schema.Mark) bool { return !gone(m) })
+	})
+}
