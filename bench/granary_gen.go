@@ -52,6 +52,23 @@ func init() {
 	metersRing.Link(meters) // if this does not compile, run go generate
 }
 
+// hopsRing is the definition of the ring whose handler is hops.
+var hopsRing = ringkernel.Define[uint64, hop, struct{}](granaryPackage.Ring("hops", "ring group=64x1x1", "seen", "h"))
+
+func init() {
+	hopsRing.Link(func(c ringkernel.Context, state *uint64, message hop) struct{} {
+		hops(c, state, message)
+		return struct{}{}
+	}) // if this does not compile, run go generate
+}
+
+// historiesRing is the definition of the ring whose handler is histories.
+var historiesRing = ringkernel.Define[history, [4]uint64, uint64](granaryPackage.Ring("histories", "ring group=64x1x1", "h", "event"))
+
+func init() {
+	historiesRing.Link(histories) // if this does not compile, run go generate
+}
+
 // saxpyMsg is a launch of the kernel saxpy.
 type saxpyMsg struct {
 	// Over is the range of work-items.

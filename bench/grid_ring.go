@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// gridTours of the million meters make one of our samples. It takes longer than the
-	// default time between checkpoints, and ends only when one covers all of it.
+	// gridTours of the million meters make one of our samples. That is long enough to
+	// include checkpoints, and ends only when the log has all of it.
 	gridTours = 7
-	// gridTells make one sample of the baseline, which has neither replies nor checkpoints.
+	// gridTells make one sample of the baseline, which has neither replies nor a log.
 	gridTells = 200_000 // divides meterCount
 )
 

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// A device's log may take replayTime to replay, and for each byte of actors that a
+	// A device's log may take replayTime to replay on one thread, and for each byte of actors that a
 	// checkpoint would have, writeCost more.
-	replayTime, writeCost = time.Second, 10 * time.Nanosecond
+	replayTime, writeCost = 2 * time.Second, 10 * time.Nanosecond
 	// cutBytes is how much one checkpoint takes of several shards.
 	cutBytes = 8 << 20
 	// eraseAfter is how long a shard's pages keep an actor that has been deleted.

@@ -1,10 +1,8 @@
 package host
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -24,8 +22,10 @@ const gatherFor = 30 * time.Millisecond
 // A loading is a shard on its way from the store to the run.
 type loading struct {
 	*state
-	// logs are those that it has yet to replay, and converted its first checkpoint after format 1.
-	logs      []*schema.LogPlace
+	// logs are those that it has yet to replay, and entries have been read from the first.
+	logs    []*schema.LogPlace
+	entries [][]byte
+	// converted is its first checkpoint after format 1.
 	converted *journal.Checkpoint
 	err       error
 }
@@ -90,14 +90,11 @@ func (r *run) loadAll() (failed bool, _ error) {
 		if d, err = r.group.refresh(r.life); err != nil { // the last owner may have acted on a later one than this node has read
 			return true, r.life.Err()
 		}
-		batch := map[*state]*loading{}
-		var states []*state
 		for _, s := range fresh {
-			l := &loading{state: newState(r, s, d)}
-			seen[s], batch[l.state], all, states = true, l, append(all, l), append(states, l.state)
+			seen[s], all = true, append(all, &loading{state: newState(r, s, d)})
 		}
-		_ = each(states, r.machine.Threads(), func(s *state) error { // each has its own error
-			batch[s].err = batch[s].read(d)
+		_ = each(all[len(all)-len(fresh):], r.machine.Threads(), func(l *loading) error { // each has its own error
+			l.err = l.read(d)
 			return nil
 		})
 		if !slices.ContainsFunc(all, func(l *loading) bool { return len(l.logs) > 0 }) || wait.Sleep(r.life, gatherFor) != nil {
@@ -206,70 +203,6 @@ func (l *loading) convert(d *schema.Definition, p *program) error {
 		return err
 	}
 	return l.converted.Stage(l.run.life)
-}
-
-// replayLogs reads each log once for all the shards that need it next.
-func (r *run) replayLogs(d *schema.Definition, all []*loading) {
-	for _, first := range all {
-		for first.err == nil && len(first.logs) > 0 {
-			log, from, readers := first.logs[0].Log, map[int]uint64{}, map[int]*loading{}
-			for _, l := range all {
-				if l.err == nil && len(l.logs) > 0 && l.logs[0].Log == log {
-					from[l.number], readers[l.number], l.logs = l.logs[0].Record, l, l.logs[1:]
-				}
-			}
-			err := journal.Replay(r.life, r.group.host.store, d.Kind(), log, from, func(shard int, e *schema.Entry) {
-				if l := readers[shard]; l.err == nil && e.Round > l.ledger.Round {
-					l.err = l.replay(d, e)
-				}
-			})
-			for _, l := range readers {
-				l.err = cmp.Or(l.err, err)
-			}
-		}
-	}
-}
-
-// replay does a round again.
-func (l *loading) replay(d *schema.Definition, e *schema.Entry) (err error) {
-	l.advance(e.Tick)
-	if l.program == nil || l.program.Id != e.Program {
-		p, err := l.run.programOf(d, e.Program)
-		if err == nil {
-			err = l.switchTo(p)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	round, err := l.ledger.Again(e, l.program.shapes)
-	if err != nil {
-		return fmt.Errorf("%w: shard %d: %w; restore the store from a backup", messages.ErrBadState, l.number, err)
-	}
-	if e.Outcome != nil {
-		for i := 0; i < len(e.Outcome.Actors) && err == nil; i++ {
-			err = l.put(l.program, &schema.Page{Actors: e.Outcome.Actors[i]}, true)
-		}
-		round.End(e.Outcome)
-		return err
-	}
-	if len(round.Batches) > 0 && (e.Arithmetic != l.program.arithmetic || !l.program.replays) {
-		return declined{errors.New("the shard's log has floats, which only an exact device of the same release can replay"), failedFor}
-	}
-	x := execution{state: l.state, fresh: func(int) int { return math.MaxInt32 }, again: true}
-	switch err := x.execute(round.Batches); {
-	case err != nil:
-		return err
-	case x.verdict:
-		return declined{fmt.Errorf("%w: the device has no room to replay shard %d", ring.ErrTableFull, l.number), failedFor}
-	case x.digest.Sum64() != e.Digest:
-		return declined{fmt.Errorf("round %d of shard %d turns out otherwise than it did the first time", e.Round, l.number), failedFor}
-	}
-	for i, n := range x.counts {
-		l.run.counts[i].replayed.Add(n.messages)
-	}
-	round.End(x.Outcome)
-	return nil
 }
 
 // admit puts the shards that were loaded into the run, and deals with the rest.

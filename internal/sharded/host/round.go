@@ -94,8 +94,8 @@ func (r *run) round(jobs []*job, acks map[pair]uint64, tick int64) error {
 	return nil
 }
 
-// each calls f for all of some states, on so many threads.
-func each(all []*state, threads int, f func(*state) error) error {
+// each calls f for all of some shards, on so many threads.
+func each[S any](all []S, threads int, f func(S) error) error {
 	var next atomic.Int64
 	var others errgroup.Group
 	work := func() (err error) {
@@ -202,7 +202,7 @@ func (s *state) step(g gate) error {
 	if err := x.execute(round.Batches); err != nil {
 		return err
 	}
-	for i, n := range x.counts {
+	for i, n := range x.counts[:len(s.tables)] {
 		s.run.counts[i].messages.Add(n.messages)
 		s.run.counts[i].faults.Add(n.faults)
 	}

@@ -20,7 +20,7 @@ const (
 	// A shard is swept at most once in sweepGap, and for no more than a sweepShare of the time.
 	sweepGap, sweepShare = 500 * time.Millisecond, 1000
 	// To read and decode a log takes about so long for each entry, and for each byte.
-	entryCost, byteCost = 10 * time.Microsecond, 3 * time.Nanosecond
+	entryCost, byteCost = time.Microsecond, 3 * time.Nanosecond
 )
 
 // A state is a shard as one run has it. It is the loader's until it is in the run, and

@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/sharded"
@@ -233,9 +231,9 @@ func (o Owner) DeleteLogs(ctx context.Context) error {
 	return err
 }
 
-// Replay calls f with the entries of some shards, each from its own record of one log. An
+// Replay calls f with the encoded entries of some shards, each from its own record of one log. An
 // entry that a crash cut short is left out, as is one whose start has been trimmed.
-func Replay(ctx context.Context, s store.Store, kind, log string, from map[int]uint64, f func(shard int, e *schema.Entry)) error {
+func Replay(ctx context.Context, s store.Store, kind, log string, from map[int]uint64, f func(shard int, entry []byte)) error {
 	first, parts := ^uint64(0), map[int][]byte{}
 	for _, n := range from {
 		first = min(first, n)
@@ -257,14 +255,10 @@ func Replay(ctx context.Context, s store.Store, kind, log string, from map[int]u
 			if p.Continues {
 				p.Entry = append(parts[shard], p.Entry...)
 			}
-			if parts[shard] = p.Entry; p.More {
-				continue
+			if parts[shard] = p.Entry; !p.More {
+				f(shard, p.Entry)
+				parts[shard] = nil
 			}
-			entry := new(schema.Entry)
-			if parts[shard] = nil; proto.Unmarshal(p.Entry, entry) != nil {
-				return damaged(r.RecordID, "has an entry that is malformed")
-			}
-			f(shard, entry)
 		}
 	}
 	return nil
