@@ -32,7 +32,7 @@ func ringsCommand() *cobra.Command {
 		Use:   "rings",
 		Short: "List the sharded rings, and their parts on each node and device",
 		Long: `List the sharded rings, and their parts on each node and device. UNSAVED is how long
-the oldest change has gone without a checkpoint. Shards that are stored have no node
+the oldest change has waited for the store. Shards that are stored have no node
 until they are next used; those that are waiting have one, which is loading them or
 does not answer.`,
 		Example: "  granary rings --addr 10.0.0.1:7410",

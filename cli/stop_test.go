@@ -37,7 +37,7 @@ func TestSIGTERMLosesNothing(t *testing.T) {
 	const keys = 40
 	round := int64(0)
 	// add checks that the last round's changes have survived, and makes more. They are
-	// then in memory alone: no checkpoint is due, and the producer is gone without Close.
+	// then in memory, or in a log with no checkpoint, and the producer is gone without Close.
 	add := func(p *nodeProcess) {
 		t.Helper()
 		round++

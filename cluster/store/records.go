@@ -57,7 +57,7 @@ const (
 	Receipt Class = 2
 	// Reminder is a message that waits for its time.
 	Reminder Class = 3
-	// Ring is a part of a sharded ring's definition or of its checkpoints.
+	// Ring is a part of a sharded ring's definition, checkpoints or logs.
 	Ring Class = 4
 )
 

@@ -8,8 +8,8 @@ import (
 	"github.com/granary/granary/grains/rings"
 )
 
-// A watch shows a run's progress, and counts each device's rows. With killOne it takes a
-// checkpoint a third of the way through, and kills the busiest node half way.
+// A watch shows a run's progress, and counts each device's rows. With killOne it kills the
+// busiest node half way.
 type watch struct {
 	cluster grid.Cluster
 	ring    *detectors
@@ -17,9 +17,9 @@ type watch struct {
 	killOne bool
 
 	counted map[grid.Place]int64
-	// saved is how many rows there were at that checkpoint.
-	saved  int
-	killed bool
+	killed  bool
+	// scored is how many rows that node had scored.
+	scored int64
 }
 
 func (w *watch) see(ctx context.Context, done int) error {
@@ -28,16 +28,12 @@ func (w *watch) see(ctx context.Context, done int) error {
 		return err
 	}
 	w.cluster.Progress(done, w.total)
-	switch {
-	case !w.killOne || w.killed || done < w.total/3:
-	case w.saved == 0:
-		w.saved = done
-		return w.ring.Checkpoint(ctx)
-	case done >= w.total/2:
-		w.killed = true
-		return w.cluster.Kill(slices.MaxFunc(stats.Devices, func(a, b rings.DeviceStats) int { return int(a.Messages - b.Messages) }).Node)
+	if !w.killOne || w.killed || done < w.total/2 {
+		return nil
 	}
-	return nil
+	busiest := slices.MaxFunc(stats.Devices, func(a, b rings.DeviceStats) int { return int(a.Messages - b.Messages) })
+	w.killed, w.scored = true, busiest.Messages
+	return w.cluster.Kill(busiest.Node)
 }
 
 // count adds what each device has done since the last look. A device's counters go with its last shard.
@@ -56,14 +52,14 @@ func (w *watch) count(ctx context.Context) (rings.Stats, error) {
 }
 
 func (w *watch) finish(ctx context.Context) error {
-	if err := w.ring.Checkpoint(ctx); err != nil || !w.killOne {
-		return err
+	if !w.killOne {
+		return nil
 	}
 	stats, err := w.count(ctx)
 	switch {
 	case err != nil:
 	case w.killed:
-		w.cluster.Sayf("done again: %d of %d rows, which the killed node had scored since its last checkpoint (at row %d or later)", stats.Replayed, w.total, w.saved)
+		w.cluster.Sayf("done again: %d of %d rows, from the log of the killed node, which had scored %d", stats.Replayed, w.total, w.scored)
 	default:
 		w.cluster.Sayf("killed no node: %d rows are too few to have a middle", w.total)
 	}

@@ -122,8 +122,8 @@ type Ring struct {
 	Messages int64 `json:"messages"`
 	Faults   int64 `json:"faults"`
 	Bytes    int64 `json:"bytes"`
-	// CheckpointAgeSeconds is how long the oldest change has gone without a
-	// checkpoint, or 0 if all are covered.
+	// CheckpointAgeSeconds is how long the oldest change has waited for the store,
+	// or 0 if that has them all.
 	CheckpointAgeSeconds float64 `json:"checkpoint_age_seconds"`
 }
 

@@ -92,7 +92,7 @@ var (
 	ringQueued    = gauge("ring_queued_messages", "Messages and publications in flight.", "device", "handler")
 	ringBytes     = gauge("ring_memory_bytes", "Memory of the queues and tables.", "device", "handler")
 	ringShards    = gauge("ring_shards", "Shards of a sharded ring that are on the device.", "device", "ring")
-	checkpointAge = gauge("ring_checkpoint_age_seconds", "How long the oldest change has gone without a checkpoint.", "device", "ring")
+	checkpointAge = gauge("ring_checkpoint_age_seconds", "How long the oldest change has waited for the store.", "device", "ring")
 
 	job         = timed("job", "Jobs of this node's that have ended", "Time of a whole job.")
 	jobsRunning = gauge("jobs_running", "Jobs of this node's that are running.")

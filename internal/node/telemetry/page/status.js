@@ -218,7 +218,7 @@ function showShards() {
     ["Queued", "number", ([, parts]) => short(sum(parts, (p) => p.queued))],
     ["Faults", "number", ([, parts]) => short(sum(parts, (p) => p.faults))],
     ["Memory", "number", ([, parts]) => bytes(sum(parts, (p) => p.bytes))],
-    ["Checkpoint age", "number", ([, parts]) => `${Math.max(...parts.map((p) => p.checkpoint_age_seconds)).toFixed(1)} s`],
+    ["Unsaved for", "number", ([, parts]) => `${Math.max(...parts.map((p) => p.checkpoint_age_seconds)).toFixed(1)} s`],
   ]);
 }
 

@@ -57,7 +57,8 @@ var faults = []fault{
 	}},
 }
 
-func TestChaos(t *testing.T) {
+// enter readies the test's own network namespace.
+func enter(t *testing.T) {
 	if os.Getenv(roleVariable) == "" {
 		testenv.Missing(t, "only root can make the network namespaces of the chaos test")
 	}
@@ -66,6 +67,10 @@ func TestChaos(t *testing.T) {
 	if err := configure("ip link set dev lo up"); err != nil {
 		t.Fatal(err)
 	}
+}
+
+func TestChaos(t *testing.T) {
+	enter(t)
 	lease, plan := 2*time.Second, faults
 	if !testing.Short() {
 		lease, plan = mesh.DefaultTerm, slices.Repeat(faults, 2)
@@ -99,6 +104,7 @@ func (g *grid) endure(plan []fault) {
 	g.await("the cluster forms", g.whole)
 	stopJobs := g.runJobs()
 	stopRings, auditRings := g.runRings()
+	stopSeats, judgeSeats := g.runSeats()
 	for i, f := range plan {
 		victim, start := g.machines[(i+i/len(faults))%len(g.machines)], time.Now()
 		report := f.do(g, victim)
@@ -113,9 +119,13 @@ func (g *grid) endure(plan []fault) {
 	}
 	stopJobs()
 	stopRings()
+	stopSeats()
 	stop()
 	g.audit()
 	auditRings()
+	if faults := judgeSeats(); faults != nil {
+		g.t.Errorf("%d seats are wrong, such as: %s", len(faults), faults[0])
+	}
 }
 
 func (g *grid) written(entry int64) func(context.Context) error {
@@ -195,12 +205,16 @@ func (g *grid) outage(*machine) string {
 		g.postgres.Start()
 		return "the store restarted"
 	}
-	lock, err := os.Open(strings.TrimPrefix(g.url, "sqlite:") + "-lock")
-	g.check(err)
-	defer lock.Close()
-	g.await("the lock is free", func(context.Context) error { return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX) })
+	defer g.lockStore()()
 	time.Sleep(length)
 	return "the store was locked"
+}
+
+func (g *grid) lockStore() (unlock func()) {
+	lock, err := os.Open(strings.TrimPrefix(g.url, "sqlite:") + "-lock")
+	g.check(err)
+	g.await("the lock is free", func(context.Context) error { return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX) })
+	return func() { g.check(lock.Close()) }
 }
 
 // cutOff waits until one of some hosts, which can all still renew, is no longer

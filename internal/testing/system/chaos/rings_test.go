@@ -18,17 +18,18 @@ import (
 
 type bankRing = rings.Ring[uint64, bank.Account, bank.Payment, int64]
 
-// A branch is a ring of accounts. Where payments hop, checkpoints follow each other
-// closely and faults catch outboxes. Where they do not, faults catch long replays.
+// A branch is a ring of accounts. Where payments hop, checkpoints follow each other closely,
+// and faults catch them and outboxes. Where they do not, faults catch long logs.
 type branch struct {
 	name  string
 	hops  int64
+	every time.Duration
 	books bank.Books
 }
 
 func (g *grid) openBranch(b *branch) (r *bankRing) {
 	g.await("ring "+b.name+" opens", func(ctx context.Context) (err error) {
-		r, err = rings.Open[uint64](ctx, g.client, b.name, bank.PayRing, rings.Options{Shards: 8, CheckpointEvery: 2 * time.Second})
+		r, err = rings.Open[uint64](ctx, g.client, b.name, bank.PayRing, rings.Options{Shards: 8, CheckpointEvery: b.every})
 		return err
 	})
 	return r
@@ -40,7 +41,7 @@ func (g *grid) runRings() (stop, audit func()) {
 	ctx, cancel := context.WithCancel(g.t.Context())
 	var stopping atomic.Bool
 	var running sync.WaitGroup
-	branches := []*branch{{name: "passing", hops: 3}, {name: "counting"}}
+	branches := []*branch{{name: "passing", hops: 3, every: 500 * time.Millisecond}, {name: "counting"}}
 	for _, b := range branches {
 		r := g.openBranch(b)
 		running.Go(func() {
@@ -60,7 +61,11 @@ func (g *grid) runRings() (stop, audit func()) {
 	return stop, func() {
 		for _, b := range branches {
 			r := g.openBranch(b)
-			if err := errors.Join(b.books.Audit(ctx, r.Read), r.Close(ctx)); err != nil {
+			stats, err := r.Stats(ctx)
+			if err == nil && stats.Replayed == 0 && b.every == 0 {
+				err = errors.New("it had no log to replay, and so shows nothing")
+			}
+			if err := errors.Join(err, b.books.Audit(ctx, r.Read), r.Close(ctx)); err != nil {
 				g.t.Errorf("ring %s: %v", b.name, err)
 			}
 		}
@@ -89,10 +94,6 @@ func (g *grid) work(ctx context.Context, b *branch, r *bankRing, stopping *atomi
 	if err := r.Drain(bounded); err != nil {
 		return err
 	}
-	stats, err := r.Stats(bounded)
-	g.t.Logf("ring %s took %d orders, of which %d ran again", b.name, sent, stats.Replayed)
-	if err == nil && stats.Replayed == 0 && b.hops == 0 && *only == "" {
-		return errors.New("no fault caught an order, so the ring shows nothing")
-	}
-	return err
+	g.t.Logf("ring %s took %d orders", b.name, sent)
+	return nil
 }
