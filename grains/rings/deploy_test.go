@@ -40,7 +40,7 @@ func TestOpeningWithOldWeightsChangesNothing(t *testing.T) {
 	g.must(rings.Swap(g.ctx, live, weights, []float64{3}))
 
 	// The weights as deployed, as swapped, or none are no difference, and a deployment with none keeps them.
-	for _, o := range []rings.Options{second, withWeight(3), {}, {Version: 3}} {
+	for _, o := range []rings.Options{second, withWeight(3), {}, {KeepBytes: 64 << 20, CheckpointEvery: 10 * time.Minute}, {Version: 3}} {
 		score(open[uint64](g, ScoreRing, o), 3)
 	}
 	g.eventually("the old programs and weights have left the store", func() bool {
@@ -223,4 +223,18 @@ func TestNeedsHoldAndBadOptionsAreRefused(t *testing.T) {
 	}
 	g.fails(refusal[uint64](g, FoldRing, rings.Options{Shards: 5, Version: 1}), ringkernel.ErrOptions, "Reshard")
 	g.fails(refusal[string](g, FoldRing, rings.Options{Version: 1}), ringkernel.ErrOptions, "MaxKeyLen")
+}
+
+func TestARingThatFitsNowhereCanBeGivenRoom(t *testing.T) {
+	g := start(t, "cpu")
+	limit := func(version uint64, keys int) rings.Options {
+		return rings.Options{Version: version, Shards: 4, Ring: ringkernel.Options{MaxKeys: keys}}
+	}
+	r, m := open[uint64](g, FoldRing, limit(1, 1000)), newModel(500)
+	m.check(g, r)
+	open[uint64](g, FoldRing, limit(2, 100))
+	g.crash(g.Nodes[0])
+	_, err := r.Stats(g.ctx)
+	g.fails(err, messages.ErrUnmetNeed, "raise MaxKeys")
+	m.check(g, open[uint64](g, FoldRing, limit(3, 1000)))
 }

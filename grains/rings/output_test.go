@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/granary/granary/grains/rings"
+	"github.com/granary/granary/internal/testing/bank"
 	"github.com/granary/granary/messages"
 	"github.com/granary/granary/ringkernel"
 )
@@ -157,4 +158,25 @@ func TestASlowConsumerHoldsTheRingOnlyAtTheLimit(t *testing.T) {
 	g.must(err)
 	wantTotals(g, hear(g, &c.Subscription, 2*keys), keys, 1, 2)
 	g.must(errors.Join(c.Commit(g.ctx), r.Checkpoint(g.ctx)))
+}
+
+func TestAConsumerFinishesAnOutputThatIsGoneAndHoldsNothingBack(t *testing.T) {
+	g := start(t, "cpu")
+	const keys = 20_000 // which are over the limit
+	r := open[uint64](g, ShopRing, rings.Options{Shards: 1, KeepBytes: 1})
+	c, err := rings.Consume(g.ctx, r, totals, "sink", nil)
+	g.must(err)
+	c.Close()
+	tellOnes(g, r, keys)
+	next := open[uint64](g, EchoRing, rings.Options{Version: 1, KeepBytes: 1})
+	_, err = next.Ask(g.ctx, 1, true)
+	g.must(err)
+	c, err = rings.Consume(g.ctx, next, totals, "sink", nil)
+	g.must(err)
+	wantTotals(g, hear(g, &c.Subscription, keys), keys, 1, 1)
+	_, _, err = c.Next(g.ctx)
+	g.fails(err, ringkernel.ErrClosed, "no longer publishes")
+	g.must(c.Commit(g.ctx))
+	_, err = rings.Consume(g.ctx, next, bank.Sales, "sink", nil)
+	g.fails(err, ringkernel.ErrOptions)
 }

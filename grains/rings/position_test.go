@@ -108,3 +108,17 @@ func TestRepeatsAreToldByTheSourcesPositions(t *testing.T) {
 	g.must(third.TellBatchAt(g.ctx, positions, keys, messages))
 	m.check(g, third)
 }
+
+func TestAProducerResumesWithAMessageThatHasChanged(t *testing.T) {
+	g := start(t, "cpu")
+	keys, first := count[uint64](0, 20), open[uint64](g, RelayRing, named)
+	g.must(errors.Join(first.TellBatch(g.ctx, keys[:15], make([]Hop, 15)), first.Checkpoint(g.ctx)))
+	for range 2 {
+		next := open[uint64](g, EchoRing, rings.Options{Version: 1, Producer: named.Producer})
+		failed, _ := errors.AsType[*ringkernel.BatchError](next.AskBatch(g.ctx, keys, make([]bool, 20), make([]int64, 20)))
+		if failed == nil || failed.Err != nil || len(failed.Faults) < 15 || g.stats(next).Messages != 20 {
+			t.Fatalf("got %v", failed)
+		}
+		g.must(next.Close(g.ctx))
+	}
+}

@@ -197,3 +197,40 @@ func TestAReplayThatDiffersIsAnError(t *testing.T) {
 	})
 	g.fails(err, messages.ErrUnmetNeed, "turns out otherwise")
 }
+
+func TestUnheardFaultsOfAnySizeFitInACheckpoint(t *testing.T) {
+	g := start(t, "cpu")
+	const n = 1 << 18 // whose faults are more than one write can have
+	options := withWeight(1)
+	options.Shards, options.Ring.MaxKeys = 1, 1
+	r := open[uint64](g, ScoreRing, options)
+	g.fails(r.AskBatch(g.ctx, count[uint64](1<<63, 1<<63+n), make([]struct{}, n), make([]float64, n)), ringkernel.ErrTableFull)
+	g.must(r.Compact(g.ctx))
+	g.crash(g.Nodes[0])
+	if _, err := r.Ask(g.ctx, 1<<63, struct{}{}); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestACheckpointWritesOnlyNewPublications(t *testing.T) {
+	g := start(t, "cpu")
+	const keys = 100_000
+	r := open[uint64](g, ShopRing, rings.Options{Shards: 1, CheckpointEvery: time.Millisecond})
+	tellOnes(g, r, keys)
+	g.checkpointed()
+	before, _ := g.stored("(ring) %", "kept %")
+	for range 3 {
+		tellOnes(g, r, 1)
+		g.checkpointed()
+	}
+	after, _ := g.stored("(ring) %", "kept %")
+	if _, ledger := g.stored("(ring) %", "ledger %"); ledger > 1000 || len(after) != len(before)+3 || len(slices.Concat(after[len(before):]...)) > 4000 {
+		t.Errorf("three publications took %d pages to %d, and the ledger has %d bytes", len(before), len(after), ledger)
+	}
+	g.crash(g.Nodes[0])
+	s, err := rings.Subscribe(g.ctx, r, totals)
+	g.must(err)
+	if heard := hear(g, s, keys+3); !slices.Equal(heard[0], count[int64](1, 5)) || len(heard) != keys {
+		t.Errorf("%d shops were heard, and the first with %v", len(heard), heard[0])
+	}
+}

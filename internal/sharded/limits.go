@@ -8,6 +8,7 @@ import (
 
 	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/ring"
+	"github.com/granary/granary/internal/sharded/schema"
 	"github.com/granary/granary/messages"
 )
 
@@ -52,6 +53,11 @@ var (
 // ErrGone is the error of using a ring that has been deleted.
 func ErrGone(name string) error {
 	return fmt.Errorf("%w: ring %q has been deleted", ring.ErrClosed, name)
+}
+
+// ErrNoOutput is the error of subscribing to an output that a ring does not have.
+func ErrNoOutput(f *schema.Form, o *schema.Output) error {
+	return fmt.Errorf("%w: %s publishes to no output %q of that type; use the variable that its handler uses", ring.ErrOptions, f.Handler, o.Name)
 }
 
 // IsFinal reports whether an error means that the ring or the router is gone for good.

@@ -56,8 +56,8 @@ func Compile(ctx context.Context, catalogue *code.Catalogue, p *schema.Program, 
 			Sizes: ring.Sizes{Lanes: int(m.Lanes), QueueSize: int(m.QueueSize), SpillSize: int(m.SpillSize), StepBudget: m.StepBudget, ParkAfter: time.Duration(m.ParkAfter)},
 		}
 		for _, b := range m.Buffers {
-			if max(b.Length, b.Blob.GetBytes()) > MaxBufferBytes {
-				return nil, nil, fmt.Errorf("%w: buffer %q is too large", messages.ErrBadMessage, b.Name)
+			if b.Blob == nil || m.Buffer(b.Name) != b || max(b.Length, b.Blob.Bytes) > MaxBufferBytes {
+				return nil, nil, fmt.Errorf("%w: buffer %q has no bytes or too many, or is there twice", messages.ErrBadMessage, b.Name)
 			}
 			s.Buffers[b.Name] = pool.Region{Len: int(b.Length), Bytes: int(b.Blob.GetBytes())}
 		}

@@ -24,6 +24,9 @@ import (
 // Protocol is the signature of its calls, and the first byte of its records.
 const Protocol = 1
 
+// defaultEvery is the time between checkpoints that it stored for a ring that asked for none.
+const defaultEvery = time.Second
+
 // A Definition is the JSON that it stores and sends, less what is of no use now.
 type Definition struct {
 	Name, ID        string
@@ -162,6 +165,9 @@ func ReadProgram(ctx context.Context, s store.Store, d *schema.Definition, blob 
 	err := json.Unmarshal(encoded, &old)
 	if err != nil {
 		return nil, fmt.Errorf("%w: the store lacks the program of ring %q", journal.ErrDamaged, d.Name)
+	}
+	if old.Every == defaultEvery {
+		old.Every = 0
 	}
 	p := &schema.Program{Id: 1, CheckpointEvery: int64(old.Every), Needs: uint64(old.Needs), Labels: old.Labels, Device: old.Device}
 	for _, o := range old.Members {

@@ -158,6 +158,8 @@ func (s *shard) listen(ctx context.Context, r *schema.ListenRequest) (reply *sch
 	err = s.thawed(ctx, func(s *state) (err error) {
 		if r.Output == nil || int(r.Output.Ring) >= len(s.tables) || len(r.Output.Name) > 1<<10 || !soundProducer(r.Reader) {
 			return errAsked
+		} else if r.Join && !r.Leave && !s.ledger.Keeps(r.Output) && !s.run.definition.Program().Members[r.Output.Ring].Form.Publishes(r.Output) {
+			return sharded.ErrNoOutput(s.program.Members[r.Output.Ring].Form, r.Output)
 		}
 		if reply, err = s.ledger.Listen(r, s.advance(schema.TickOf(time.Now()))); err != nil {
 			return err
@@ -167,6 +169,9 @@ func (s *shard) listen(ctx context.Context, r *schema.ListenRequest) (reply *sch
 		}
 		if r.Save || r.Join || r.Leave {
 			return serve.Retryable(s.record(nil))
+		} else if r.Renew { // or a slow store would make a reader seem silent
+			reply = new(schema.ListenReply)
+			return errNoWait
 		}
 		return nil
 	})

@@ -126,8 +126,10 @@ func (s *state) urgency() int {
 // cut returns a checkpoint that names no log.
 func (s *state) cut(whole bool) (*journal.Checkpoint, error) {
 	s.ledger.Forget(s.tick)
+	clear(s.promises)
 	c := s.owner().NewCheckpoint(s.head, s.ledger.Notes())
 	c.Head.Round, c.Head.Tick, c.Head.Program, c.Head.Logs = s.ledger.Round, s.tick, s.program.Id, nil
+	erasing := false
 	for i, t := range s.tables {
 		stored := c.Head.Tables[i]
 		if t.TakeErased() && stored.Erased == 0 {
@@ -139,10 +141,11 @@ func (s *state) cut(whole bool) (*journal.Checkpoint, error) {
 			return nil, err
 		}
 		if stored.State, stored.StateBytes, stored.Idle = s.forms[i].state, uint32(t.Shape.State), s.forms[i].idle; all {
-			stored.Erased = 0
+			erasing, stored.Erased = erasing || stored.Erased != 0, 0
 		}
 		c.Segment(&schema.Actors{Ring: uint32(i), Taken: s.tick, Slots: actors}, t.Shape.SlotBytes, t.Len(), all)
 	}
+	c.Keep(s.ledger, erasing)
 	return c, nil
 }
 

@@ -33,6 +33,7 @@ type execution struct {
 
 	// keys has those of each pass, by ring.
 	keys         [layout.MaxRings][][]byte
+	broadcasts   [][3]uint32
 	sends        map[int]*schema.Outbox
 	open         [layout.MaxRings][]*schema.Batch // by ring and receiver
 	publications []*schema.Stream                 // by output
@@ -109,7 +110,8 @@ func (x *execution) pass(batches []*schema.Batch, answers []*schema.Answer, inde
 	if err != nil {
 		return err
 	}
-	x.verdict, x.keys[of] = x.verdict || pass.Verdict, append(x.keys[of], pass.Keys)
+	x.verdict = x.verdict || pass.Verdict
+	x.touch(first, pass.Keys)
 	if pass.Op <= layout.OpBroadcast {
 		x.counts[of].messages, x.counts[of].faults = x.counts[of].messages+int64(pass.N), x.counts[of].faults+int64(len(pass.Failures))
 	}
@@ -122,6 +124,19 @@ func (x *execution) pass(batches []*schema.Batch, answers []*schema.Answer, inde
 		}
 	}
 	return nil
+}
+
+// touch notes the keys of a pass that began with a batch. A broadcast can have none that
+// an earlier one to the same range lacked, but those that some other pass has made.
+func (x *execution) touch(first *schema.Batch, keys []byte) {
+	if first.Operation() == layout.OpBroadcast {
+		reach := [3]uint32{first.Ring, first.Range.GetFirst(), first.Range.GetLast()}
+		if slices.Contains(x.broadcasts, reach) {
+			return
+		}
+		x.broadcasts = append(x.broadcasts, reach)
+	}
+	x.keys[first.Ring] = append(x.keys[first.Ring], keys)
 }
 
 // answer gives each batch its part of a pass's replies and failures.

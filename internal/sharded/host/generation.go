@@ -33,7 +33,11 @@ func (s *shard) export(ctx context.Context, r *schema.ExportRequest) (reply *sch
 			return err
 		}
 		if s.exported == nil || s.exported.holder != r.Holder {
-			s.exported = &export{r.Holder, rand.Text(), sharded.Paginate(s.ledger.Notes())}
+			notes := s.ledger.Notes()
+			if r.Publications {
+				notes = append(notes, s.ledger.Blocks(true)...)
+			}
+			s.exported = &export{r.Holder, rand.Text(), sharded.Paginate(notes)}
 		}
 		if reply = (&schema.ExportReply{Pages: uint32(len(s.exported.pages)), Reading: s.exported.name}); r.Page < reply.Pages {
 			reply.Page = s.exported.pages[r.Page]
@@ -84,6 +88,6 @@ func (s *state) sound(page *schema.Page) bool {
 	return !slices.ContainsFunc(page.Notes, func(n *schema.Note) bool {
 		return n.Mark != nil && (!soundProducer(n.Mark.Producer) || slices.ContainsFunc(n.Mark.Reaches, func(r *schema.Reach) bool { return r.Range == nil })) ||
 			n.Outbox != nil && (int(n.Outbox.Shard) != s.number || slices.ContainsFunc(n.Outbox.Batches, func(b *schema.Batch) bool { return b.Count == 0 || s.check(b) != nil })) ||
-			n.Stream != nil && (n.Stream.Output == nil || int(n.Stream.Output.Ring) >= len(s.tables))
+			n.Stream != nil && (n.Stream.Output == nil || int(n.Stream.Output.Ring) >= len(s.tables) || n.Stream.Origin.GetSharding() > s.run.definition.Sharding())
 	})
 }

@@ -137,9 +137,9 @@ func (l *loading) read(d *schema.Definition) error {
 	}
 	older := l.head == nil && d.Format1 != nil
 	if older {
-		l.head = emptyHead(d.Programs[0])
+		l.head = journal.NewHead(d.Programs[0], schema.TickOf(time.Now()))
 	} else if l.head == nil {
-		l.head = emptyHead(p.Program)
+		l.head = journal.NewHead(p.Program, schema.TickOf(time.Now()))
 	}
 	if len(l.head.Tables) != len(p.Members) {
 		return fmt.Errorf("%w: shard %d is stored with other rings", messages.ErrBadState, l.number)
@@ -158,15 +158,8 @@ func (l *loading) read(d *schema.Definition) error {
 	} else if older {
 		return l.convert(d, p)
 	}
+	defer l.ledger.Saved()
 	return owner.Pages(ctx, l.head, func(page *schema.Page) error { return l.put(p, page, false) })
-}
-
-func emptyHead(p *schema.Program) *schema.Head {
-	h := &schema.Head{Tick: schema.TickOf(time.Now()), Program: p.Id, Ledger: new(schema.Extent)}
-	for _, m := range p.Members {
-		h.Tables = append(h.Tables, &schema.Table{Pages: new(schema.Extent), State: m.Form.State, StateBytes: m.Form.StateBytes, Idle: m.Idle()})
-	}
-	return h
 }
 
 // put makes a page a part of the shard.
@@ -261,7 +254,8 @@ func (r *run) adopt(l *loading) error {
 	}
 	s := l.state
 	for i, t := range s.tables {
-		if most := s.program.Specs[i].MaxKeys; t.Len() > 0 && int(r.counts[i].keys.Load())+t.Len() > most {
+		// A shard that is over the limit by itself would fit nowhere.
+		if most, others := s.program.Specs[i].MaxKeys, int(r.counts[i].keys.Load()); t.Len() > 0 && others > 0 && others+t.Len() > most {
 			return declined{fmt.Errorf("%w: shard %d would bring the device past its limit of %d actors; raise MaxKeys, or add nodes", ring.ErrTableFull, s.number, most), failedFor}
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
 	"github.com/granary/granary/internal/sharded"
+	"github.com/granary/granary/internal/sharded/journal"
 	"github.com/granary/granary/internal/sharded/protocol"
 	"github.com/granary/granary/internal/sharded/schema"
 )
@@ -31,6 +32,7 @@ type turn struct {
 	*schema.Section
 	// The section is a frame's, whose receipt goes there, or else from a shard here.
 	receipt **schema.Receipt
+	early   bool
 	from    *state
 	count   uint64
 }
@@ -73,7 +75,7 @@ func (r *run) round(jobs []*job, acks map[pair]uint64, tick int64) error {
 			case refused != nil:
 				j.receipts[i] = &schema.Receipt{Verdict: schema.Receipt_REFUSED, Reason: refused.Error()}
 			default:
-				add(s, turn{Section: j.sections[i], receipt: &j.receipts[i]})
+				add(s, turn{Section: j.sections[i], receipt: &j.receipts[i], early: j.early})
 			}
 		}
 	}
@@ -123,6 +125,8 @@ func (r *run) finishRound(touched []*state) {
 			if t.from != nil && t.count > t.Covered {
 				t.from.ack(s.number, t.count)
 				more = true
+			} else if t.early && (*t.receipt).Verdict <= schema.Receipt_HELD {
+				(*t.receipt).Saved = s.saved(t.Producer, t.count)
 			}
 		}
 		for _, sends := range s.outcome.GetSends() {
@@ -134,6 +138,20 @@ func (r *run) finishRound(touched []*state) {
 	if more {
 		wait.Wake(r.group.news)
 	}
+}
+
+// A promise is a count of a producer's messages that the log has, and one that it will have at a ticket.
+type promise struct {
+	saved, next uint64
+	ticket      journal.Ticket
+}
+
+// saved returns how many of the messages of a producer with early replies the log is known to have, of so many.
+func (s *state) saved(producer string, count uint64) uint64 {
+	if p := s.promises[producer]; s.run.log.Has(p.ticket) {
+		s.promises[producer] = promise{p.next, count, s.run.log.Flush()}
+	}
+	return s.promises[producer].saved
 }
 
 func (r *run) gate(tick int64) gate {
@@ -158,7 +176,7 @@ func (r *run) vet(j *job) error {
 	replies := 0
 	for _, i := range j.indexes {
 		for _, b := range j.sections[i].Batches {
-			if b.Operation() == layout.OpAsk && int(b.Ring) < len(r.current.shapes) && b.Layout == r.current.rings[b.Ring].layouts[layout.OpAsk] {
+			if b.Operation() == layout.OpAsk && int(b.Ring) < len(r.current.shapes) && (b.Layout == 0 || b.Layout == r.current.rings[b.Ring].layouts[layout.OpAsk]) {
 				replies += int(b.Count) * r.current.shapes[b.Ring].Reply
 			}
 		}

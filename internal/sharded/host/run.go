@@ -15,6 +15,7 @@ import (
 	"github.com/granary/granary/internal/sharded"
 	"github.com/granary/granary/internal/sharded/journal"
 	"github.com/granary/granary/internal/sharded/producer"
+	"github.com/granary/granary/internal/sharded/protocol"
 	"github.com/granary/granary/internal/sharded/schema"
 )
 
@@ -172,8 +173,13 @@ func (r *run) loop() error {
 			return r.life.Err()
 		}
 		jobs, acks := r.inbox.take(false)
-		now := time.Now()
 		r.mu.Lock()
+		now := time.Now()
+		if r.frozen() || !r.group.id.lease.Held() || now.Sub(chores) > protocol.Patience/2 {
+			for s := range r.here {
+				s.ledger.Excuse()
+			}
+		}
 		err := r.reconcile()
 		if err == nil && now.Sub(chores) > choresEvery/2 {
 			chores, err = now, r.chores(now)

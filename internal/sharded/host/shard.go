@@ -105,6 +105,9 @@ func (s *shard) served(ctx context.Context, revision uint64) (state *state, _ er
 // errNotYet is what a call's step returns to be called again once the shard has changed.
 var errNotYet = errors.New("the shard has yet to do what was asked")
 
+// errNoWait is what it returns if its answer says nothing of the shard.
+var errNoWait = errors.New("the answer need not wait for the log")
+
 // with calls step under the run's lock, once the shard acts on a revision of the definition
 // and runs its program. Then it waits until the log has all that step could have seen.
 // While step returns a Busy error or errNotYet, it is called again, for a while. After
@@ -136,7 +139,9 @@ func (s *shard) with(ctx context.Context, revision uint64, step func(*state) err
 		}
 		ticket := r.log.Flush()
 		r.mu.Unlock()
-		if err != nil && !errors.Is(err, errNotYet) {
+		if errors.Is(err, errNoWait) {
+			return nil
+		} else if err != nil && !errors.Is(err, errNotYet) {
 			return err
 		}
 		return r.await(ctx, ticket)

@@ -48,6 +48,8 @@ type state struct {
 	turns   []turn
 	outcome *schema.Outcome
 	entry   []byte
+	// promises are by producer. Each checkpoint forgets them.
+	promises map[string]promise
 
 	saving
 	exported *export
@@ -65,7 +67,7 @@ type queue struct {
 }
 
 func newState(r *run, s *shard, d *schema.Definition) *state {
-	return &state{shard: s, run: r, load: rand.Text(), ledger: protocol.NewLedger(d.Shardings, s.number), senders: map[int]bool{}, queues: map[int]*queue{}}
+	return &state{shard: s, run: r, load: rand.Text(), ledger: protocol.NewLedger(d.Shardings, s.number), senders: map[int]bool{}, queues: map[int]*queue{}, promises: map[string]promise{}}
 }
 
 func (s *state) close() {
@@ -145,7 +147,10 @@ func (s *state) record(page *schema.Page) error {
 
 // trim reports whether the shard must wait for a reader.
 func (s *state) trim(tick int64) (full bool) {
-	return s.ledger.Trim(tick, func(ring uint32) int { return sharded.KeepBytes(s.program.Members[ring], len(s.run.states)) })
+	return s.ledger.Trim(tick, func(o *schema.Output) (int, bool) {
+		m := s.program.Members[o.Ring]
+		return sharded.KeepBytes(m, len(s.run.states)), m.Form.Publishes(o)
+	})
 }
 
 // expiring reports whether some actor may have expired.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/sharded"
+	"github.com/granary/granary/internal/sharded/protocol"
 	"github.com/granary/granary/internal/sharded/schema"
 )
 
@@ -17,17 +18,30 @@ const (
 	maxSegments = 256
 	// rideBytes is the size up to which a checkpoint's pages go in the write that has its head.
 	rideBytes = 64 << 10
-	// Ledger stands for a ring where pages are those of the ledger.
-	Ledger = -1
+	// These stand for a ring where pages are not of actors.
+	ledgerPages, keptPages = -1, -2
 )
 
 func headID(shard string) store.RecordID { return ringID("heads", shard) }
 
 func pageID(shard string, ring int, page uint64) store.RecordID {
-	if ring == Ledger {
-		return ringID("ledger "+shard, fmt.Sprintf("%016x", page))
+	key := fmt.Sprint("actors ", shard, " ", ring)
+	switch ring {
+	case ledgerPages:
+		key = "ledger " + shard
+	case keptPages:
+		key = "kept " + shard
 	}
-	return ringID(fmt.Sprint("actors ", shard, " ", ring), fmt.Sprintf("%016x", page))
+	return ringID(key, fmt.Sprintf("%016x", page))
+}
+
+// NewHead returns that of a shard that has had nothing, at a tick.
+func NewHead(p *schema.Program, tick int64) *schema.Head {
+	h := &schema.Head{Tick: tick, Program: p.GetId(), Ledger: new(schema.Extent), Kept: &schema.Table{Pages: new(schema.Extent)}}
+	for _, m := range p.GetMembers() {
+		h.Tables = append(h.Tables, &schema.Table{Pages: new(schema.Extent), State: m.Form.State, StateBytes: m.Form.StateBytes, Idle: m.Idle()})
+	}
+	return h
 }
 
 // extents yields those of a head, each with its ring.
@@ -38,7 +52,7 @@ func extents(h *schema.Head) func(func(int, *schema.Extent) bool) {
 				return
 			}
 		}
-		yield(Ledger, h.Ledger)
+		_ = yield(ledgerPages, h.Ledger) && yield(keptPages, h.Kept.GetPages())
 	}
 }
 
@@ -137,7 +151,7 @@ func (o Owner) NewCheckpoint(last *schema.Head, notes []*schema.Note) *Checkpoin
 	c := &Checkpoint{Owner: o, Head: proto.CloneOf(last)}
 	c.Head.Ledger.First = c.Head.Ledger.Next
 	for _, page := range sharded.Paginate(notes) {
-		c.add(Ledger, c.Head.Ledger, page)
+		c.add(ledgerPages, c.Head.Ledger, page)
 	}
 	return c
 }
@@ -147,18 +161,38 @@ func (c *Checkpoint) add(ring int, e *schema.Extent, page *schema.Page) {
 	e.Next++
 }
 
+func grow(t *schema.Table, bytes int, whole bool) {
+	if whole {
+		t.Pages.First, t.Room, t.WholeBytes, t.RestBytes, t.Segments = t.Pages.Next, 0, uint64(bytes), 0, 0
+	} else if bytes > 0 {
+		t.RestBytes, t.Segments = t.RestBytes+uint64(bytes), t.Segments+1
+	}
+}
+
 // Segment adds all of a ring's actors, or those that have changed.
 func (c *Checkpoint) Segment(a *schema.Actors, slotBytes, keys int, whole bool) {
 	t := c.Head.Tables[a.Ring]
-	if whole {
-		t.Pages.First, t.Room, t.WholeBytes, t.RestBytes, t.Segments = t.Pages.Next, 0, uint64(len(a.Slots)), 0, 0
-	} else if len(a.Slots) > 0 {
-		t.RestBytes, t.Segments = t.RestBytes+uint64(len(a.Slots)), t.Segments+1
-	}
+	grow(t, len(a.Slots), whole)
 	t.Room = max(t.Room, uint64(keys))
 	for slots := range slices.Chunk(a.Slots, max(sharded.PageBytes/slotBytes, 1)*slotBytes) {
 		c.add(int(a.Ring), t.Pages, &schema.Page{Actors: &schema.Actors{Ring: a.Ring, Taken: a.Taken, Slots: slots}})
 	}
+}
+
+// Keep adds the publications that are new, or all that are kept if the pages would be
+// mostly of those that are not, or if fresh asks for that.
+func (c *Checkpoint) Keep(l *protocol.Ledger, fresh bool) {
+	t, bytes := c.Head.Kept, 0
+	whole := fresh || t.Segments >= maxSegments || t.WholeBytes+t.RestBytes > 2*uint64(l.KeptBytes())
+	notes := l.Blocks(whole)
+	for _, n := range notes {
+		bytes += len(n.Stream.Blocks[0].Bytes)
+	}
+	grow(t, bytes, whole)
+	for _, page := range sharded.Paginate(notes) {
+		c.add(keptPages, t.Pages, page)
+	}
+	l.Saved()
 }
 
 // Stage writes the pages, unless they are few. A write of the log waits for at most one.

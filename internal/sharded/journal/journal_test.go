@@ -79,7 +79,7 @@ func TestALogGivesBackWholeEntriesInOrder(t *testing.T) {
 func TestALogIsDeletedOnceNoHeadNamesIt(t *testing.T) {
 	o, log := owners(t)
 	for shard, owner := range o {
-		log.Join(owner, &schema.Head{Ledger: new(schema.Extent)})
+		log.Join(owner, NewHead(nil, 0))
 		log.Append(owner, shard, []byte("entry"))
 	}
 	for left := range 3 {
@@ -87,7 +87,7 @@ func TestALogIsDeletedOnceNoHeadNamesIt(t *testing.T) {
 		if n := len(replayed(t, o[0], log, map[int]uint64{0: 0, 1: 0})); (n == 0) != (left == 2) {
 			t.Fatalf("when %d of 2 shards have left, the log has %d entries", left, n)
 		} else if left < 2 {
-			log.Commit(o[left].NewCheckpoint(&schema.Head{Ledger: new(schema.Extent)}, nil))
+			log.Commit(o[left].NewCheckpoint(NewHead(nil, 0), nil))
 		}
 	}
 }

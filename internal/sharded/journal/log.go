@@ -124,6 +124,13 @@ func (l *Log) Flush() Ticket {
 	return l.added
 }
 
+// Has reports whether the store has all up to a ticket.
+func (l *Log) Has(t Ticket) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.written >= t
+}
+
 // Await returns once the store has all up to a ticket.
 func (l *Log) Await(ctx context.Context, t Ticket) error {
 	l.mu.Lock()

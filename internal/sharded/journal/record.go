@@ -156,5 +156,5 @@ func Read(ctx context.Context, s store.Store, kind string, id store.RecordID, in
 
 // Lasting reports whether an error would come again.
 func Lasting(err error) bool {
-	return errors.Is(err, messages.ErrBadState) || errors.Is(err, store.ErrFenced)
+	return errors.Is(err, messages.ErrBadState) || errors.Is(err, store.ErrFenced) || errors.Is(err, messages.ErrTooLarge)
 }

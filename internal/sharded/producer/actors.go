@@ -137,7 +137,7 @@ func (h *hold) snapshot(ctx context.Context, of int) (s ring.Snapshot, err error
 	})
 	var ledgers []*protocol.Ledger
 	if err == nil && h.Sends {
-		ledgers, err = h.ledgers(ctx)
+		ledgers, err = h.ledgers(ctx, false)
 	}
 	if err != nil {
 		return s, err

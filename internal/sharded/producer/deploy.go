@@ -5,9 +5,12 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/granary/granary/internal/launch/pool"
@@ -86,11 +89,29 @@ func (h *hold) prepare(ctx context.Context, p *schema.Program, blobs map[string]
 	if err := h.change(ctx, &schema.Change{Kind: schema.Change_PROPOSE, Program: p}); err != nil {
 		return err
 	}
-	all, err := sharded.StatusCall.EveryShard(ctx, h.router, h.Definition, &schema.StatusRequest{Revision: h.Revision, Prepared: true})
-	if err == nil && !slices.ContainsFunc(all, func(s *schema.Status) bool { return s.Unfit == "" }) {
-		err = fmt.Errorf("%w: no device that has the ring can run the new handler, so the ring is as before: device %s of node %s: %s", messages.ErrUnmetNeed, all[0].Device, all[0].Node, all[0].Unfit)
+	var fit atomic.Bool
+	var unfit atomic.Pointer[schema.Status]
+	calls, asking := errgroup.WithContext(ctx)
+	for shard := range h.Shards() {
+		calls.Go(func() error {
+			status, err := sharded.StatusCall.Shard(asking, h.router, h.Definition, shard, &schema.StatusRequest{Revision: h.Revision, Prepared: true})
+			switch {
+			case errors.Is(err, messages.ErrUnmetNeed) && len(h.Programs) > 0:
+				return nil // no device takes the shard as it is, and this may be the remedy
+			case err == nil && status.Unfit == "":
+				fit.Store(true)
+			case err == nil:
+				unfit.Store(status)
+			}
+			return err
+		})
 	}
-	return err
+	err := calls.Wait()
+	s := unfit.Load()
+	if err != nil || fit.Load() || s == nil {
+		return err
+	}
+	return fmt.Errorf("%w: no device that has the ring can run the new handler, so the ring is as before: device %s of node %s: %s", messages.ErrUnmetNeed, s.Device, s.Node, s.Unfit)
 }
 
 // deploy makes the draft the ring's program. The ring stops only for a migration, and

@@ -150,12 +150,16 @@ func (p *draft) difference(stored *schema.Program) (what string, also error) {
 		what = cmp.Or(what,
 			option("IdleExpiry", time.Duration(old.IdleExpiry), time.Duration(m.IdleExpiry)), option("MaxKeys", old.MaxKeys, m.MaxKeys),
 			option("InitialKeys", old.InitialKeys, m.InitialKeys), option("Lanes", old.Lanes, m.Lanes), option("SpillSize", old.SpillSize, m.SpillSize),
-			option("StepBudget", old.StepBudget, m.StepBudget), option("KeepBytes", old.KeepBytes, m.KeepBytes))
+			option("StepBudget", old.StepBudget, m.StepBudget), option("KeepBytes", cmp.Or(old.KeepBytes, sharded.DefaultKeepBytes), m.KeepBytes))
 	}
 	if len(p.Labels) > 0 && !maps.Equal(stored.Labels, p.Labels) {
 		what = fmt.Sprintf("its NeedsLabels is %v, not %v", stored.Labels, p.Labels)
 	}
-	return cmp.Or(what, option("CheckpointEvery", time.Duration(stored.CheckpointEvery), time.Duration(p.CheckpointEvery)), option("Needs", gpu.Feature(stored.Needs), gpu.Feature(p.Needs))), nil
+	every := time.Duration(p.CheckpointEvery)
+	if stored.Id == 1 && stored.CheckpointEvery == 0 && every == time.Second { // format 1 stored that and the default alike
+		every = 0
+	}
+	return cmp.Or(what, option("CheckpointEvery", cmp.Or(time.Duration(stored.CheckpointEvery), sharded.DefaultEvery), every), option("Needs", gpu.Feature(stored.Needs), gpu.Feature(p.Needs))), nil
 }
 
 func option[T comparable](name string, stored, given T) string {

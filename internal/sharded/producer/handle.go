@@ -41,9 +41,9 @@ type Handle struct {
 
 type member struct {
 	*schema.Form
-	refuse         bool
-	layouts        [layout.OpExpire + 1]uint64
-	message, state *fields.Normal // a named producer's
+	refuse  bool
+	layouts [layout.OpExpire + 1]uint64
+	message *fields.Normal
 }
 
 // Form returns that of one of the rings.

@@ -40,8 +40,6 @@ type link struct {
 	flying  int
 	// start is the queue that goes first in the next frame.
 	start int
-	// final is when it last sent a frame that was not early.
-	final time.Time
 	// last is closed when the latest frame's receipts have been acted on.
 	last chan struct{}
 }
@@ -118,10 +116,7 @@ func (l *link) compose(now time.Time) (frame *schema.Frame, sent []sentSection, 
 	if sent == nil {
 		return nil, nil, ""
 	}
-	if frame.Early = l.early && load.Messages > 0 && !hurried && now.Sub(l.final) < probeEvery; !frame.Early {
-		l.final = now
-	}
-	l.flying++
+	frame.Early, l.flying = l.early && !hurried, l.flying+1
 	return frame, sent, trace
 }
 

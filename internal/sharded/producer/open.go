@@ -164,12 +164,11 @@ func start(ctx context.Context, r *route.Router, d *schema.Definition, s Setting
 		for op := range m.layouts {
 			m.layouts[op] = m.Layout(layout.Op(op))
 		}
-		message, err1 := fields.Parse(m.Message)
-		state, err2 := fields.Parse(m.State)
-		if err := errors.Join(err1, err2); err != nil {
+		message, err := fields.Parse(m.Message)
+		if err != nil {
 			return nil, fmt.Errorf("%w: %w", messages.ErrBadMessage, err)
 		}
-		m.message, m.state = message.Normal(), state.Normal()
+		m.message = message.Normal()
 		h.members = append(h.members, m)
 	}
 	var marks []*schema.Mark
@@ -210,7 +209,11 @@ func (h *Handle) enrol(ctx context.Context, d *schema.Definition, name string) (
 	h.producer, h.incarnation = string(protocol.NamedProducer)+name, saved.Incarnation
 	marks, err := h.join(ctx, d)
 	if err == nil {
-		h.positions = positions{resume: protocol.NewResume(saved, marks), saved: saved, last: saved.Position}
+		var types uint64
+		for _, m := range h.members {
+			types = layout.Mix(types, m.layouts[layout.OpTell])
+		}
+		h.positions = positions{resume: protocol.NewResume(saved, marks, types), saved: saved, last: saved.Position}
 	}
 	return marks, err
 }

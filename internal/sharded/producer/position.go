@@ -59,14 +59,10 @@ func (h *Handle) checkPositions(all []int64) error {
 
 // normal returns some messages as they are hashed. It is good until the next call.
 func (h *Handle) normal(of int, op layout.Op, messages []byte) []byte {
-	switch m, p := &h.members[of], &h.positions; {
-	case op == layout.OpWrite:
-		p.scratch = m.state.Append(p.scratch[:0], messages)
-	case op <= layout.OpBroadcast:
-		p.scratch = m.message.Append(p.scratch[:0], messages)
-	default:
-		return messages
+	if op > layout.OpBroadcast { // a state may have gained fields since the last run
+		return nil
 	}
+	h.positions.scratch = h.members[of].message.Append(h.positions.scratch[:0], messages)
 	return h.positions.scratch
 }
 

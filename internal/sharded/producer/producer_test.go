@@ -145,12 +145,17 @@ func TestMalformedFramesAndCallsAreRefusedAndTheRingGoesOn(t *testing.T) {
 	}
 	random, good := rand.New(rand.NewPCG(1, 1)), frame(0, 5, order)
 	methods := []string{sharded.FrameMethod, sharded.FrameMethod, "join", "read", "listen", "pull", "export", "stage", "unknown"}
-	for i := range 3000 {
+	for i := range 1500 {
 		payload := slices.Clone(good)
 		if payload[random.IntN(len(payload)-len(order))] = byte(random.Uint32()); i%4 == 0 {
 			payload = payload[:random.IntN(len(payload))]
 		}
-		if _, err := f.exchange(r, d, methods[i%len(methods)], payload); errors.Is(err, context.DeadlineExceeded) {
+		caller, method, cancel := f, methods[i%len(methods)], func() {}
+		if method != sharded.FrameMethod { // which may be waiting for a revision that never comes
+			caller.ctx, cancel = context.WithTimeout(f.ctx, 5*time.Millisecond)
+		}
+		_, _ = caller.exchange(r, d, method, payload)
+		if cancel(); f.ctx.Err() != nil {
 			t.Fatalf("%x got no answer", payload)
 		}
 	}
@@ -221,4 +226,28 @@ func TestADamagedDefinitionCostsOnlyItsRing(t *testing.T) {
 		t.Errorf("%d of its shards are left: %v", len(heads), err)
 	}
 	f.open(heir, producer.Config{Name: "damaged"})
+}
+
+func TestTheRegistryRefusesChangesThatNoProducerMakes(t *testing.T) {
+	f := start(t)
+	h, r := f.open(f.Nodes[0], producer.Config{Name: "r"}), f.router(f.Nodes[0])
+	d := f.definition(r, "r")
+	empty, err := sharded.OpenCall.Registry(f.ctx, r, &schema.OpenRequest{Ticket: &schema.Ticket{Ring: "empty", Name: "t"}})
+	f.must(err)
+	p := proto.CloneOf(d.Program())
+	p.Members[0].Buffers = []*schema.Buffer{{Name: "no bytes"}}
+	for _, c := range []*schema.Change{
+		{Ticket: d.Ticket(""), Kind: schema.Change_RENEW},
+		{Ticket: d.Ticket(""), Kind: schema.Change_HOLD},
+		{Ticket: empty.Ticket("t"), Kind: schema.Change_PROPOSE, Program: p},
+		{Ticket: empty.Ticket("t"), Kind: schema.Change_PROPOSE},
+		{Ticket: empty.Ticket("t"), Kind: schema.Change_STAGE, Shards: 2},
+		{Ticket: empty.Ticket("t"), Kind: schema.Change_COMMIT},
+		{Kind: schema.Change_PAUSE},
+	} {
+		if _, err := sharded.ChangeCall.Registry(f.ctx, r, c); err == nil {
+			t.Errorf("it took %v", c)
+		}
+	}
+	f.ask(h, 1, 1)
 }

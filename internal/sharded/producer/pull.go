@@ -187,6 +187,11 @@ func (s *Subscription) follow(d *schema.Definition) error {
 				return err
 			}
 		}
+		// The output is gone, and all of it has arrived. A consumer may still commit that.
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.exhausted = true
+		s.mu.Signal()
 		return nil
 	})
 	return all.Wait()
@@ -203,7 +208,7 @@ func (s *Subscription) acknowledge(ctx context.Context, d *schema.Definition, sh
 			return ctx.Err()
 		}
 		if err := persist(ctx, func() error {
-			_, err := s.listen(ctx, d, shard, new(schema.ListenRequest))
+			_, err := s.listen(ctx, d, shard, &schema.ListenRequest{Renew: true})
 			return err
 		}); err != nil {
 			return err
@@ -211,7 +216,7 @@ func (s *Subscription) acknowledge(ctx context.Context, d *schema.Definition, sh
 	}
 }
 
-// pull fetches a stream up to its end, if it is of an earlier sharding, and otherwise for ever.
+// pull fetches a stream up to its end, if it is of an earlier sharding, and otherwise for as long as the handler has the output.
 func (s *Subscription) pull(ctx context.Context, d *schema.Definition, st *stream, end uint64) error {
 	for {
 		s.mu.Lock()
@@ -227,7 +232,9 @@ func (s *Subscription) pull(ctx context.Context, d *schema.Definition, st *strea
 				return err
 			}
 			return s.take(st, reply)
-		}); err != nil {
+		}); errors.Is(err, sharded.ErrChanged) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 	}

@@ -112,10 +112,10 @@ func (h *hold) stage(ctx context.Context, next *schema.Definition, shard int, pa
 }
 
 // ledgers returns those of all shards, which have stopped.
-func (h *hold) ledgers(ctx context.Context) ([]*protocol.Ledger, error) {
+func (h *hold) ledgers(ctx context.Context, publications bool) ([]*protocol.Ledger, error) {
 	all := make([]*protocol.Ledger, h.Shards())
 	return all, eachShard(ctx, len(all), func(ctx context.Context, shard int) error {
-		request, reading := &schema.ExportRequest{Revision: h.Revision, Holder: h.ticket.Name}, ""
+		request, reading := &schema.ExportRequest{Revision: h.Revision, Holder: h.ticket.Name, Publications: publications}, ""
 		for {
 			reply, err := sharded.ExportCall.Shard(ctx, h.router, h.Definition, shard, request)
 			if err != nil {
@@ -135,7 +135,7 @@ func (h *hold) ledgers(ctx context.Context) ([]*protocol.Ledger, error) {
 }
 
 func (h *hold) moveLedgers(ctx context.Context, next *schema.Definition, w rewriting) error {
-	old, err := h.ledgers(ctx)
+	old, err := h.ledgers(ctx, true)
 	if err != nil {
 		return err
 	}
@@ -146,7 +146,7 @@ func (h *hold) moveLedgers(ctx context.Context, next *schema.Definition, w rewri
 	}
 	ledgers := protocol.Inherit(old, next.Shardings, sends, shapes)
 	return eachShard(ctx, len(ledgers), func(ctx context.Context, shard int) error {
-		for _, page := range sharded.Paginate(ledgers[shard].Notes()) {
+		for _, page := range sharded.Paginate(append(ledgers[shard].Notes(), ledgers[shard].Blocks(true)...)) {
 			if err := h.stage(ctx, next, shard, page); err != nil {
 				return err
 			}

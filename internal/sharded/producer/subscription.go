@@ -47,6 +47,8 @@ type Subscription struct {
 	// is catching up, there is no limit to those.
 	pages             []*page
 	bytes, catchingUp int
+	// exhausted is set once no more can arrive.
+	exhausted bool
 	// last has the publication that was returned last, which the caller may still be working on.
 	last *stream
 }
@@ -82,15 +84,15 @@ type Source struct {
 	From     []byte
 }
 
-// output returns a source's, if the ring's handler has it now.
+// output returns a source's. A consumer may also finish one that the ring's handler no longer has.
 func (h *Handle) output(ctx context.Context, from Source) (*schema.Output, error) {
 	d, err := change(ctx, h.router, h.current(), schema.Change_NONE)
 	if err != nil {
 		return nil, err
 	}
 	o, form := &schema.Output{Ring: uint32(from.Ring), Name: from.Output, Type: from.Type}, d.Program().Members[from.Ring].Form
-	if !form.Publishes(o) {
-		return nil, fmt.Errorf("%w: %s publishes to no output %q of that type; use the variable that its handler uses", ring.ErrOptions, form.Handler, from.Output)
+	if !form.Publishes(o) && from.Consumer == "" {
+		return nil, sharded.ErrNoOutput(form, o)
 	}
 	return o, nil
 }
@@ -163,6 +165,8 @@ func (s *Subscription) Next(ctx context.Context, value []byte) (key []byte, err 
 	for len(s.pages) == 0 {
 		if s.life.Err() != nil {
 			return nil, closedBy(s.life)
+		} else if s.exhausted {
+			return nil, fmt.Errorf("%w to this subscription: its handler no longer publishes to output %q with that type", ring.ErrClosed, s.output.Name)
 		} else if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}

@@ -17,10 +17,11 @@ type Ledger struct {
 	// OutboxBytes is the size of the sends that their receivers may lack.
 	OutboxBytes int
 
-	origin *schema.Origin
-	shards int
-	name   string
-	marks  map[string]*schema.Mark
+	origin    *schema.Origin
+	shardings []uint32
+	shards    int
+	name      string
+	marks     map[string]*schema.Mark
 	// inherited has the marks of earlier shardings, until their producers have seen them.
 	inherited map[string][]*schema.Mark
 	outboxes  map[int]*Outbox
@@ -36,7 +37,7 @@ type Ledger struct {
 func NewLedger(shardings []uint32, shard int) *Ledger {
 	last := len(shardings) - 1
 	return &Ledger{
-		origin: &schema.Origin{Sharding: uint32(last), Shard: uint32(shard)}, shards: int(shardings[last]), name: ProducerOf(shard),
+		origin: &schema.Origin{Sharding: uint32(last), Shard: uint32(shard)}, shardings: shardings, shards: int(shardings[last]), name: ProducerOf(shard),
 		marks: map[string]*schema.Mark{}, inherited: map[string][]*schema.Mark{}, outboxes: map[int]*Outbox{}, faults: new(schema.Faults),
 	}
 }
@@ -45,6 +46,10 @@ func NewLedger(shardings []uint32, shard int) *Ledger {
 func (l *Ledger) Take(notes []*schema.Note) {
 	for _, n := range notes {
 		switch m := n.Mark; {
+		case m != nil && n.More:
+			l.addAnswers(m)
+		case n.Stream != nil && n.More:
+			l.stream(n.Stream.Output, n.Stream.Origin).addBlocks(n.Stream.Blocks)
 		case m != nil && m.Origin.Is(l.origin):
 			l.marks[m.Producer] = m
 		case m != nil:
@@ -60,15 +65,52 @@ func (l *Ledger) Take(notes []*schema.Note) {
 	}
 }
 
-// Notes returns the whole ledger, in notes of about a batch or less. They share nothing that changes.
-func (l *Ledger) Notes() (all []*schema.Note) {
+// addAnswers adds those that a mark lacks, and the failures that its last lacks.
+func (l *Ledger) addAnswers(more *schema.Mark) {
+	for _, m := range append(slices.Clip(l.inherited[more.Producer]), l.marks[more.Producer]) {
+		for i := 0; m != nil && m.Origin.Is(more.Origin) && i < len(more.Answers); i++ {
+			a, n := more.Answers[i], len(m.Answers)
+			if n == 0 || a.First > m.Answers[n-1].First {
+				m.Answers = append(m.Answers, a)
+			} else if last := m.Answers[n-1]; a.First == last.First && len(a.Failures) > 0 && len(last.Failures) > 0 && a.Failures[0].Index > last.Failures[len(last.Failures)-1].Index {
+				last.Failures = append(last.Failures, a.Failures...)
+			}
+		}
+	}
+}
+
+// noteFailures bounds those of one note.
+const noteFailures = 1024
+
+func markNotes(m *schema.Mark) []*schema.Note {
+	bare := proto.CloneOf(&schema.Mark{Producer: m.Producer, Origin: m.Origin, Count: m.Count, Incarnation: m.Incarnation, Expires: m.Expires, Reaches: m.Reaches})
+	all := []*schema.Note{{Mark: bare}}
+	for _, a := range m.Answers {
+		for at, replies := 0, a.Replies; at == 0 || at < len(a.Failures); at, replies = at+noteFailures, nil {
+			part := &schema.Answer{First: a.First, Count: a.Count, Repeats: a.Repeats, Replies: replies, Failures: slices.Clone(a.Failures[at:min(at+noteFailures, len(a.Failures))])}
+			all = append(all, &schema.Note{Mark: &schema.Mark{Producer: m.Producer, Origin: m.Origin, Answers: []*schema.Answer{part}}, More: true})
+		}
+	}
+	return all
+}
+
+// allMarks yields those of every sharding, in an order that depends on nothing else.
+func (l *Ledger) allMarks(yield func(*schema.Mark) bool) {
+	var all []*schema.Mark
 	for _, producer := range slices.Sorted(maps.Keys(l.marks)) {
-		all = append(all, &schema.Note{Mark: proto.CloneOf(l.marks[producer])})
+		all = append(all, l.marks[producer])
 	}
 	for _, producer := range slices.Sorted(maps.Keys(l.inherited)) {
-		for _, m := range l.inherited[producer] {
-			all = append(all, &schema.Note{Mark: m})
-		}
+		all = append(all, l.inherited[producer]...)
+	}
+	slices.Values(all)(yield)
+}
+
+// Notes returns the whole ledger but its publications, in notes of about a batch or less.
+// They share nothing that changes.
+func (l *Ledger) Notes() (all []*schema.Note) {
+	for m := range l.allMarks {
+		all = append(all, markNotes(m)...)
 	}
 	for _, o := range l.Outboxes() {
 		all = append(all, o.note(nil))
@@ -78,10 +120,6 @@ func (l *Ledger) Notes() (all []*schema.Note) {
 	}
 	for _, s := range l.streams {
 		all = append(all, s.note())
-		for _, b := range s.blocks {
-			n := s.note()
-			n.Stream.Blocks, all = []*schema.Block{copyOf(b)}, append(all, n)
-		}
 	}
 	return append(all, l.faultsNote())
 }

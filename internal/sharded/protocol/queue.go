@@ -82,6 +82,9 @@ func (q *Queue[C]) Grow(key, message, trail []byte) {
 	q.totals.Bytes += len(key) + len(message) + len(trail)
 }
 
+// broadcastWeight keeps a frame from having so many broadcasts that its round would be long.
+const broadcastWeight = BatchMessages / 64
+
 // Load is what a frame has so far, counting the replies that it asks for.
 type Load struct{ Bytes, Messages int }
 
@@ -106,6 +109,8 @@ func (q *Queue[C]) Compose(l *Load, shapes []layout.Ring) (*schema.Section, Sent
 		b := q.Items[q.cursor].Batch
 		if l.Bytes, l.Messages = l.Bytes+b.Size(), l.Messages+int(b.Count); b.Operation() == layout.OpAsk {
 			l.Bytes += int(b.Count) * shapes[b.Ring].Reply
+		} else if b.Operation() == layout.OpBroadcast {
+			l.Messages += broadcastWeight
 		}
 		s.Batches, q.sealed, q.sent = append(s.Batches, b), max(q.sealed, b.End()), max(q.sent, b.End())
 	}

@@ -1,7 +1,6 @@
 package protocol
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/granary/granary/internal/sharded/schema"
@@ -29,6 +28,9 @@ func (l *Ledger) extend(m *schema.Mark, b *schema.Batch) {
 		r.Unstamped, r.Shard = b.End(), l.origin.Shard
 		return
 	}
+	if r.Stamp != nil && r.Stamp.Types != b.Stamp.Types {
+		r.Trails, r.GapAfter, r.GapUntil = nil, 0, r.Stamp.Count
+	}
 	for _, t := range r.Trails {
 		size += len(t.Hashes)
 	}
@@ -44,7 +46,7 @@ func (l *Ledger) extend(m *schema.Mark, b *schema.Batch) {
 	default:
 		r.Trails = append(r.Trails, &schema.Trail{Count: b.Stamp.Count, Hashes: slices.Clip(b.Trail)})
 	}
-	r.Stamp = cmp.Or(b.Stamp, r.Stamp)
+	r.Stamp = b.Stamp
 }
 
 // settle forgets what no later run of a producer will ask about.

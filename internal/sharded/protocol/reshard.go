@@ -97,17 +97,16 @@ func Inherit(old []*Ledger, shardings []uint32, sends []*schema.Batch, shapes []
 		next[shard] = NewLedger(shardings, shard)
 	}
 	for _, l := range old {
-		for _, n := range l.Notes() {
-			switch {
-			case n.Mark != nil && n.Mark.Producer[0] != ShardProducer:
-				next[n.Mark.Origin.Heir(shardings)].inheritMark(n.Mark)
-			case n.Stream != nil:
-				next[n.Stream.Origin.Heir(shardings)].takeStream(n.Stream)
-			case n.Faults != nil:
-				next[l.origin.Heir(shardings)].addFaults(n.Faults)
+		for m := range l.allMarks {
+			if m.Producer[0] != ShardProducer {
+				next[m.Origin.Heir(shardings)].inheritMark(m)
 			}
 		}
+		next[l.origin.Heir(shardings)].addFaults(l.faults)
 		for _, s := range l.streams {
+			heir := next[s.origin.Heir(shardings)]
+			heir.takeStream(s.note().Stream)
+			heir.stream(s.output, s.origin).addBlocks(s.blocks)
 			if !l.origin.Is(next[l.origin.Heir(shardings)].origin) && s.origin.Is(l.origin) {
 				inheritReaders(s, next)
 			}
@@ -148,7 +147,7 @@ func inheritReaders(s *stream, next []*Ledger) {
 			if i := slices.IndexFunc(own.readers, func(c *reader) bool { return c.name == r.name }); i >= 0 {
 				own.readers[i].incarnation = max(own.readers[i].incarnation, r.incarnation)
 			} else {
-				own.readers = append(own.readers, &reader{name: r.name, incarnation: r.incarnation})
+				own.readers = append(own.readers, &reader{name: r.name, incarnation: r.incarnation, succeeded: r.succeeded})
 			}
 		}
 	}

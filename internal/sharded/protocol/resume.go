@@ -23,8 +23,8 @@ const bucketBits = 10
 // then the running hash must be what it was: a trail shows that at once, and where the
 // trail has a gap, the next stamp does.
 type Resume struct {
-	count, hash uint64
-	position    int64
+	count, hash, types uint64
+	position           int64
 	// positioned says which of those the latest message moved, and at is its position.
 	positioned bool
 	at         int64
@@ -47,11 +47,12 @@ type reach struct {
 	skip uint64
 }
 
-// NewResume starts at a saved position, with the producer's marks from all shards.
-func NewResume(saved *schema.Position, marks []*schema.Mark) *Resume {
+// NewResume starts at a saved position, with the producer's marks from all shards. What
+// was sent with other types of message than these is left out by its count alone.
+func NewResume(saved *schema.Position, marks []*schema.Mark, types uint64) *Resume {
 	at := saved.Stamp
 	r := &Resume{
-		count: at.GetCount(), hash: at.GetHash(), position: at.GetPosition(), saved: saved, at: -1,
+		count: at.GetCount(), hash: at.GetHash(), types: types, position: at.GetPosition(), saved: saved, at: -1,
 		furthest: new(schema.Stamp), buckets: make([][]*reach, 1<<bucketBits), hashes: map[uint64]uint64{},
 	}
 	for _, m := range marks {
@@ -68,7 +69,9 @@ func (r *Resume) add(found *schema.Reach) {
 	if counts := r.saved.Unstamped; int(c.Shard) < len(counts) {
 		c.skip = c.Unstamped - min(counts[c.Shard], c.Unstamped)
 	}
-	r.reaches, r.skips, r.hashes[c.Stamp.GetCount()] = append(r.reaches, c), r.skips+c.skip, c.Stamp.GetHash()
+	if r.reaches, r.skips = append(r.reaches, c), r.skips+c.skip; c.Stamp.GetTypes() == r.types {
+		r.hashes[c.Stamp.GetCount()] = c.Stamp.GetHash()
+	}
 	r.furthest.Count, r.furthest.Position = max(r.furthest.Count, c.Stamp.GetCount()), max(r.furthest.Position, c.Stamp.GetPosition())
 	for b := c.Range.First >> (32 - bucketBits); b <= c.Range.Last>>(32-bucketBits); b++ {
 		r.buckets[b] = append(r.buckets[b], c)
@@ -82,7 +85,7 @@ func (r *Resume) add(found *schema.Reach) {
 
 // Stamp returns the place of the latest message.
 func (r *Resume) Stamp() *schema.Stamp {
-	return &schema.Stamp{Count: r.count, Hash: r.hash, Position: r.position}
+	return &schema.Stamp{Count: r.count, Hash: r.hash, Position: r.position, Types: r.types}
 }
 
 // Unstamped returns what a position that is taken now must say of format 1.
@@ -183,6 +186,8 @@ func (r *Resume) judge(near []*reach, point uint32) (repeat bool, err error) {
 		unstamped, ahead = unstamped || c.skip > 0, ahead || count > r.count || position > r.position
 		if r.positioned {
 			repeat = repeat || r.at < position
+		} else if c.Stamp.GetTypes() != r.types && r.count <= count {
+			repeat, unstamped = true, true
 		} else {
 			repeat, gap = repeat || r.count <= count, gap || c.GapAfter < r.count && r.count <= c.GapUntil
 		}

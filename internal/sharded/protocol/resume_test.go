@@ -11,7 +11,7 @@ import (
 
 func TestPastTheTrailTheNextStampShowsADifference(t *testing.T) {
 	// With so many shards, each has room for the trail of two batches.
-	l, first, saved := NewLedger([]uint32{1024}, 0), NewResume(new(schema.Position), nil), new(schema.Position)
+	l, first, saved := NewLedger([]uint32{1024}, 0), NewResume(new(schema.Position), nil, 0), new(schema.Position)
 	const batch, all = 512, 3000
 	m := &schema.Mark{Producer: "np"}
 	for b := new(schema.Batch); first.count < all; {
@@ -31,7 +31,7 @@ func TestPastTheTrailTheNextStampShowsADifference(t *testing.T) {
 		{wrong: all, send: 2000, stopped: 2000, unchecked: true},
 		{wrong: all, send: 1000, stopped: 1000},
 	} {
-		r, n := NewResume(saved, []*schema.Mark{m}), uint64(0)
+		r, n := NewResume(saved, []*schema.Mark{m}, 0), uint64(0)
 		for ; n < c.send; n++ {
 			if r.Next(layout.OpTell, 0, nil, packed(n)); n == c.wrong {
 				r.hash++

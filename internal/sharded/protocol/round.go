@@ -15,7 +15,7 @@ const (
 	// maxMarks bounds the producers that a shard remembers.
 	maxMarks = 1 << 16
 	// maxUnheard bounds the answers kept for one of them, at several times its window.
-	maxUnheard = 48 << 20
+	maxUnheard = 512 << 20
 	// forgetClosed is how long a producer with no name is remembered after it has closed,
 	// for the sake of any frame that is late.
 	forgetClosed = time.Minute
@@ -60,7 +60,7 @@ func (r *Round) Offer(s *schema.Section, held bool, check func(*schema.Batch) er
 	unheard := 0
 	for _, a := range m.GetAnswers() {
 		if a.First >= s.Heard && s.Incarnation == m.Incarnation {
-			unheard += len(a.Replies) + 64
+			unheard += len(a.Replies) + 256*(1+len(a.Failures))
 		}
 	}
 	if unheard > maxUnheard {

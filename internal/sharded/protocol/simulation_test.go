@@ -94,7 +94,7 @@ func (s *simulation) restart(c *client) {
 	c.incarnation++
 	marks := s.join(c.name, c.incarnation)
 	s.makeQueues(c, marks)
-	c.resume, c.next, c.pending = NewResume(c.saved, marks), int(c.saved.Position), nil
+	c.resume, c.next, c.pending = NewResume(c.saved, marks, 0), int(c.saved.Position), nil
 }
 
 func (s *simulation) follow(c *client) {

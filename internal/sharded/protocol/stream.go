@@ -33,16 +33,19 @@ type stream struct {
 	output                     *schema.Output
 	origin                     *schema.Origin
 	first, end, heard, dropped uint64
-	readers                    []*reader
-	blocks                     []*schema.Block
-	bytes                      int
-	changed                    bool
+	// owed is as in schema.Stream, and saved is the end when Blocks was last called.
+	owed, saved uint64
+	readers     []*reader
+	blocks      []*schema.Block
+	bytes       int
+	changed     bool
 }
 
 type reader struct {
 	name              string
 	incarnation, next uint64
-	// seen is the tick at which it was last heard from, or 0 if that was before a load.
+	succeeded         bool
+	// seen is the tick at which it was last heard from, or 0 if its silence is to count from now.
 	seen int64
 }
 
@@ -61,25 +64,65 @@ func copyOf(b *schema.Block) *schema.Block {
 }
 
 func (s *stream) note() *schema.Note {
-	n := &schema.Stream{Output: s.output, Origin: s.origin, First: s.first, Heard: s.heard, Dropped: s.dropped}
+	n := &schema.Stream{Output: s.output, Origin: s.origin, First: s.first, Heard: s.heard, Dropped: s.dropped, Owed: s.owed}
 	for _, r := range s.readers {
-		n.Readers = append(n.Readers, &schema.Reader{Name: r.name, Incarnation: r.incarnation, Next: r.next})
+		n.Readers = append(n.Readers, &schema.Reader{Name: r.name, Incarnation: r.incarnation, Next: r.next, Succeeded: r.succeeded})
 	}
 	return &schema.Note{Stream: n}
 }
 
 func (l *Ledger) takeStream(n *schema.Stream) {
 	s := l.stream(n.Output, n.Origin)
-	s.heard, s.dropped, s.readers = n.Heard, n.Dropped, nil
+	s.heard, s.dropped, s.owed, s.readers = n.Heard, n.Dropped, n.Owed, nil
 	for _, r := range n.Readers {
-		s.readers = append(s.readers, &reader{name: r.Name, incarnation: r.Incarnation, next: r.Next})
+		s.readers = append(s.readers, &reader{name: r.Name, incarnation: r.Incarnation, next: r.Next, succeeded: r.Succeeded})
 	}
 	s.dropTo(n.First)
-	for _, b := range n.Blocks {
-		if b.End() > s.end {
-			s.blocks, s.end, s.bytes = append(s.blocks, copyOf(b)), b.End(), s.bytes+len(b.Bytes)
+}
+
+// addBlocks adds those that are new. One may be the last again, with more in it.
+func (s *stream) addBlocks(blocks []*schema.Block) {
+	for _, b := range blocks {
+		if b.End() <= s.end {
+			continue
+		} else if n := len(s.blocks); n > 0 && s.blocks[n-1].First == b.First {
+			s.blocks, s.bytes = s.blocks[:n-1], s.bytes-len(s.blocks[n-1].Bytes)
+		}
+		s.blocks, s.end, s.bytes = append(s.blocks, copyOf(b)), b.End(), s.bytes+len(b.Bytes)
+	}
+}
+
+func (s *stream) from(next uint64) []*schema.Block {
+	return s.blocks[sort.Search(len(s.blocks), func(i int) bool { return s.blocks[i].End() > next }):]
+}
+
+// Blocks returns notes of the publications that are kept: all, or those since the last call of Saved.
+func (l *Ledger) Blocks(all bool) (notes []*schema.Note) {
+	for _, s := range l.streams {
+		blocks := s.blocks
+		if !all {
+			blocks = s.from(s.saved)
+		}
+		for _, b := range blocks {
+			notes = append(notes, &schema.Note{Stream: &schema.Stream{Output: s.output, Origin: s.origin, Blocks: []*schema.Block{copyOf(b)}}, More: true})
 		}
 	}
+	return notes
+}
+
+// Saved says that a checkpoint has all publications so far.
+func (l *Ledger) Saved() {
+	for _, s := range l.streams {
+		s.saved = s.end
+	}
+}
+
+// KeptBytes is the size of the publications that are kept.
+func (l *Ledger) KeptBytes() (n int) {
+	for _, s := range l.streams {
+		n += s.bytes
+	}
+	return n
 }
 
 func (s *stream) publish(blocks []*schema.Block) {
@@ -101,40 +144,82 @@ func (s *stream) dropTo(first uint64) {
 	}
 }
 
-// release drops what every reader is done with.
+// release drops what every reader is done with. With none left, that is what has been heard and is not owed.
 func (s *stream) release() {
-	if s.changed = true; len(s.readers) == 0 {
-		return
+	least := s.heard
+	if s.changed = true; len(s.readers) == 0 && s.owed > 0 {
+		least = min(least, s.owed-1)
 	}
-	least := s.end
 	for _, r := range s.readers {
 		least = min(least, r.next)
 	}
-	s.heard = max(s.heard, least)
-	s.dropTo(s.heard)
+	s.dropTo(least)
 }
 
-// Trim forgets the readers that have fallen silent, and brings each of the shard's own
-// streams within its ring's limit. It reports whether a reader keeps one over it.
-func (l *Ledger) Trim(tick int64, limit func(ring uint32) int) (full bool) {
-	for _, s := range l.streams {
-		before, needed := len(s.readers), s.end
-		s.readers = slices.DeleteFunc(s.readers, func(r *reader) bool {
-			if r.seen == 0 {
-				r.seen = tick
-			}
-			if r.incarnation > 0 || tick-r.seen <= schema.Ticks(Patience) {
-				needed = min(needed, r.next)
-			}
-			return r.incarnation == 0 && tick-r.seen > schema.Ticks(forgetReader)
-		})
-		if len(s.readers) < before {
-			s.release()
+// start returns where a new reader does: after all that has been heard. One with no name
+// may be the successor of another that has died, and so starts with what that still needed.
+func (s *stream) start(named bool) uint64 {
+	next := s.heard
+	if named {
+		return next
+	} else if s.owed > 0 {
+		next, s.owed = min(next, s.owed-1), 0
+	}
+	for _, r := range s.readers {
+		if r.incarnation == 0 && !r.succeeded {
+			next, r.succeeded = min(next, r.next), true
 		}
-		for s.origin.Is(l.origin) && s.bytes > limit(s.output.Ring) {
+	}
+	return next
+}
+
+// forget removes the readers that have fallen silent, and returns the least place of those that the stream waits for.
+func (s *stream) forget(tick int64) (needed uint64) {
+	before, needed := len(s.readers), s.end
+	s.readers = slices.DeleteFunc(s.readers, func(r *reader) bool {
+		if r.seen == 0 {
+			r.seen = tick
+		}
+		if r.incarnation > 0 || tick-r.seen <= schema.Ticks(Patience) {
+			needed = min(needed, r.next)
+		}
+		gone := r.incarnation == 0 && tick-r.seen > schema.Ticks(forgetReader)
+		if gone && !r.succeeded {
+			s.owed = min(s.owed-1, r.next) + 1
+		}
+		return gone
+	})
+	if len(s.readers) < before {
+		s.release()
+	}
+	return needed
+}
+
+// Excuse has every reader's silence count from now, since the shard may not have been listening.
+func (l *Ledger) Excuse() {
+	for _, s := range l.streams {
+		for _, r := range s.readers {
+			r.seen = 0
+		}
+	}
+}
+
+// Trim forgets the readers that have fallen silent, and brings each stream within its output's
+// limit. It reports whether a reader keeps one over that which may yet grow.
+func (l *Ledger) Trim(tick int64, limitOf func(*schema.Output) (bytes int, grows bool)) (full bool) {
+	for _, s := range l.streams {
+		needed, own := s.forget(tick), s.origin.Is(l.origin)
+		if s.bytes == 0 {
+			continue
+		}
+		limit, grows := limitOf(s.output)
+		if !own {
+			limit = l.inheritedRoom(s, limit)
+		}
+		for s.bytes > limit {
 			end := s.blocks[0].End()
 			if end > needed {
-				full = true
+				full = full || own && grows
 				break
 			}
 			s.dropped, s.changed = s.dropped+end-s.first, true
@@ -144,7 +229,24 @@ func (l *Ledger) Trim(tick int64, limit func(ring uint32) int) (full bool) {
 	return full
 }
 
-// Listen makes, moves or removes a reader. A new one starts after what others have heard.
+// inheritedRoom is the limit of a stream of an earlier sharding. It keeps what its own shard
+// could, less what later ones have, so all such streams together stay within one more limit.
+func (l *Ledger) inheritedRoom(s *stream, limit int) int {
+	limit = limit*l.shards/int(l.shardings[s.origin.GetSharding()]) + 1
+	for _, later := range l.streams {
+		if later.output.Is(s.output) && !later.origin.Is(l.origin) && later.origin.GetSharding() > s.origin.GetSharding() {
+			limit -= later.bytes
+		}
+	}
+	return max(limit, 0)
+}
+
+// Keeps reports whether the shard has a stream of an output.
+func (l *Ledger) Keeps(o *schema.Output) bool {
+	return slices.ContainsFunc(l.streams, func(s *stream) bool { return s.output.Is(o) })
+}
+
+// Listen makes, moves or removes a reader.
 func (l *Ledger) Listen(r *schema.ListenRequest, tick int64) (*schema.ListenReply, error) {
 	named := func(c *reader) bool { return c.name == r.Reader }
 	own := l.stream(r.Output, l.origin)
@@ -165,12 +267,20 @@ func (l *Ledger) Listen(r *schema.ListenRequest, tick int64) (*schema.ListenRepl
 		}
 		i := slices.IndexFunc(s.readers, named)
 		if i < 0 {
-			i, s.readers, s.changed = len(s.readers), append(s.readers, &reader{name: r.Reader, next: s.heard}), true
+			c := &reader{name: r.Reader, next: s.heard}
+			if place >= 0 {
+				if c.next = r.Places[place].Next; r.Incarnation == 0 { // it was forgotten, and is back
+					s.owed = 0
+				}
+			} else if !r.Leave {
+				c.next = s.start(r.Incarnation > 0)
+			}
+			i, s.readers, s.changed, s.heard = len(s.readers), append(s.readers, c), true, max(s.heard, c.next)
 		}
 		c := s.readers[i]
-		s.changed, c.incarnation, c.seen = s.changed || c.incarnation != r.Incarnation, r.Incarnation, tick
+		s.changed, c.incarnation, c.seen, c.succeeded = s.changed || c.incarnation != r.Incarnation || c.succeeded, r.Incarnation, tick, false
 		if place >= 0 && r.Places[place].Next > c.next {
-			c.next = r.Places[place].Next
+			c.next, s.heard = r.Places[place].Next, max(s.heard, r.Places[place].Next)
 			s.release()
 		}
 		if r.Leave {
@@ -187,8 +297,8 @@ func (l *Ledger) Pull(r *schema.PullRequest, bytes int) *schema.PullReply {
 	for _, s := range l.streams {
 		if next := r.Place.GetNext(); s.output.Is(r.Output) && s.origin.Is(r.Place.GetOrigin()) && next < s.end {
 			reply := &schema.PullReply{First: max(next, s.first)}
-			for i := sort.Search(len(s.blocks), func(i int) bool { return s.blocks[i].End() > next }); i < len(s.blocks) && bytes > 0; i++ {
-				reply.Blocks, bytes = append(reply.Blocks, copyOf(s.blocks[i])), bytes-len(s.blocks[i].Bytes)
+			for blocks := s.from(next); len(blocks) > 0 && bytes > 0; blocks = blocks[1:] {
+				reply.Blocks, bytes = append(reply.Blocks, copyOf(blocks[0])), bytes-len(blocks[0].Bytes)
 			}
 			return reply
 		}

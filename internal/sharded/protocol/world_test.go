@@ -169,7 +169,7 @@ func (w *world) route(s *shard) {
 }
 
 func snapshot(l *Ledger, a actors) stored {
-	return stored{round: l.Round, ledger: must(proto.Marshal(&schema.Page{Notes: l.Notes()})), actors: maps.Clone(a)}
+	return stored{round: l.Round, ledger: must(proto.Marshal(&schema.Page{Notes: append(l.Notes(), l.Blocks(true)...)})), actors: maps.Clone(a)}
 }
 
 func (w *world) checkpoint(s *shard) {

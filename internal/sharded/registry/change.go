@@ -38,13 +38,15 @@ func (g *registry) change(ctx context.Context, c *schema.Change) (*schema.Defini
 	switch holds := d.Hold != nil && d.Hold.Ticket == name; {
 	case c.Kind == schema.Change_NONE, c.Kind == schema.Change_HOLD && holds, c.Kind == schema.Change_CANCEL && !holds:
 		return d, nil
+	case c.Kind >= schema.Change_HOLD && name == "":
+		return nil, fmt.Errorf("%w: the ticket has no name", errMalformed)
 	case c.Kind == schema.Change_COMMIT && d.Committed == name:
 		return d, nil // the reply to the first try was lost
 	case c.Kind == schema.Change_PAUSE, c.Kind == schema.Change_RESUME:
 		d.Paused = c.Kind == schema.Change_PAUSE
 	case c.Kind == schema.Change_PARDON:
 		d.Pardon = d.Revision + 1
-	case c.Kind == schema.Change_HOLD && d.Hold == nil && name != "":
+	case c.Kind == schema.Change_HOLD && d.Hold == nil:
 		d.Hold = &schema.Hold{Ticket: name}
 	case c.Kind == schema.Change_HOLD:
 		return nil, fault.Busy(errors.New("another caller's deployment, swap, snapshot, restore or resharding is under way"))
@@ -74,6 +76,8 @@ func (g *registry) changeHold(ctx context.Context, d *schema.Definition, c *sche
 	case schema.Change_STAGE:
 		if err := sharded.CheckShards(int(c.Shards)); err != nil || h.Generation != 0 {
 			return err
+		} else if len(d.Programs) == 0 {
+			return fmt.Errorf("%w: the ring has no program", errMalformed)
 		}
 		h.Generation, h.Shards = d.Revision+1, c.Shards
 	case schema.Change_COMMIT:
@@ -154,7 +158,7 @@ func commit(d *schema.Definition) error {
 		return fmt.Errorf("%w: the ring has no program", errMalformed)
 	}
 	d.Sends = d.Sends || slices.ContainsFunc(d.Program().Members, func(m *schema.Member) bool { return m.Form.Sends })
-	d.Hold, d.Committed = nil, h.Ticket
+	d.Hold, d.Committed, d.Pardon = nil, h.Ticket, d.Revision+1
 	return nil
 }
 

@@ -1159,6 +1159,7 @@ type ExportRequest struct {
 	Revision      uint64                 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
 	Holder        string                 `protobuf:"bytes,2,opt,name=holder,proto3" json:"holder,omitempty"`
 	Page          uint32                 `protobuf:"varint,3,opt,name=page,proto3" json:"page,omitempty"`
+	Publications  bool                   `protobuf:"varint,4,opt,name=publications,proto3" json:"publications,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1212,6 +1213,13 @@ func (x *ExportRequest) GetPage() uint32 {
 		return x.Page
 	}
 	return 0
+}
+
+func (x *ExportRequest) GetPublications() bool {
+	if x != nil {
+		return x.Publications
+	}
+	return false
 }
 
 type ExportReply struct {
@@ -1349,7 +1357,9 @@ type ListenRequest struct {
 	// Removes the reader.
 	Leave bool `protobuf:"varint,6,opt,name=leave,proto3" json:"leave,omitempty"`
 	// Without this, a reader that has a name must be known.
-	Join          bool `protobuf:"varint,7,opt,name=join,proto3" json:"join,omitempty"`
+	Join bool `protobuf:"varint,7,opt,name=join,proto3" json:"join,omitempty"`
+	// Says that it only renews.
+	Renew         bool `protobuf:"varint,8,opt,name=renew,proto3" json:"renew,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1433,7 +1443,15 @@ func (x *ListenRequest) GetJoin() bool {
 	return false
 }
 
-// A ListenReply has, for each stream, the reader's place and the end.
+func (x *ListenRequest) GetRenew() bool {
+	if x != nil {
+		return x.Renew
+	}
+	return false
+}
+
+// A ListenReply has, for each stream, the reader's place and the end. It is empty for a
+// request that only renews, since that does not wait for the log.
 type ListenReply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Places        []*Place               `protobuf:"bytes,1,rep,name=places,proto3" json:"places,omitempty"`
@@ -1739,11 +1757,12 @@ const file_granary_rings_calls_proto_rawDesc = "" +
 	"\tReadReply\x12-\n" +
 	"\x06actors\x18\x01 \x01(\v2\x15.granary.rings.ActorsR\x06actors\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\x04R\x06cursor\x12\x12\n" +
-	"\x04more\x18\x03 \x01(\bR\x04more\"W\n" +
+	"\x04more\x18\x03 \x01(\bR\x04more\"{\n" +
 	"\rExportRequest\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x12\x12\n" +
-	"\x04page\x18\x03 \x01(\rR\x04page\"f\n" +
+	"\x04page\x18\x03 \x01(\rR\x04page\x12\"\n" +
+	"\fpublications\x18\x04 \x01(\bR\fpublications\"f\n" +
 	"\vExportReply\x12'\n" +
 	"\x04page\x18\x01 \x01(\v2\x13.granary.rings.PageR\x04page\x12\x14\n" +
 	"\x05pages\x18\x02 \x01(\rR\x05pages\x12\x18\n" +
@@ -1751,7 +1770,7 @@ const file_granary_rings_calls_proto_rawDesc = "" +
 	"\fStageRequest\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x12'\n" +
-	"\x04page\x18\x03 \x01(\v2\x13.granary.rings.PageR\x04page\"\xe4\x01\n" +
+	"\x04page\x18\x03 \x01(\v2\x13.granary.rings.PageR\x04page\"\xfa\x01\n" +
 	"\rListenRequest\x12-\n" +
 	"\x06output\x18\x01 \x01(\v2\x15.granary.rings.OutputR\x06output\x12\x16\n" +
 	"\x06reader\x18\x02 \x01(\tR\x06reader\x12 \n" +
@@ -1759,7 +1778,8 @@ const file_granary_rings_calls_proto_rawDesc = "" +
 	"\x06places\x18\x04 \x03(\v2\x14.granary.rings.PlaceR\x06places\x12\x12\n" +
 	"\x04save\x18\x05 \x01(\bR\x04save\x12\x14\n" +
 	"\x05leave\x18\x06 \x01(\bR\x05leave\x12\x12\n" +
-	"\x04join\x18\a \x01(\bR\x04join\"O\n" +
+	"\x04join\x18\a \x01(\bR\x04join\x12\x14\n" +
+	"\x05renew\x18\b \x01(\bR\x05renew\"O\n" +
 	"\vListenReply\x12,\n" +
 	"\x06places\x18\x01 \x03(\v2\x14.granary.rings.PlaceR\x06places\x12\x12\n" +
 	"\x04ends\x18\x02 \x03(\x04R\x04ends\"h\n" +

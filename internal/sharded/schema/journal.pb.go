@@ -32,8 +32,10 @@ type Head struct {
 	Program uint64  `protobuf:"varint,3,opt,name=program,proto3" json:"program,omitempty"`
 	Ledger  *Extent `protobuf:"bytes,4,opt,name=ledger,proto3" json:"ledger,omitempty"`
 	// By ring.
-	Tables        []*Table    `protobuf:"bytes,5,rep,name=tables,proto3" json:"tables,omitempty"`
-	Logs          []*LogPlace `protobuf:"bytes,6,rep,name=logs,proto3" json:"logs,omitempty"`
+	Tables []*Table    `protobuf:"bytes,5,rep,name=tables,proto3" json:"tables,omitempty"`
+	Logs   []*LogPlace `protobuf:"bytes,6,rep,name=logs,proto3" json:"logs,omitempty"`
+	// The publications that are kept, as a table with only pages and sizes.
+	Kept          *Table `protobuf:"bytes,7,opt,name=kept,proto3" json:"kept,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -106,6 +108,13 @@ func (x *Head) GetTables() []*Table {
 func (x *Head) GetLogs() []*LogPlace {
 	if x != nil {
 		return x.Logs
+	}
+	return nil
+}
+
+func (x *Head) GetKept() *Table {
+	if x != nil {
+		return x.Kept
 	}
 	return nil
 }
@@ -510,14 +519,15 @@ var File_granary_rings_journal_proto protoreflect.FileDescriptor
 
 const file_granary_rings_journal_proto_rawDesc = "" +
 	"\n" +
-	"\x1bgranary/rings/journal.proto\x12\rgranary.rings\x1a\x1agranary/rings/ledger.proto\"\xd4\x01\n" +
+	"\x1bgranary/rings/journal.proto\x12\rgranary.rings\x1a\x1agranary/rings/ledger.proto\"\xfe\x01\n" +
 	"\x04Head\x12\x14\n" +
 	"\x05round\x18\x01 \x01(\x04R\x05round\x12\x12\n" +
 	"\x04tick\x18\x02 \x01(\x03R\x04tick\x12\x18\n" +
 	"\aprogram\x18\x03 \x01(\x04R\aprogram\x12-\n" +
 	"\x06ledger\x18\x04 \x01(\v2\x15.granary.rings.ExtentR\x06ledger\x12,\n" +
 	"\x06tables\x18\x05 \x03(\v2\x14.granary.rings.TableR\x06tables\x12+\n" +
-	"\x04logs\x18\x06 \x03(\v2\x17.granary.rings.LogPlaceR\x04logs\"H\n" +
+	"\x04logs\x18\x06 \x03(\v2\x17.granary.rings.LogPlaceR\x04logs\x12(\n" +
+	"\x04kept\x18\a \x01(\v2\x14.granary.rings.TableR\x04kept\"H\n" +
 	"\x06Extent\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\x04R\x04next\x12\x14\n" +
@@ -577,15 +587,16 @@ var file_granary_rings_journal_proto_depIdxs = []int32{
 	1, // 0: granary.rings.Head.ledger:type_name -> granary.rings.Extent
 	2, // 1: granary.rings.Head.tables:type_name -> granary.rings.Table
 	3, // 2: granary.rings.Head.logs:type_name -> granary.rings.LogPlace
-	1, // 3: granary.rings.Table.pages:type_name -> granary.rings.Extent
-	7, // 4: granary.rings.Page.notes:type_name -> granary.rings.Note
-	8, // 5: granary.rings.Page.actors:type_name -> granary.rings.Actors
-	6, // 6: granary.rings.LogRecord.pieces:type_name -> granary.rings.LogRecord.Piece
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	2, // 3: granary.rings.Head.kept:type_name -> granary.rings.Table
+	1, // 4: granary.rings.Table.pages:type_name -> granary.rings.Extent
+	7, // 5: granary.rings.Page.notes:type_name -> granary.rings.Note
+	8, // 6: granary.rings.Page.actors:type_name -> granary.rings.Actors
+	6, // 7: granary.rings.LogRecord.pieces:type_name -> granary.rings.LogRecord.Piece
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_granary_rings_journal_proto_init() }

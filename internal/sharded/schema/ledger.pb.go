@@ -196,7 +196,9 @@ type Stamp struct {
 	Count uint64 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
 	Hash  uint64 `protobuf:"fixed64,2,opt,name=hash,proto3" json:"hash,omitempty"`
 	// One past the position of the last message that had one.
-	Position      int64 `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
+	Position int64 `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
+	// A hash of the types of the rings' messages. Running hashes can be compared only if it is the same.
+	Types         uint64 `protobuf:"fixed64,4,opt,name=types,proto3" json:"types,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -248,6 +250,13 @@ func (x *Stamp) GetHash() uint64 {
 func (x *Stamp) GetPosition() int64 {
 	if x != nil {
 		return x.Position
+	}
+	return 0
+}
+
+func (x *Stamp) GetTypes() uint64 {
+	if x != nil {
+		return x.Types
 	}
 	return 0
 }
@@ -1187,8 +1196,10 @@ type Reader struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// 0 for one that has no name of its own, and is forgotten if it falls silent.
-	Incarnation   uint64 `protobuf:"varint,2,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
-	Next          uint64 `protobuf:"varint,3,opt,name=next,proto3" json:"next,omitempty"`
+	Incarnation uint64 `protobuf:"varint,2,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	Next        uint64 `protobuf:"varint,3,opt,name=next,proto3" json:"next,omitempty"`
+	// Set if a later one has started at its place, until it is heard from again.
+	Succeeded     bool `protobuf:"varint,4,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1244,18 +1255,27 @@ func (x *Reader) GetNext() uint64 {
 	return 0
 }
 
+func (x *Reader) GetSucceeded() bool {
+	if x != nil {
+		return x.Succeeded
+	}
+	return false
+}
+
 // A Stream is what one shard has published to one output. Its numbers count publications.
 type Stream struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Output *Output                `protobuf:"bytes,1,opt,name=output,proto3" json:"output,omitempty"`
 	Origin *Origin                `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
-	// Those before first are gone. All readers of the time had those before heard.
+	// Those before first are gone. Some reader has had those before heard.
 	First uint64 `protobuf:"varint,3,opt,name=first,proto3" json:"first,omitempty"`
 	Heard uint64 `protobuf:"varint,4,opt,name=heard,proto3" json:"heard,omitempty"`
 	// How many went for want of room.
-	Dropped       uint64    `protobuf:"varint,5,opt,name=dropped,proto3" json:"dropped,omitempty"`
-	Readers       []*Reader `protobuf:"bytes,6,rep,name=readers,proto3" json:"readers,omitempty"`
-	Blocks        []*Block  `protobuf:"bytes,7,rep,name=blocks,proto3" json:"blocks,omitempty"`
+	Dropped uint64    `protobuf:"varint,5,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	Readers []*Reader `protobuf:"bytes,6,rep,name=readers,proto3" json:"readers,omitempty"`
+	Blocks  []*Block  `protobuf:"bytes,7,rep,name=blocks,proto3" json:"blocks,omitempty"`
+	// Unless 0, one past the place of a reader with no name that fell silent, and has had no successor.
+	Owed          uint64 `protobuf:"varint,8,opt,name=owed,proto3" json:"owed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1339,6 +1359,13 @@ func (x *Stream) GetBlocks() []*Block {
 	return nil
 }
 
+func (x *Stream) GetOwed() uint64 {
+	if x != nil {
+		return x.Owed
+	}
+	return 0
+}
+
 // Faults are those that nobody has asked about. A failure's index is its ring.
 type Faults struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1395,11 +1422,13 @@ func (x *Faults) GetDropped() uint64 {
 // A Note is a part of a shard's ledger. It replaces what the ledger has of that, but
 // its batches and blocks are added. To take a note twice does no harm.
 type Note struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Mark          *Mark                  `protobuf:"bytes,1,opt,name=mark,proto3" json:"mark,omitempty"`
-	Outbox        *Outbox                `protobuf:"bytes,2,opt,name=outbox,proto3" json:"outbox,omitempty"`
-	Stream        *Stream                `protobuf:"bytes,3,opt,name=stream,proto3" json:"stream,omitempty"`
-	Faults        *Faults                `protobuf:"bytes,4,opt,name=faults,proto3" json:"faults,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Mark   *Mark                  `protobuf:"bytes,1,opt,name=mark,proto3" json:"mark,omitempty"`
+	Outbox *Outbox                `protobuf:"bytes,2,opt,name=outbox,proto3" json:"outbox,omitempty"`
+	Stream *Stream                `protobuf:"bytes,3,opt,name=stream,proto3" json:"stream,omitempty"`
+	Faults *Faults                `protobuf:"bytes,4,opt,name=faults,proto3" json:"faults,omitempty"`
+	// If set, it replaces nothing, and only adds a mark's answers or a stream's blocks.
+	More          bool `protobuf:"varint,5,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1460,6 +1489,13 @@ func (x *Note) GetFaults() *Faults {
 		return x.Faults
 	}
 	return nil
+}
+
+func (x *Note) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
 }
 
 // Actors are some slots of one ring. One that is not live has been deleted.
@@ -1719,11 +1755,12 @@ const file_granary_rings_ledger_proto_rawDesc = "" +
 	"\x04last\x18\x02 \x01(\aR\x04last\":\n" +
 	"\x06Origin\x12\x1a\n" +
 	"\bsharding\x18\x01 \x01(\rR\bsharding\x12\x14\n" +
-	"\x05shard\x18\x02 \x01(\rR\x05shard\"M\n" +
+	"\x05shard\x18\x02 \x01(\rR\x05shard\"c\n" +
 	"\x05Stamp\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x04R\x05count\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\x06R\x04hash\x12\x1a\n" +
-	"\bposition\x18\x03 \x01(\x03R\bposition\"\x8d\x02\n" +
+	"\bposition\x18\x03 \x01(\x03R\bposition\x12\x14\n" +
+	"\x05types\x18\x04 \x01(\x06R\x05types\"\x8d\x02\n" +
 	"\x05Batch\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12\x0e\n" +
@@ -1804,11 +1841,12 @@ const file_granary_rings_ledger_proto_rawDesc = "" +
 	"\x05Block\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12\x14\n" +
-	"\x05bytes\x18\x03 \x01(\fR\x05bytes\"R\n" +
+	"\x05bytes\x18\x03 \x01(\fR\x05bytes\"p\n" +
 	"\x06Reader\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x04R\vincarnation\x12\x12\n" +
-	"\x04next\x18\x03 \x01(\x04R\x04next\"\x8b\x02\n" +
+	"\x04next\x18\x03 \x01(\x04R\x04next\x12\x1c\n" +
+	"\tsucceeded\x18\x04 \x01(\bR\tsucceeded\"\x9f\x02\n" +
 	"\x06Stream\x12-\n" +
 	"\x06output\x18\x01 \x01(\v2\x15.granary.rings.OutputR\x06output\x12-\n" +
 	"\x06origin\x18\x02 \x01(\v2\x15.granary.rings.OriginR\x06origin\x12\x14\n" +
@@ -1816,15 +1854,17 @@ const file_granary_rings_ledger_proto_rawDesc = "" +
 	"\x05heard\x18\x04 \x01(\x04R\x05heard\x12\x18\n" +
 	"\adropped\x18\x05 \x01(\x04R\adropped\x12/\n" +
 	"\areaders\x18\x06 \x03(\v2\x15.granary.rings.ReaderR\areaders\x12,\n" +
-	"\x06blocks\x18\a \x03(\v2\x14.granary.rings.BlockR\x06blocks\"N\n" +
+	"\x06blocks\x18\a \x03(\v2\x14.granary.rings.BlockR\x06blocks\x12\x12\n" +
+	"\x04owed\x18\b \x01(\x04R\x04owed\"N\n" +
 	"\x06Faults\x12*\n" +
 	"\x04kept\x18\x01 \x03(\v2\x16.granary.rings.FailureR\x04kept\x12\x18\n" +
-	"\adropped\x18\x02 \x01(\x04R\adropped\"\xbc\x01\n" +
+	"\adropped\x18\x02 \x01(\x04R\adropped\"\xd0\x01\n" +
 	"\x04Note\x12'\n" +
 	"\x04mark\x18\x01 \x01(\v2\x13.granary.rings.MarkR\x04mark\x12-\n" +
 	"\x06outbox\x18\x02 \x01(\v2\x15.granary.rings.OutboxR\x06outbox\x12-\n" +
 	"\x06stream\x18\x03 \x01(\v2\x15.granary.rings.StreamR\x06stream\x12-\n" +
-	"\x06faults\x18\x04 \x01(\v2\x15.granary.rings.FaultsR\x06faults\"H\n" +
+	"\x06faults\x18\x04 \x01(\v2\x15.granary.rings.FaultsR\x06faults\x12\x12\n" +
+	"\x04more\x18\x05 \x01(\bR\x04more\"H\n" +
 	"\x06Actors\x12\x12\n" +
 	"\x04ring\x18\x01 \x01(\rR\x04ring\x12\x14\n" +
 	"\x05taken\x18\x02 \x01(\x03R\x05taken\x12\x14\n" +
