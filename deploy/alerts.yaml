@@ -76,7 +76,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Ring {{ $labels.ring }} on {{ $labels.instance }} has not been able to write its log for over a minute."
-          remedy: Check the store, and that the ring's subscribers are reading. Its producers wait once their replay buffers are full.
+          remedy: Check the store. The ring's replies wait meanwhile, and its producers once their replay buffers are full.
       - alert: GranaryRingFaulting
         expr: rate(granary_ring_faults_total[5m]) > 0.05 * rate(granary_ring_messages_total[5m])
         for: 10m

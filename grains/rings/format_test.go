@@ -22,18 +22,45 @@ func openStored(g *grid, version uint64) (*folds, *rings.Ring[uint64, struct{}, 
 	return r, tills, shops
 }
 
-// The fixture is never made again: every release must open it. Its ring "r" is Fold, Till
-// and Shop, in source that differs from this package's, so that a node must compile what is
-// stored. Producer "feed" made and deleted actor 1000, and sent a model's first 2,000
-// messages; then 20 more, poison to actor 1001, and ten sales of each item. It advanced to
-// 77 and sent another 30. The shards have later segments, and sales in their outboxes.
-func TestARingOfFormat1OpensAndGoesOn(t *testing.T) {
-	g := startIn(t, testenv.DataDir(t, "testdata/format1.db.gz"), "cpu")
+// The fixtures are never made again: every release must open them. Ring "r" is Fold, Till and
+// Shop. Producer "feed" made and deleted actor 1000, and sent a model's first 2,020 messages,
+// poison to actor 1001, and ten sales of each item. It advanced to 77 and sent another 30.
+//
+// In format 1 the source differs from this package's, so that a node must compile what is stored,
+// and the shards have later segments and sales in their outboxes. In format 2 the ring has gone from
+// 4 shards to 3, which have logs, and consumer "sink" has heard nothing.
+func TestAStoredRingOpensAndGoesOn(t *testing.T) {
+	t.Run("format 1", func(t *testing.T) {
+		goOn(startIn(t, testenv.DataDir(t, "testdata/format1.db.gz"), "cpu"), "poison of format 1")
+	})
+	t.Run("format 2", func(t *testing.T) {
+		g := startIn(t, testenv.DataDir(t, "testdata/format2.db.gz"), "cpu")
+		c, err := rings.Consume(g.ctx, goOn(g, "poison"), totals, "sink", nil)
+		g.must(err)
+		last := map[string]int64{}
+		for range 55 {
+			shop, total, err := c.Next(g.ctx)
+			if g.must(err); total != last[shop]+int64(shop[4]-'0')+1 {
+				t.Fatalf("%s published %d after %d", shop, total, last[shop])
+			}
+			last[shop] = total
+		}
+	})
+}
+
+func goOn(g *grid, poison string) *rings.Ring[string, int64, int64, struct{}] {
+	t := g.t
+	stored, err := rings.Attach[uint64, Chain, uint64, uint64](g.ctx, g.client, "r", rings.AttachOptions{Handler: "Fold"})
+	g.must(err)
+	g.must(stored.Drain(g.ctx))
+	_, err = stored.Ask(g.ctx, 1001, 1<<64-1)
+	g.fails(errors.Join(err, stored.Close(g.ctx)), ringkernel.ErrFault, poison)
+
 	r, tills, shops := openStored(g, 1)
 	if keys := g.stats(r).Keys; r.Position() != 77 || keys != 200 {
 		t.Fatalf("the position is %d, and there are %d actors", r.Position(), keys)
 	}
-	if f, err := r.NextFault(g.ctx); err != nil || f.Key != "1001" || !strings.Contains(f.Reason, "poison of format 1") {
+	if f, err := r.NextFault(g.ctx); err != nil || f.Key != "1001" || !strings.Contains(f.Reason, poison) {
 		t.Errorf("the fault is %v, %v", f, err)
 	}
 	if _, err := r.Read(g.ctx, 1000); !errors.Is(err, ringkernel.ErrNoActor) {
@@ -49,4 +76,5 @@ func TestARingOfFormat1OpensAndGoesOn(t *testing.T) {
 			t.Errorf("shop %d has %d, %v", item, total, err)
 		}
 	}
+	return shops
 }
