@@ -113,7 +113,7 @@ func Turn(c ringkernel.Context, p *Page, to uint64) {
 //
 //granary:ring
 func Spin(_ ringkernel.Context, c *Chain, steps uint64) uint64 {
-	for i := uint64(0); i < steps; i++ {
+	for i := range steps {
 		*c = c.with(i)
 	}
 	return c.N

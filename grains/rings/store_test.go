@@ -133,7 +133,8 @@ func TestAScanHasEachActorOnceBesideTraffic(t *testing.T) {
 	if slices.Min(seen) != 1 || slices.Max(seen) != 1 {
 		t.Errorf("actors came %d to %d times", slices.Min(seen), slices.Max(seen))
 	}
-	for range r.Scan(g.ctx) {
+	for _, err := range r.Scan(g.ctx) {
+		g.must(err)
 		break
 	}
 }

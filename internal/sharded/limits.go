@@ -15,13 +15,16 @@ import (
 // Limits and defaults.
 const (
 	// MaxShards keeps the heads of all shards within one write.
-	MaxShards, DefaultShards = 1024, 32
+	MaxShards     = 1024
+	DefaultShards = 32
 	// MaxBufferBytes bounds each of a ring's buffers.
 	MaxBufferBytes = 1 << 30
 	// MaxEvery and DefaultEvery are about the longest time between checkpoints.
-	MaxEvery, DefaultEvery = time.Hour, 10 * time.Minute
+	MaxEvery     = time.Hour
+	DefaultEvery = 10 * time.Minute
 	// MaxKeepBytes and DefaultKeepBytes are about the publications kept of one output.
-	MaxKeepBytes, DefaultKeepBytes = 16 << 30, 64 << 20
+	MaxKeepBytes     = 16 << 30
+	DefaultKeepBytes = 64 << 20
 	// MaxName bounds the name of a ring, a producer or a consumer.
 	MaxName = 255
 	// MaxStateBytes bounds what a producer saves with its position.

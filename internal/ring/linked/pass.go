@@ -32,7 +32,7 @@ func (p *pass) run() {
 			p.failure, p.site = refusal{}, 0
 			status := p.apply(link.Hash, shape.KeyOf(record), payload, reply[layout.Header:])
 			if status == layout.StatusCrowded || status == layout.StatusOverflow && p.Outgoing != 0 {
-				p.Fault(p.site) // nobody will ask for it
+				_ = p.Fault(p.site) // nobody will ask for it
 				p.cursor.Stopped = status
 				break
 			}

@@ -110,7 +110,7 @@ func (r rig) ask(random *rand.Rand, model map[string]uint64, n int, keys uint64)
 			continue
 		}
 		for j := uint64(0); x%10 < 4 && j < x%7; j++ {
-			want = append(want, fmt.Sprint(rounds.Send, key, x+j), fmt.Sprint(0, key, hash))
+			want = append(want, fmt.Sprint(rounds.Send, string(key), x+j), fmt.Sprint(0, string(key), hash))
 		}
 		if replies, model[string(key)] = append(replies, hash), hash; x%10 == 9 {
 			delete(model, string(key))
@@ -119,7 +119,7 @@ func (r rig) ask(random *rand.Rand, model map[string]uint64, n int, keys uint64)
 	must(r.T, r.Program.Run(r.Context(), r.table, pass))
 	for _, o := range pass.Outgoing {
 		key, value := pass.Open(o)
-		got = append(got, fmt.Sprint(o.Output, key, binary.LittleEndian.Uint64(value)))
+		got = append(got, fmt.Sprint(o.Output, string(key), binary.LittleEndian.Uint64(value)))
 	}
 	if !slices.Equal(layout.Words(pass.Replies), replies) || !slices.Equal(got, want) || pass.Verdict || r.table.Len() != len(model) ||
 		!slices.EqualFunc(pass.Failures, faults, func(f ring.Failure, i uint64) bool { return uint64(f.Index) == i }) {

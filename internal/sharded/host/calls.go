@@ -55,10 +55,7 @@ func (s *shard) thawed(ctx context.Context, step func(*state) error) error {
 func (s *shard) status(ctx context.Context, r *schema.StatusRequest) (st *schema.Status, err error) {
 	var preparing *wait.Future[*program]
 	err = s.with(ctx, r.Revision, func(s *state) error {
-		st = &schema.Status{Node: s.Node.Name(), Device: s.Device, Run: s.run.log.ID, Load: s.load, Counters: s.counters()}
-		for _, o := range s.ledger.Outboxes() {
-			st.Sent, st.Outbox = st.Sent+o.End, st.Outbox+o.End-o.Acked
-		}
+		st = &schema.Status{Node: s.Node.Name(), Device: s.Device, Run: s.run.log.ID, Load: s.load, Sent: s.ledger.Sent, Outbox: s.ledger.Queued, Counters: s.counters()}
 		if p := s.run.definition.Hold.GetProgram(); r.Prepared && p == nil {
 			return sharded.ErrHoldLost
 		} else if r.Prepared {

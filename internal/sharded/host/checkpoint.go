@@ -231,6 +231,6 @@ func (r *run) remove(s *state) {
 	s.close()
 	r.group.Lock()
 	defer r.group.Unlock()
-	s.shard.state = nil
+	s.state = nil
 	r.group.Signal()
 }

@@ -34,11 +34,10 @@ func (r *run) survey() {
 	}
 	for s := range r.here {
 		next.shards++
-		queued := s.ledger.Queued()
 		for i, t := range s.tables {
 			sum := &next.rings[i]
 			_, unheard := s.ledger.Publications(uint32(i))
-			sum.Keys, sum.Load, sum.Unheard, sum.Queued = sum.Keys+int64(t.Len()), max(sum.Load, t.Load()), sum.Unheard+int64(unheard), sum.Queued+int64(queued)
+			sum.Keys, sum.Load, sum.Unheard, sum.Queued = sum.Keys+int64(t.Len()), max(sum.Load, t.Load()), sum.Unheard+int64(unheard), sum.Queued+int64(s.ledger.Queued)
 		}
 		next.rings[0].FaultsDropped += int64(s.ledger.FaultsDropped())
 	}

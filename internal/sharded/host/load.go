@@ -262,7 +262,7 @@ func (r *run) adopt(l *loading) error {
 	r.group.Lock()
 	stays := r.group.shards[s.shard] && !s.leaving && r.states[s.number] == nil
 	if stays {
-		s.shard.state, s.trouble, r.definition, r.group.changed = s, nil, r.group.definition, true
+		s.state, s.trouble, r.definition, r.group.changed = s, nil, r.group.definition, true
 		r.group.Signal()
 	}
 	r.group.Unlock()

@@ -7,10 +7,14 @@ import (
 	"github.com/granary/granary/internal/sharded/schema"
 )
 
-// Past FullOutbox a run takes only other shards' messages: to refuse those too could leave
-// two full outboxes waiting for each other. Past MaxOutbox a handler that sends faults.
-// Tests lower them.
-var FullOutbox, MaxOutbox int64 = 64 << 20, 1 << 30
+// The limits of a run's outboxes. Tests lower them.
+var (
+	// Past FullOutbox it takes only other shards' messages: to refuse those too could leave
+	// two full outboxes waiting for each other.
+	FullOutbox int64 = 64 << 20
+	// Past MaxOutbox a handler that sends faults.
+	MaxOutbox int64 = 1 << 30
+)
 
 // localBytes bounds what a round takes of one outbox, so that frames do not wait long for theirs.
 const localBytes = 128 << 10

@@ -91,7 +91,8 @@ func (l *link) compose(now time.Time) (frame *schema.Frame, sent []sentSection, 
 		q, at := l.queues[(start+i)%len(l.queues)], (start+i)%len(l.queues)
 		if !l.busy(q) {
 			continue
-		} else if len(sent) == MaxSections {
+		}
+		if len(sent) == MaxSections {
 			l.start = at
 			break
 		} else if q.Producer[0] == protocol.AnonymousProducer && now.Sub(q.heard) > protocol.ForgetSilent/2 {

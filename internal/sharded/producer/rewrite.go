@@ -120,7 +120,8 @@ func (h *hold) ledgers(ctx context.Context, publications bool) ([]*protocol.Ledg
 			reply, err := sharded.ExportCall.Shard(ctx, h.router, h.Definition, shard, request)
 			if err != nil {
 				return err
-			} else if request.Page == 0 {
+			}
+			if request.Page == 0 {
 				all[shard], reading = protocol.NewLedger(h.Shardings, shard), reply.Reading
 			} else if reply.Reading != reading {
 				request.Page = 0

@@ -163,11 +163,12 @@ func (s *Subscription) Next(ctx context.Context, value []byte) (key []byte, err 
 	defer s.mu.Unlock()
 	s.finishLast()
 	for len(s.pages) == 0 {
-		if s.life.Err() != nil {
+		switch {
+		case s.life.Err() != nil:
 			return nil, closedBy(s.life)
-		} else if s.exhausted {
+		case s.exhausted:
 			return nil, fmt.Errorf("%w to this subscription: its handler no longer publishes to output %q with that type", ring.ErrClosed, s.output.Name)
-		} else if ctx.Err() != nil {
+		case ctx.Err() != nil:
 			return nil, ctx.Err()
 		}
 		changed := s.mu.Changed()

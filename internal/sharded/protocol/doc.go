@@ -20,8 +20,10 @@ import (
 )
 
 const (
-	// BatchBytes and BatchMessages bound a batch. A frame takes no more once it has that much.
-	BatchBytes, BatchMessages = 1 << 20, 1 << 16
+	// BatchBytes bounds a batch. A frame takes no more once it has that much.
+	BatchBytes = 1 << 20
+	// BatchMessages does the same by their number.
+	BatchMessages = 1 << 16
 	// ForgetSilent is how long a silent producer with no name is remembered. One that
 	// has been out of reach for half of that must give up.
 	ForgetSilent = 24 * time.Hour

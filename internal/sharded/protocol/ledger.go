@@ -14,8 +14,9 @@ type Ledger struct {
 	// Round and Tick are those of the last entry.
 	Round uint64
 	Tick  int64
-	// OutboxBytes is the size of the sends that their receivers may lack.
-	OutboxBytes int
+	// Sent counts the shard's sends. Queued counts those that their receivers may lack, which take OutboxBytes.
+	Sent, Queued uint64
+	OutboxBytes  int
 
 	origin    *schema.Origin
 	shardings []uint32

@@ -40,14 +40,6 @@ func (l *Ledger) Outboxes() []*Outbox {
 	return slices.SortedFunc(maps.Values(l.outboxes), func(a, b *Outbox) int { return a.Shard - b.Shard })
 }
 
-// Queued counts the sends that their receivers may lack.
-func (l *Ledger) Queued() (n uint64) {
-	for _, o := range l.outboxes {
-		n += o.End - o.Acked
-	}
-	return n
-}
-
 // Section returns one with the first batches of an outbox, up to about so many bytes.
 func (l *Ledger) Section(to, bytes int) *schema.Section {
 	o := l.Outbox(to)
@@ -69,7 +61,9 @@ func (l *Ledger) Ack(to int, count uint64) {
 }
 
 func (l *Ledger) trim(o *Outbox, acked uint64) {
-	o.Acked, o.End = max(o.Acked, acked), max(o.End, acked)
+	acked = max(o.Acked, acked)
+	l.Queued, l.Sent = l.Queued-(min(acked, o.End)-o.Acked), l.Sent+max(o.End, acked)-o.End
+	o.Acked, o.End = acked, max(o.End, acked)
 	for len(o.batches) > 0 && o.batches[0].End() <= o.Acked {
 		l.OutboxBytes -= o.batches[0].Size()
 		o.batches[0], o.batches = nil, o.batches[1:]
@@ -88,6 +82,7 @@ func (l *Ledger) takeOutbox(n *schema.Outbox) {
 }
 
 func (l *Ledger) send(o *Outbox, b *schema.Batch) {
+	l.Queued, l.Sent = l.Queued+b.End()-o.End, l.Sent+b.End()-o.End
 	o.batches, o.End = append(o.batches, b), b.End()
 	l.OutboxBytes += b.Size()
 }

@@ -184,11 +184,12 @@ func (r *Resume) judge(near []*reach, point uint32) (repeat bool, err error) {
 		}
 		count, position := c.Stamp.GetCount(), c.Stamp.GetPosition()
 		unstamped, ahead = unstamped || c.skip > 0, ahead || count > r.count || position > r.position
-		if r.positioned {
+		switch {
+		case r.positioned:
 			repeat = repeat || r.at < position
-		} else if c.Stamp.GetTypes() != r.types && r.count <= count {
+		case c.Stamp.GetTypes() != r.types && r.count <= count:
 			repeat, unstamped = true, true
-		} else {
+		default:
 			repeat, gap = repeat || r.count <= count, gap || c.GapAfter < r.count && r.count <= c.GapUntil
 		}
 	}

@@ -307,7 +307,7 @@ func (s *simulation) settle(sent []int) {
 			}
 		}
 		s.writeAll()
-		busy = busy || slices.ContainsFunc(s.shards, func(at *shard) bool { return at.Queued() > 0 })
+		busy = busy || slices.ContainsFunc(s.shards, func(at *shard) bool { return at.Queued > 0 })
 	}
 }
 

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// A reader with no name holds a full stream back for Patience after it was last heard
-	// from, and is forgotten after forgetReader.
+	// Patience is how long a reader with no name holds a full stream back after it was
+	// last heard from. It is forgotten after forgetReader.
 	Patience, forgetReader = 2 * time.Second, 15 * time.Second
 	// MaxReaders bounds those of one output.
 	MaxReaders = 256

@@ -147,14 +147,15 @@ func commit(d *schema.Definition) error {
 			d.Floor = h.Program.Id
 		}
 	}
-	if next := d.Staged(); next != nil && h.Stop != schema.Hold_ALL {
+	switch next := d.Staged(); {
+	case next != nil && h.Stop != schema.Hold_ALL:
 		return fmt.Errorf("%w: a generation cannot end while it runs", errMalformed)
-	} else if next != nil {
+	case next != nil:
 		d.Retired = append(d.Retired, d.Generation)
 		d.Generation, d.Shardings, d.Programs, d.Format1 = next.Generation, next.Shardings, next.Programs, nil
-	} else if h.Program != nil {
+	case h.Program != nil:
 		d.Programs = append(d.Programs, h.Program)
-	} else if len(d.Programs) == 0 {
+	case len(d.Programs) == 0:
 		return fmt.Errorf("%w: the ring has no program", errMalformed)
 	}
 	d.Sends = d.Sends || slices.ContainsFunc(d.Program().Members, func(m *schema.Member) bool { return m.Form.Sends })

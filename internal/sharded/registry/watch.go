@@ -15,9 +15,12 @@ import (
 	"github.com/granary/granary/internal/sharded/schema"
 )
 
-// HoldTerm is how long a hold outlasts a caller that has vanished. KeeperTerm is the same
-// for a temporary ring, which holds nobody up meanwhile. Tests shorten them.
-var HoldTerm, KeeperTerm = 15 * time.Second, 10 * time.Minute
+// How long a ticket outlasts a caller that has vanished. Tests shorten them.
+var (
+	HoldTerm = 15 * time.Second
+	// KeeperTerm is that of a temporary ring, which holds nobody up meanwhile.
+	KeeperTerm = 10 * time.Minute
+)
 
 type ticket struct {
 	ring, id, name string

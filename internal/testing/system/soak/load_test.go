@@ -106,8 +106,9 @@ func (g *grid) runJob(ctx context.Context, round int) error {
 	return same(got, g.tally, err)
 }
 
+// openBank asks for logs that reach their full length early in a run.
 func openBank(ctx context.Context, from grains.Caller, name string, expiry time.Duration) (*bankRing, error) {
-	return rings.Open[uint64](ctx, from, name, bank.PayRing, rings.Options{Shards: 6, Ring: ringkernel.Options{IdleExpiry: expiry}})
+	return rings.Open[uint64](ctx, from, name, bank.PayRing, rings.Options{Shards: 6, CheckpointEvery: 2 * time.Second, Ring: ringkernel.Options{IdleExpiry: expiry}})
 }
 
 func ask(ctx context.Context, r *bankRing, keys []uint64, orders []bank.Payment, want []int64) error {
