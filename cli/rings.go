@@ -34,7 +34,7 @@ func ringsCommand() *cobra.Command {
 		Long: `List the sharded rings, and their parts on each node and device. UNSAVED is how long
 the oldest change has waited for the store. Shards that are stored have no node
 until they are next used; those that are waiting have one, which is loading them or
-does not answer.`,
+does not answer. For those that are held, status says why.`,
 		Example: "  granary rings --addr 10.0.0.1:7410",
 		Args:    noArguments,
 	}
@@ -92,7 +92,7 @@ func (t *target) rings(cmd *cobra.Command) ([]sharded.Summary, error) {
 }
 
 func printRings(w io.Writer, rings []ringRow) error {
-	rows := [][]string{{"RING", "HANDLERS", "STATE", "NODE", "DEVICE", "SHARDS", "KEYS", "QUEUED", "MESSAGES", "FAULTS", "MEMORY", "UNSAVED"}}
+	rows := [][]string{{"RING", "VERSION", "HANDLERS", "STATE", "NODE", "DEVICE", "SHARDS", "KEYS", "QUEUED", "MESSAGES", "FAULTS", "MEMORY", "UNSAVED"}}
 	for _, r := range rings {
 		state, waiting := "running", r.Placed
 		if r.Paused {
@@ -101,14 +101,18 @@ func printRings(w io.Writer, rings []ringRow) error {
 		handlers := strings.Join(r.Handlers, ",")
 		for _, p := range r.Parts {
 			waiting -= p.Shards
+			here := state
+			if p.Waiting != "" {
+				here = "held"
+			}
 			rows = append(rows, []string{
-				r.Name, handlers, state, p.Node, p.Device, count(p.Shards), count(p.Keys), count(p.Queued), count(p.Messages),
+				r.Name, count(r.Version), handlers, here, p.Node, p.Device, count(p.Shards), count(p.Keys), count(p.Queued), count(p.Messages),
 				count(p.Faults), size(p.Bytes), span(p.CheckpointAgeSeconds),
 			})
 		}
 		rest := func(state string, shards int) {
 			if shards > 0 {
-				rows = append(rows, append([]string{r.Name, handlers, state, "-", "-", count(shards)}, slices.Repeat([]string{"-"}, 6)...))
+				rows = append(rows, append([]string{r.Name, count(r.Version), handlers, state, "-", "-", count(shards)}, slices.Repeat([]string{"-"}, 6)...))
 			}
 		}
 		rest("waiting", waiting)

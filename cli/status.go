@@ -85,6 +85,11 @@ func troubles(c status.Cluster) (found []string) {
 		for _, w := range n.Warnings {
 			found = append(found, fmt.Sprintf("%s, %s: %s; %s", n.Name, w.Subject, w.Detail, w.Remedy))
 		}
+		for _, r := range n.Rings {
+			if r.Waiting != "" {
+				found = append(found, fmt.Sprintf("%s, ring %s is held: %s", n.Name, r.Name, r.Waiting))
+			}
+		}
 		for _, d := range n.Devices {
 			if reason := cmp.Or(d.Reason, d.SensorError, d.Note); reason != "" {
 				found = append(found, fmt.Sprintf("%s, device %s: %s", n.Name, d.ID, reason))

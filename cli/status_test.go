@@ -174,3 +174,10 @@ func TestATableIsAlignedAndInert(t *testing.T) {
 		t.Errorf("%v in\n%s", err, &got)
 	}
 }
+
+func TestAHeldRingIsATrouble(t *testing.T) {
+	held := status.Cluster{Nodes: []status.Node{{Name: "a", Ready: true, Rings: []status.Ring{{Name: "r", Waiting: "why"}, {Name: "fine"}}}}}
+	if got := troubles(held); len(got) != 1 || got[0] != "a, ring r is held: why" {
+		t.Errorf("got %q", got)
+	}
+}

@@ -72,7 +72,7 @@ func TestSIGTERMLosesNothing(t *testing.T) {
 
 	c, d := start("c"), start("d")
 	c.awaitMembers(t, "cd")
-	if table := output(t, "rings", "--addr", c.Listen); !strings.Contains(strings.Join(strings.Fields(table), " "), "tallies tally stored - - 4") {
+	if table := output(t, "rings", "--addr", c.Listen); !strings.Contains(strings.Join(strings.Fields(table), " "), "tallies 0 tally stored - - 4") {
 		t.Errorf("a ring that nobody has used since the restart shows as\n%s", table)
 	}
 	add(c)

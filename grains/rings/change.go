@@ -14,7 +14,9 @@ import (
 // stopping the ring. All that this producer sent before runs with the old, and all that it
 // sends after with the new. So does what any producer sends once Swap has returned.
 func Swap[K ringkernel.KeyType, S, M, R, T any](ctx context.Context, r *Ring[K, S, M, R], buffer ringkernel.Buffer[T], elements []T) error {
-	return r.with(func(p *place) error { return p.Swap(ctx, p.ring, nameOf(buffer), pool.HostRegion(elements)) })
+	return r.with(func(p *place) error {
+		return p.Swap(ctx, p.ring, nameOf(buffer), spell[T](), pool.HostRegion(elements))
+	})
 }
 
 // Reshard gives the rings of a name another number of shards, from 1 to 1,024. They stop

@@ -36,11 +36,14 @@ func TestOpeningWithOldWeightsChangesNothing(t *testing.T) {
 	second.Version = 2
 	open[uint64](g, ScoreRing, second)
 	score(live, 2)
-	g.fails(refusal[uint64](g, ScoreRing, withWeight(1)), rings.ErrDiffers, "Version above 2")
+	g.fails(refusal[uint64](g, ScoreRing, withWeight(1)), rings.ErrDiffers, "at version 2 and this program at 0")
 	g.must(rings.Swap(g.ctx, live, weights, []float64{3}))
 
-	// The weights as deployed, as swapped, or none are no difference, and a deployment with none keeps them.
-	for _, o := range []rings.Options{second, withWeight(3), {}, {KeepBytes: 64 << 20, CheckpointEvery: 10 * time.Minute}, {Version: 3}} {
+	third := second
+	third.Version = 4
+
+	// The weights as deployed, as swapped, or none are no difference, and a deployment with none or the first keeps them.
+	for _, o := range []rings.Options{second, withWeight(3), {}, {KeepBytes: 64 << 20, CheckpointEvery: 10 * time.Minute}, {Version: 3}, third} {
 		score(open[uint64](g, ScoreRing, o), 3)
 	}
 	g.eventually("the old programs and weights have left the store", func() bool {
@@ -69,6 +72,7 @@ func TestASwapComesAtOnePointInTheStream(t *testing.T) {
 		t.Errorf("the scan had %d actors", seen)
 	}
 	g.fails(rings.Swap(g.ctx, r, prices, []int64{1}), ringkernel.ErrOptions, "no buffer")
+	g.fails(rings.Swap(g.ctx, r, ringkernel.NewBuffer[int64]("weights"), []int64{1}), ringkernel.ErrOptions, "float64 in the ring and int64 in yours")
 }
 
 func TestIdleExpiryChangesOnlyWhenItIsDeployed(t *testing.T) {
@@ -104,7 +108,7 @@ func TestANewHandlerKeepsWidensOrMigratesTheState(t *testing.T) {
 		}
 	}
 
-	g.fails(refusal[uint64](g, LengthenRing, rings.Options{}), rings.ErrLayout, "field Extra is new")
+	g.fails(refusal[uint64](g, LengthenRing, rings.Options{}), rings.ErrLayout, "yours has field Extra")
 	longer := open[uint64](g, LengthenRing, rings.Options{Version: 2})
 	m.ask(g, old, 200) // whose messages and replies still fit
 	g.crashAll("cpu")
@@ -181,6 +185,16 @@ func TestAClientAttachesWithOnlyTheTypes(t *testing.T) {
 	g.fails(err, ringkernel.ErrOptions, "Fold, Till, Shop")
 	_, err = rings.Attach[uint64, struct{ N, Sum uint64 }, uint64, uint64](g.ctx, g.client, "r", rings.AttachOptions{Handler: "Fold"})
 	g.fails(err, rings.ErrLayout, "field Hash")
+	g.fails(rings.OpenTogether(g.ctx, g.client, "r", rings.New[uint64](TillRing, rings.Options{Version: 9}), rings.New[uint64](FoldRing, rings.Options{}), rings.New[string](ShopRing, rings.Options{})), ringkernel.ErrOptions, "order Fold, Till, Shop")
+
+	type part struct{ Hash uint64 }
+	some, err := rings.Attach[uint64, part, uint64, uint64](g.ctx, g.client, "r", rings.AttachOptions{Handler: "Fold"})
+	g.must(errors.Join(err, some.Tell(g.ctx, 5, 77)))
+	if got, err := some.Read(g.ctx, 5); got.Hash != 77 || err != nil {
+		t.Errorf("a part of the state is %v, %v", got, err)
+	}
+	g.fails(errors.Join(some.Write(g.ctx, 5, part{}), some.Close(g.ctx)), rings.ErrLayout)
+
 	shops, err := rings.Attach[string, total, int64, struct{}](g.ctx, g.client, "r", rings.AttachOptions{Handler: "Shop"})
 	g.must(err)
 	g.must(shops.Tell(g.ctx, "shop3", 10))

@@ -127,7 +127,8 @@ func Open[K ringkernel.KeyType, S, M, R any](ctx context.Context, from grains.Ca
 }
 
 // Attach opens a ring that exists, for a caller that has its types and not its handler.
-// The types need only have the same fields as the ring's. It changes nothing.
+// The message and the reply have the ring's fields, in order. The state may have only some
+// of the ring's, or be struct{}; Write then fails with ErrLayout. It changes nothing.
 //
 //	cards, err := rings.Attach[string, Card, Payment, Score](ctx, client, "cards", rings.AttachOptions{})
 func Attach[K ringkernel.KeyType, S, M, R any](ctx context.Context, from grains.Caller, name string, opts AttachOptions) (*Ring[K, S, M, R], error) {

@@ -14,7 +14,7 @@ import (
 	"github.com/granary/granary/ringkernel"
 )
 
-// A MissedError says that publications went for want of room before a subscriber had
+// A MissedError says that publications went before a subscriber had
 // them. It matches messages.ErrMissed.
 type MissedError struct{ Count int64 }
 

@@ -135,6 +135,8 @@ func TestAConsumerResumesAndFencesItsEarlierSelf(t *testing.T) {
 
 	_, err = rings.Consume(g.ctx, r, totals, "sink", rings.Cursor("nonsense"))
 	g.fails(err, ringkernel.ErrOptions, "cursor")
+	_, err = rings.Consume(g.ctx, r, totals, "other", stored)
+	g.fails(err, ringkernel.ErrOptions, `consumer "sink"`)
 	g.must(rings.DeleteConsumer(g.ctx, r, totals, "sink"))
 	g.fails(third.Commit(g.ctx), ringkernel.ErrClosed, "deleted")
 }
@@ -153,7 +155,7 @@ func TestASlowConsumerHoldsTheRingOnlyAtTheLimit(t *testing.T) {
 		err = r.Checkpoint(soon(g.ctx, t))
 		return err == nil || len(err.Error()) > 60
 	})
-	g.fails(err, context.DeadlineExceeded, "limit of publications")
+	g.fails(err, context.DeadlineExceeded, `output "totals" for consumer "slow"`)
 	c, err = rings.Consume(g.ctx, r, totals, "slow", nil)
 	g.must(err)
 	wantTotals(g, hear(g, &c.Subscription, 2*keys), keys, 1, 2)

@@ -103,7 +103,9 @@ func TestRepeatsAreToldByTheSourcesPositions(t *testing.T) {
 	if failed == nil || len(failed.Faults) != 500 || !errors.Is(failed, rings.ErrRepeat) || !slices.Equal(got[500:], want[1200:]) {
 		t.Fatalf("got %v", failed)
 	}
-	g.must(errors.Join(second.Advance(7000), second.Close(g.ctx)))
+	g.must(second.Advance(7500))
+	g.fails(second.TellBatchAt(g.ctx, []int64{7400}, keys[:1], messages[:1]), ringkernel.ErrOptions, "Advance(7500)")
+	g.must(second.Close(g.ctx))
 	third := open[uint64](g, FoldRing, named)
 	g.must(third.TellBatchAt(g.ctx, positions, keys, messages))
 	m.check(g, third)

@@ -71,9 +71,8 @@ func (r *Ring[K, S, M, R]) Scan(ctx context.Context) iter.Seq2[Actor[K, S], erro
 	return func(yield func(Actor[K, S], error) bool) {
 		var a Actor[K, S]
 		err := r.with(func(p *place) error {
-			return p.Scan(ctx, p.ring, func(key, state []byte) bool {
+			return p.Scan(ctx, p.ring, layout.BytesOf(&a.State), func(key []byte) bool {
 				a.Key = unpack[K](key)
-				copy(layout.BytesOf(&a.State), state)
 				return yield(a, nil)
 			})
 		})

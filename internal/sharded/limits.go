@@ -60,7 +60,11 @@ func ErrGone(name string) error {
 
 // ErrNoOutput is the error of subscribing to an output that a ring does not have.
 func ErrNoOutput(f *schema.Form, o *schema.Output) error {
-	return fmt.Errorf("%w: %s publishes to no output %q of that type; use the variable that its handler uses", ring.ErrOptions, f.Handler, o.Name)
+	var has []string
+	for _, known := range f.Outputs {
+		has = append(has, fmt.Sprintf("%q of %s", known.Name, known.Type))
+	}
+	return fmt.Errorf("%w: %s publishes to no output %q of %s; it has %v", ring.ErrOptions, f.Handler, o.Name, o.Type, has)
 }
 
 // IsFinal reports whether an error means that the ring or the router is gone for good.

@@ -125,6 +125,8 @@ type Ring struct {
 	// CheckpointAgeSeconds is how long the oldest change has waited for the store,
 	// or 0 if that has them all.
 	CheckpointAgeSeconds float64 `json:"checkpoint_age_seconds"`
+	// Waiting, unless empty, says why some of the shards take no messages now.
+	Waiting string `json:"waiting"`
 }
 
 // ShardCount adds up the node's shards.

@@ -1,6 +1,7 @@
 package fields
 
 import (
+	"errors"
 	"fmt"
 	"go/types"
 	"slices"
@@ -28,14 +29,36 @@ func CarryOver(from, to string) (Carry, error) {
 	return c, err
 }
 
-// Difference says how one spelling differs from another, by a field if it can.
-func Difference(from, to string) string {
-	if _, err := CarryOver(from, to); err != nil {
-		return err.Error()
-	} else if _, err := CarryOver(to, from); err != nil {
-		return strings.Replace(err.Error(), " is gone", " is new", 1)
+// A mismatch is a field that one layout has, and that the next lacks or has with another type.
+type mismatch struct{ path, from, to string }
+
+func (m mismatch) what() string {
+	if m.path == "" {
+		return "it"
 	}
-	return fmt.Sprintf("the fields were in the order %s and are now %s", from, to)
+	return "field " + strings.TrimPrefix(m.path, ".")
+}
+
+func (m mismatch) Error() string {
+	if m.to == "" {
+		return m.what() + " is gone"
+	}
+	return fmt.Sprintf("%s was %s and is now %s", m.what(), m.from, m.to)
+}
+
+// Difference says how a caller's spelling differs from a ring's, by a field if it can.
+func Difference(ring, given string) string {
+	_, err := CarryOver(ring, given)
+	if m, ok := errors.AsType[mismatch](err); ok && m.to == "" {
+		return fmt.Sprintf("the ring has %s, which yours lacks", m.what())
+	} else if ok {
+		return fmt.Sprintf("%s is %s in the ring and %s in yours", m.what(), m.from, m.to)
+	}
+	_, err = CarryOver(given, ring)
+	if m, ok := errors.AsType[mismatch](err); ok {
+		return fmt.Sprintf("yours has %s, which the ring lacks", m.what())
+	}
+	return fmt.Sprintf("the ring has %s and yours is %s", ring, given)
 }
 
 func (c *Carry) add(path string, old, next types.Type, from, to int) error {
@@ -60,11 +83,7 @@ func (c *Carry) add(path string, old, next types.Type, from, to int) error {
 			return c.addFields(path, membersOf(old), membersOf(next), from, to)
 		}
 	}
-	what := "it"
-	if path != "" {
-		what = "field " + strings.TrimPrefix(path, ".")
-	}
-	return fmt.Errorf("%s was %s and is now %s", what, Spell(old), Spell(next))
+	return mismatch{path, Spell(old), Spell(next)}
 }
 
 func (c *Carry) addFields(path string, old, next []member, from, to int) error {
@@ -74,7 +93,7 @@ func (c *Carry) addFields(path string, old, next []member, from, to int) error {
 		}
 		i := slices.IndexFunc(next, func(n member) bool { return n.Name() == m.Name() })
 		if i < 0 {
-			return fmt.Errorf("field %s is gone", strings.TrimPrefix(path+"."+m.Name(), "."))
+			return mismatch{path + "." + m.Name(), Spell(m.Type()), ""}
 		}
 		if err := c.add(path+"."+m.Name(), m.Type(), next[i].Type(), from+m.at, to+next[i].at); err != nil {
 			return err
@@ -87,5 +106,12 @@ func (c *Carry) addFields(path string, old, next []member, from, to int) error {
 func (c Carry) Apply(from, to []byte) {
 	for _, m := range c {
 		copy(to[m.to:][:m.size], from[m.from:])
+	}
+}
+
+// Back copies the fields the other way.
+func (c Carry) Back(to, from []byte) {
+	for _, m := range c {
+		copy(from[m.from:][:m.size], to[m.to:])
 	}
 }

@@ -48,10 +48,10 @@ func TestFieldsAreCarriedByName(t *testing.T) {
 
 func TestADifferenceNamesItsField(t *testing.T) {
 	for want, pair := range map[string][2]string{
-		"field New is gone":                          {spell[after](), spell[before]()},
-		"field New is new":                           {spell[before](), spell[after]()},
-		"field P[].X was float32 and is now float64": {"{P [2]{X float32;};}", "{P [2]{X float64;};}"},
-		"it was int64 and is now [1]int64":           {"int64", "[1]int64"},
+		"the ring has field New, which yours lacks":               {spell[after](), spell[before]()},
+		"yours has field New, which the ring lacks":               {spell[before](), spell[after]()},
+		"field P[].X is float32 in the ring and float64 in yours": {"{P [2]{X float32;};}", "{P [2]{X float64;};}"},
+		"it is int64 in the ring and [1]int64 in yours":           {"int64", "[1]int64"},
 	} {
 		if got := Difference(pair[0], pair[1]); got != want {
 			t.Errorf("got %q, want %q", got, want)

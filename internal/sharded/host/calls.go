@@ -22,6 +22,8 @@ const (
 	pullBytes = 128 << 10
 	// maxCompactions bounds those that a shard remembers.
 	maxCompactions = 64
+
+	frozenReason = "a snapshot, a restore, a migration or a resharding of the ring is under way"
 )
 
 var methods = serve.Methods[*shard]{}
@@ -38,7 +40,7 @@ func init() {
 }
 
 var (
-	errFrozen = fault.Busy(errors.New("a snapshot, a restore, a migration or a resharding of the ring is under way"))
+	errFrozen = fault.Busy(errors.New(frozenReason))
 	errAsked  = fmt.Errorf("%w: the call is for a ring, a key or a producer that the shard cannot have", messages.ErrBadMessage)
 )
 

@@ -1,6 +1,8 @@
 package host
 
 import (
+	"cmp"
+
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/sharded/schema"
 )
@@ -22,7 +24,10 @@ func (s *state) counters() (all []*schema.Counters) {
 type report struct {
 	handlers []string
 	shards   int
-	rings    []ring.Stats
+	// staged is set if its generation does not count yet. waiting says why it takes no messages, unless it is paused.
+	staged  bool
+	waiting string
+	rings   []ring.Stats
 }
 
 // survey makes a new report.
@@ -32,8 +37,11 @@ func (r *run) survey() {
 		next.handlers = append(next.handlers, m.Form.Handler)
 		next.rings[i] = ring.Stats{Messages: r.counts[i].messages.Load(), Faults: r.counts[i].faults.Load(), Bytes: r.machine.Bytes()}
 	}
+	if hold := r.definition.Hold; hold.GetStop() != schema.Hold_NOTHING {
+		next.staged, next.waiting = hold.Generation != 0 && hold.Generation == r.definition.Generation, frozenReason
+	}
 	for s := range r.here {
-		next.shards++
+		next.shards, next.waiting = next.shards+1, cmp.Or(next.waiting, s.full)
 		for i, t := range s.tables {
 			sum := &next.rings[i]
 			_, unheard := s.ledger.Publications(uint32(i))
@@ -65,6 +73,7 @@ type Share struct {
 	Shards                                int
 	Keys, Queued, Messages, Faults, Bytes int64
 	CheckpointAgeSeconds                  float64
+	Waiting                               string
 }
 
 // Shares describes what this node is serving, without a call or the store.
@@ -78,18 +87,19 @@ func (h *Host) Shares() (all []Share) {
 		s.group.Unlock()
 	}
 	h.mu.Unlock()
-	index := map[[2]string]int{} // two generations of a ring may be on a device
 	for r := range runs {
-		place := [2]string{schema.NameIn(r.group.id.kind), r.group.id.device}
-		if _, seen := index[place]; !seen {
-			index[place], all = len(all), append(all, Share{Name: place[0], Device: place[1]})
+		found := r.latest()
+		if found.staged {
+			continue
 		}
-		share, found := &all[index[place]], r.latest()
-		share.Shards, share.CheckpointAgeSeconds = share.Shards+found.shards, max(share.CheckpointAgeSeconds, r.log.Lag().Seconds())
+		share := Share{
+			Name: schema.NameIn(r.group.id.kind), Device: r.group.id.device, Shards: found.shards, Queued: found.rings[0].Queued,
+			Bytes: found.rings[0].Bytes, CheckpointAgeSeconds: r.log.Lag().Seconds(), Waiting: found.waiting,
+		}
 		for _, s := range found.rings {
 			share.Keys, share.Messages, share.Faults = share.Keys+s.Keys, share.Messages+s.Messages, share.Faults+s.Faults
 		}
-		share.Queued, share.Bytes = share.Queued+found.rings[0].Queued, share.Bytes+found.rings[0].Bytes
+		all = append(all, share)
 	}
 	return all
 }

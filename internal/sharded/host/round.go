@@ -191,14 +191,16 @@ func (r *run) vet(j *job) error {
 func (s *state) step(g gate) error {
 	began, p := time.Now(), s.program
 	round := s.ledger.Begin(s.advance(g.tick), p.shapes)
-	full := !g.stopped && s.trim(s.tick)
+	if !g.stopped {
+		s.trim(s.tick)
+	}
 	for i, t := range s.turns {
 		held, why := g.stopped || p.Id < max(t.Program, s.run.definition.Floor), ""
 		if t.Program > s.run.definition.Program().Id {
 			wait.Wake(s.group.stale)
 		}
-		if !held && full {
-			held, why = true, "it keeps its limit of publications for a subscriber or a consumer that is behind"
+		if !held && s.full != "" {
+			held, why = true, s.full
 		} else if !held && g.noInput && t.Producer[0] != protocol.ShardProducer {
 			held, why = true, g.why
 		}

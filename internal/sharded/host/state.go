@@ -39,7 +39,9 @@ type state struct {
 	keys        []int
 	outboxBytes int
 	swept       time.Time
-	changed     chan struct{}
+	// full, unless empty, says which reader the shard waits for.
+	full    string
+	changed chan struct{}
 
 	// senders has the shards here that have sends for this one, and queues its own to other devices.
 	senders map[int]bool
@@ -145,9 +147,9 @@ func (s *state) record(page *schema.Page) error {
 	return nil
 }
 
-// trim reports whether the shard must wait for a reader.
-func (s *state) trim(tick int64) (full bool) {
-	return s.ledger.Trim(tick, func(o *schema.Output) (int, bool) {
+// trim notes whether the shard must wait for a reader.
+func (s *state) trim(tick int64) {
+	s.full = s.ledger.Trim(tick, func(o *schema.Output) (int, bool) {
 		m := s.program.Members[o.Ring]
 		return sharded.KeepBytes(m, len(s.run.states)), m.Form.Publishes(o)
 	})

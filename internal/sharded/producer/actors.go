@@ -48,11 +48,20 @@ func (h *Handle) Read(ctx context.Context, c *ring.Call) error {
 			case layout.At[layout.Slot](slot, 0).Mark&layout.Live == 0:
 				return &ring.Fault{Ring: h.members[c.Ring].Handler, Key: shape.Spell(request.Key), Reason: "there is no such actor", Err: ring.ErrNoActor}
 			default:
-				copy(c.Replies, slot[shape.StateAt():])
+				h.copyState(c.Ring, c.Replies, slot)
 				return nil
 			}
 		})
 	})
+}
+
+// copyState copies an actor's, or those of its fields that the caller knows.
+func (h *Handle) copyState(of int, to, slot []byte) {
+	if state, view := slot[h.shapes[of].StateAt():], h.members[of].view; view == nil {
+		copy(to, state)
+	} else {
+		view.Back(state, to)
+	}
 }
 
 var (
@@ -60,15 +69,15 @@ var (
 	errStopped = errors.New("the caller has had enough")
 )
 
-// Scan calls f with the packed key and the state of each actor, until it returns false.
-func (h *Handle) Scan(ctx context.Context, of int, f func(key, state []byte) bool) error {
+// Scan copies each actor's state and calls f with its packed key, until that returns false.
+func (h *Handle) Scan(ctx context.Context, of int, state []byte, f func(key []byte) bool) error {
 	shape, started := &h.shapes[of], false
 	page := func(a *schema.Actors) error {
 		if started = true; len(a.GetSlots())%shape.SlotBytes != 0 {
 			return errMisread
 		}
 		for slot := range slices.Chunk(a.GetSlots(), shape.SlotBytes) {
-			if !f(shape.Packed(shape.KeyOf(slot)), slot[shape.StateAt():][:shape.State]) {
+			if h.copyState(of, state, slot); !f(shape.Packed(shape.KeyOf(slot))) {
 				return errStopped
 			}
 		}

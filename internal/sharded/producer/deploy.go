@@ -131,7 +131,7 @@ func (p *draft) deploy(ctx context.Context, h *hold) error {
 		case from.State == migration.From:
 			migrates = true
 		case migration.Apply != nil:
-			return fmt.Errorf("%w: Options.Migration is not from the ring's state, in which %s; give one from %s", sharded.ErrLayout, fields.Difference(from.State, migration.From), from.State)
+			return fmt.Errorf("%w: Options.Migration is not from the ring's state: %s; give one from %s", sharded.ErrLayout, fields.Difference(from.State, migration.From), from.State)
 		case lost != nil:
 			return fmt.Errorf("%w: in the state of %s, %w; give Options.Migration from %s, or delete the ring", sharded.ErrLayout, to.Handler, lost, from.State)
 		}
@@ -150,19 +150,21 @@ func (p *draft) deploy(ctx context.Context, h *hold) error {
 
 // Swap gives one of the rings' buffers new contents. All that the producer has sent runs
 // with the old, and all that it sends after with the new.
-func (h *Handle) Swap(ctx context.Context, of int, name string, region pool.Region) error {
+func (h *Handle) Swap(ctx context.Context, of int, name, element string, region pool.Region) error {
 	return h.with(func() error {
 		return h.holding(ctx, func(ctx context.Context, held *hold) error {
 			next := proto.CloneOf(held.Program())
 			b := next.Members[of].Buffer(name)
 			if b == nil {
 				return fmt.Errorf("%w: %s reads no buffer %q", ring.ErrOptions, next.Members[of].Form.Handler, name)
+			} else if b.Type != element {
+				return fmt.Errorf("%w: in an element of buffer %q, %s; declare it with the handler's type", ring.ErrOptions, name, fields.Difference(b.Type, element))
 			}
-			element, err := fields.Parse(b.Type)
+			laidOut, err := fields.Parse(b.Type)
 			if err != nil {
 				return err
 			}
-			data, err := bufferBlob(b, region, element)
+			data, err := bufferBlob(b, region, laidOut)
 			if err != nil {
 				return err
 			}

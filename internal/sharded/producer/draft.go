@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -113,6 +114,9 @@ func (p *draft) wanted(d *schema.Definition) (bool, error) {
 	case shards != 0 && !slices.Contains(d.Shardings, shards):
 		return false, differs(ring.ErrOptions, fmt.Sprintf("it has %d shards, not %d; leave Shards out, or call Reshard", d.Shards(), shards))
 	}
+	if was, now := handlersOf(stored), handlersOf(p.Program); !slices.Equal(was, now) && slices.Equal(slices.Sorted(slices.Values(was)), slices.Sorted(slices.Values(now))) {
+		return false, differs(ring.ErrOptions, "its rings are in the order "+strings.Join(was, ", ")+"; open them in that order")
+	}
 	migrates := false
 	for i, m := range p.Members {
 		from := stored.Members[i].Form
@@ -125,10 +129,20 @@ func (p *draft) wanted(d *schema.Definition) (bool, error) {
 		return true, nil
 	}
 	what, also := p.difference(stored)
-	if what == "" {
+	switch {
+	case what == "":
 		return false, nil
+	case p.Version < stored.Version:
+		return false, differs(also, fmt.Sprintf("%s; the ring is at version %d and this program at %d, so run the newer program, or call Attach to use the ring as it is", what, stored.Version, p.Version))
 	}
-	return false, differs(also, fmt.Sprintf("%s; to deploy this, give Options.Version above %d; to use the ring as it is, leave that out or call Attach", what, stored.Version))
+	return false, differs(also, fmt.Sprintf("%s; to deploy this, give Options.Version above %d; to use the ring as it is, leave out that option or buffer, or call Attach", what, stored.Version))
+}
+
+func handlersOf(p *schema.Program) (names []string) {
+	for _, m := range p.Members {
+		names = append(names, m.Form.Handler)
+	}
+	return names
 }
 
 // difference names the first that there is. An option that is not set is none, and nor is a buffer that is not bound.
@@ -144,7 +158,7 @@ func (p *draft) difference(stored *schema.Program) (what string, also error) {
 		}
 		for _, b := range m.Buffers {
 			if was := old.Buffer(b.Name); b.Blob != nil && b.Blob.Hash != was.GetBlob().GetHash() && b.Blob.Hash != was.GetDeployed() {
-				return fmt.Sprintf("its buffer %q has other contents", b.Name), nil
+				return fmt.Sprintf("its buffer %q has other elements, which Swap can replace", b.Name), nil
 			}
 		}
 		what = cmp.Or(what,
@@ -184,17 +198,21 @@ func typeDifference(stored, given *schema.Form) (what string, also error) {
 	return "", nil
 }
 
-// complete returns the program to propose, in which each buffer that is not bound is the ring's present one.
+// complete returns the program to propose, in which a buffer keeps its present elements if it is not
+// bound, or is bound as it was last deployed: to raise the version must not undo a swap.
 func (p *draft) complete(stored *schema.Program) (*schema.Program, error) {
 	next := proto.CloneOf(p.Program)
 	for i, m := range next.Members {
 		for j, b := range m.Buffers {
-			if b.Blob != nil {
-				continue
-			} else if stored == nil || stored.Members[i].Buffer(b.Name).GetType() != b.Type {
+			var present *schema.Buffer
+			if stored != nil {
+				present = stored.Members[i].Buffer(b.Name)
+			}
+			if present.GetType() == b.Type && (b.Blob == nil || b.Deployed == present.Deployed) {
+				m.Buffers[j] = present
+			} else if b.Blob == nil {
 				return nil, fmt.Errorf("%w: ring %s: its handler reads buffer %q; bind it in Options.Ring.Buffers", ring.ErrOptions, m.Form.Handler, b.Name)
 			}
-			m.Buffers[j] = stored.Members[i].Buffer(b.Name)
 		}
 	}
 	return next, nil

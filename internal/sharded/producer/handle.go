@@ -44,10 +44,9 @@ type member struct {
 	refuse  bool
 	layouts [layout.OpExpire + 1]uint64
 	message *fields.Normal
+	// view, unless nil, leads from the caller's state, which has only some of the fields, to the ring's.
+	view *fields.Carry
 }
-
-// Form returns that of one of the rings.
-func (h *Handle) Form(of int) *schema.Form { return h.members[of].Form }
 
 // visit does something for all shards at once, within a time.
 func visit(ctx context.Context, d *schema.Definition, limit time.Duration, f func(ctx context.Context, shard int)) {

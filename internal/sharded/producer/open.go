@@ -126,25 +126,30 @@ func Attach(ctx context.Context, r *route.Router, name string, t Types, s Settin
 	if err != nil {
 		return nil, 0, err
 	}
-	var handlers []string
-	for _, m := range d.Program().Members {
-		handlers = append(handlers, m.Form.Handler)
-	}
+	handlers := handlersOf(d.Program())
 	if of = slices.Index(handlers, t.Handler); t.Handler == "" && len(handlers) == 1 {
 		of = 0
 	} else if of < 0 {
 		return nil, 0, fmt.Errorf("%w: its handlers are %s; name one of them", ring.ErrOptions, strings.Join(handlers, ", "))
 	}
 	stored := d.Program().Members[of].Form
-	if (stored.MaxKeyLen > 0) != t.Strings {
-		return nil, 0, differs(ring.ErrOptions, "its keys are of the other type; use that")
-	} else if what, also := typeDifference(stored, &schema.Form{State: t.State, Message: t.Message, Reply: t.Reply}); what != "" {
+	given := &schema.Form{State: t.State, Message: t.Message, Reply: t.Reply}
+	view, err := fields.CarryOver(t.State, stored.State)
+	if err == nil || t.State == "{}" {
+		given.State = stored.State
+	}
+	if named := stored.MaxKeyLen > 0; named != t.Strings {
+		return nil, 0, differs(ring.ErrOptions, "its keys are "+map[bool]string{false: "uint64", true: "string"}[named]+"; use that type")
+	} else if what, also := typeDifference(stored, given); what != "" {
 		return nil, 0, differs(also, what+"; use types with the ring's fields")
 	}
-	if h, err = start(ctx, r, d, s); err == nil {
-		h.members[of].refuse = t.Refuse
+	if h, err = start(ctx, r, d, s); err != nil {
+		return nil, 0, err
 	}
-	return h, of, err
+	if h.members[of].refuse = t.Refuse; t.State != stored.State {
+		h.members[of].view = &view
+	}
+	return h, of, nil
 }
 
 func find(ctx context.Context, r *route.Router, name string, s Settings) (*schema.Definition, error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/granary/granary/internal/base/spans"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
+	"github.com/granary/granary/internal/sharded"
 	"github.com/granary/granary/internal/sharded/protocol"
 	"github.com/granary/granary/internal/sharded/schema"
 	"github.com/granary/granary/messages"
@@ -101,6 +102,8 @@ func (h *Handle) Start(ctx context.Context, c *Call) error {
 	err := c.CheckKeys(m.Handler, shape.MaxKeyLen)
 	if err == nil && c.Positions != nil {
 		err = h.checkPositions(c.Positions)
+	} else if err == nil && c.Op == layout.OpWrite && m.view != nil {
+		err = fmt.Errorf("%w: to write a state takes the ring's own, which is %s", sharded.ErrLayout, m.State)
 	}
 	step := min(protocol.BatchMessages, max(min(protocol.BatchBytes, h.limit/4)/(8*shape.KeyWords+max(size, shape.Reply)), 1))
 	for err == nil && c.Sent < c.Len() {

@@ -2,9 +2,11 @@ package producer
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"unsafe"
 
+	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
 	"github.com/granary/granary/internal/sharded/schema"
 )
@@ -41,10 +43,14 @@ func (h *Handle) homes(c *Call, n, size, shards int) (homes []uint16, trail []ui
 		return homes, nil, nil
 	}
 	var normal []byte
-	if h.incarnation > 0 && c.Positions == nil {
+	switch p := &h.positions; {
+	case h.incarnation == 0:
+	case c.Positions == nil:
 		normal, trail = h.normal(c.Ring, c.Op, c.Messages[first*size:][:n*size]), make([]uint32, n)
-	} else if h.incarnation > 0 && c.Positions[first] <= h.positions.resume.Latest() {
-		return nil, nil, errFalling(c.Positions[first], h.positions.resume.Latest())
+	case c.Positions[first] <= p.resume.Latest():
+		return nil, nil, errFalling(c.Positions[first], p.resume.Latest())
+	case p.given > 0 && c.Positions[first] < p.last && c.Positions[first] >= p.saved.GetStamp().GetPosition():
+		return nil, nil, fmt.Errorf("%w: a message has position %d, after Advance(%d) said that all before that had been sent", ring.ErrOptions, c.Positions[first], p.last)
 	}
 	for i := range homes {
 		key := packedKey(room[:0], &c.Call, first+i)

@@ -18,11 +18,11 @@ import (
 	"github.com/granary/granary/messages"
 )
 
-// A Missed error counts publications that went for want of room before a subscriber had them.
+// A Missed error counts publications that went before a subscriber had them.
 type Missed uint64
 
 func (m Missed) Error() string {
-	return fmt.Sprintf("%v: %d publications went for want of room before this subscriber had them; the next call goes on with the oldest that is kept", messages.ErrMissed, uint64(m))
+	return fmt.Sprintf("%v: %d publications are no longer kept, for want of room or since others had heard or committed them; the next call goes on with the oldest that is kept", messages.ErrMissed, uint64(m))
 }
 
 // Is matches messages.ErrMissed.
@@ -115,8 +115,14 @@ func (h *Handle) Subscribe(ctx context.Context, from Source) (s *Subscription, e
 			return err
 		}
 		var cursor schema.Cursor
-		if len(from.From) > 0 && (proto.Unmarshal(from.From, &cursor) != nil || cursor.RingId != h.current().Id || !cursor.Output.Is(o)) {
-			return fmt.Errorf("%w: the cursor is not one of this ring's output %q; it may be that of an earlier ring of the same name", ring.ErrOptions, from.Output)
+		switch {
+		case len(from.From) == 0:
+		case proto.Unmarshal(from.From, &cursor) != nil || cursor.Consumer == "":
+			return fmt.Errorf("%w: the cursor is damaged or cut short; store all the bytes that Cursor returns", ring.ErrOptions)
+		case cursor.RingId != h.current().Id:
+			return fmt.Errorf("%w: the cursor is that of another ring, or of an earlier one of this name", ring.ErrOptions)
+		case !cursor.Output.Is(o) || cursor.Consumer != from.Consumer:
+			return fmt.Errorf("%w: the cursor is that of consumer %q of output %q", ring.ErrOptions, cursor.Consumer, cursor.Output.GetName())
 		}
 		if s, err = h.newSubscription(ctx, o, from); err != nil {
 			return err
@@ -208,7 +214,7 @@ func (s *Subscription) finishLast() {
 
 // Cursor returns the place after all that Next has returned.
 func (s *Subscription) Cursor() []byte {
-	cursor := &schema.Cursor{RingId: s.handle.current().Id, Output: s.output}
+	cursor := &schema.Cursor{RingId: s.handle.current().Id, Output: s.output, Consumer: s.reader[1:]}
 	s.mu.Lock()
 	for _, st := range slices.SortedFunc(maps.Values(s.streams), func(a, b *stream) int {
 		return slices.Compare([]uint32{a.GetSharding(), a.GetShard()}, []uint32{b.GetSharding(), b.GetShard()})

@@ -205,8 +205,8 @@ func (l *Ledger) Excuse() {
 }
 
 // Trim forgets the readers that have fallen silent, and brings each stream within its output's
-// limit. It reports whether a reader keeps one over that which may yet grow.
-func (l *Ledger) Trim(tick int64, limitOf func(*schema.Output) (bytes int, grows bool)) (full bool) {
+// limit. If a reader keeps one over that which may yet grow, it says who.
+func (l *Ledger) Trim(tick int64, limitOf func(*schema.Output) (bytes int, grows bool)) (full string) {
 	for _, s := range l.streams {
 		needed, own := s.forget(tick), s.origin.Is(l.origin)
 		if s.bytes == 0 {
@@ -219,7 +219,9 @@ func (l *Ledger) Trim(tick int64, limitOf func(*schema.Output) (bytes int, grows
 		for s.bytes > limit {
 			end := s.blocks[0].End()
 			if end > needed {
-				full = full || own && grows
+				if own && grows {
+					full = s.blame(needed)
+				}
 				break
 			}
 			s.dropped, s.changed = s.dropped+end-s.first, true
@@ -227,6 +229,16 @@ func (l *Ledger) Trim(tick int64, limitOf func(*schema.Output) (bytes int, grows
 		}
 	}
 	return full
+}
+
+func (s *stream) blame(needed uint64) string {
+	who := "a subscriber, which is reading too slowly"
+	for _, r := range s.readers {
+		if r.next == needed && r.incarnation > 0 {
+			who = fmt.Sprintf("consumer %q; run it and have it commit, or call DeleteConsumer", r.name[1:])
+		}
+	}
+	return fmt.Sprintf("it keeps its limit of publications of output %q for %s", s.output.Name, who)
 }
 
 // inheritedRoom is the limit of a stream of an earlier sharding. It keeps what its own shard

@@ -28,7 +28,7 @@ func (l *listener) publish(n int) bool {
 
 func (l *listener) wait(d time.Duration) bool {
 	l.now += schema.Ticks(d)
-	return l.Trim(l.now, func(*schema.Output) (int, bool) { return 10 * shortBlock, true })
+	return l.Trim(l.now, func(*schema.Output) (int, bool) { return 10 * shortBlock, true }) != ""
 }
 
 // listen has a reader, whose name starts with its sort, finish with so many, and returns its place.

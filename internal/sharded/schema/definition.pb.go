@@ -1027,6 +1027,7 @@ type Cursor struct {
 	RingId        string                 `protobuf:"bytes,1,opt,name=ring_id,json=ringId,proto3" json:"ring_id,omitempty"`
 	Output        *Output                `protobuf:"bytes,2,opt,name=output,proto3" json:"output,omitempty"`
 	Places        []*Place               `protobuf:"bytes,3,rep,name=places,proto3" json:"places,omitempty"`
+	Consumer      string                 `protobuf:"bytes,4,opt,name=consumer,proto3" json:"consumer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1080,6 +1081,13 @@ func (x *Cursor) GetPlaces() []*Place {
 		return x.Places
 	}
 	return nil
+}
+
+func (x *Cursor) GetConsumer() string {
+	if x != nil {
+		return x.Consumer
+	}
+	return ""
 }
 
 var File_granary_rings_definition_proto protoreflect.FileDescriptor
@@ -1190,11 +1198,12 @@ const file_granary_rings_definition_proto_rawDesc = "" +
 	"\tunstamped\x18\x06 \x03(\x04R\tunstamped\"J\n" +
 	"\x05Place\x12-\n" +
 	"\x06origin\x18\x01 \x01(\v2\x15.granary.rings.OriginR\x06origin\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\x04R\x04next\"~\n" +
+	"\x04next\x18\x02 \x01(\x04R\x04next\"\x9a\x01\n" +
 	"\x06Cursor\x12\x17\n" +
 	"\aring_id\x18\x01 \x01(\tR\x06ringId\x12-\n" +
 	"\x06output\x18\x02 \x01(\v2\x15.granary.rings.OutputR\x06output\x12,\n" +
-	"\x06places\x18\x03 \x03(\v2\x14.granary.rings.PlaceR\x06placesB:Z8github.com/granary/granary/internal/sharded/schemab\x06proto3"
+	"\x06places\x18\x03 \x03(\v2\x14.granary.rings.PlaceR\x06places\x12\x1a\n" +
+	"\bconsumer\x18\x04 \x01(\tR\bconsumerB:Z8github.com/granary/granary/internal/sharded/schemab\x06proto3"
 
 var (
 	file_granary_rings_definition_proto_rawDescOnce sync.Once
