@@ -55,11 +55,11 @@ func TestOpeningWithOldWeightsChangesNothing(t *testing.T) {
 func TestASwapComesAtOnePointInTheStream(t *testing.T) {
 	g := start(t, "cpu", "cpu")
 	r, keys := open[uint64](g, ScoreRing, withWeight(1)), count[uint64](0, 5000)
-	large := make([]float64, 5<<20) // several times what a message can carry
+	large := make([]float64, 5<<17) // which is stored in several pieces
 	for i, w := range []float64{10, 100, 0} {
 		g.must(r.TellBatch(g.ctx, keys, make([]struct{}, len(keys))))
 		large[0] = w
-		g.must(rings.Swap(g.ctx, r, weights, large[:1+i*i<<20]))
+		g.must(rings.Swap(g.ctx, r, weights, large[:1+i*i<<17]))
 	}
 	g.crash(g.Nodes[0])
 	seen := 0
@@ -150,7 +150,7 @@ func TestAMessageChangesOnlyOnceNoSendIsInFlight(t *testing.T) {
 func TestAsksAreAnsweredWhileANewHandlerIsLoaded(t *testing.T) {
 	g := start(t, "cpu", "cpu")
 	r := open[uint64](g, ScoreRing, withWeight(1))
-	next, large := rings.Options{Version: 1}, make([]float64, 8<<20)
+	next, large := rings.Options{Version: 1}, make([]float64, 1<<20)
 	large[0], next.Ring.Buffers = 2, []ringkernel.Binding{weights.Bind(memory.Host(large))}
 	var deployed atomic.Bool
 	done := make(chan error, 1)

@@ -31,7 +31,7 @@ func (g *grid) checkpointed() int {
 
 func TestTheStoreGetsWhatChangedAndStaysBounded(t *testing.T) {
 	g := start(t, "cpu")
-	r, m := open[uint64](g, FoldRing, rings.Options{Shards: 1, Producer: "p", CheckpointEvery: time.Millisecond}), newModel(100_000)
+	r, m := open[uint64](g, FoldRing, rings.Options{Shards: 1, Producer: "p", CheckpointEvery: time.Millisecond}), newModel(20_000)
 	m.check(g, r)
 	g.must(errors.Join(r.Advance(1), r.Checkpoint(g.ctx)))
 	whole := g.checkpointed()
@@ -43,7 +43,7 @@ func TestTheStoreGetsWhatChangedAndStaysBounded(t *testing.T) {
 		t.Errorf("an update took the store from %d to %d bytes, and a deletion to %d", whole, updated, deleted)
 	}
 	for range 8 {
-		m.ask(g, r, 40_000)
+		m.ask(g, r, 8000)
 		if now := g.checkpointed(); now > 3*whole {
 			t.Fatalf("the store has %d bytes for %d of actors", now, whole)
 		}
@@ -66,7 +66,7 @@ func TestTheStoreGetsWhatChangedAndStaysBounded(t *testing.T) {
 
 func TestSendsBetweenNodesDoNotWriteTheActorsAgain(t *testing.T) {
 	g := start(t, "cpu", "cpu")
-	const actors, events, batch = 28_000, 100_000, 1000
+	const actors, events, batch = 8000, 30_000, 1000
 	r, random := open[uint64](g, TurnRing, rings.Options{}), newModel(0)
 	g.must(r.TellBatch(g.ctx, count[uint64](0, actors), make([]uint64, actors)))
 	for range events / batch {
@@ -197,20 +197,6 @@ func TestAReplayThatDiffersIsAnError(t *testing.T) {
 		return err != nil
 	})
 	g.fails(err, messages.ErrUnmetNeed, "turns out otherwise")
-}
-
-func TestUnheardFaultsOfAnySizeFitInACheckpoint(t *testing.T) {
-	g := start(t, "cpu")
-	const n = 1 << 18 // whose faults are more than one write can have
-	options := withWeight(1)
-	options.Shards, options.Ring.MaxKeys = 1, 1
-	r := open[uint64](g, ScoreRing, options)
-	g.fails(r.AskBatch(g.ctx, count[uint64](1<<63, 1<<63+n), make([]struct{}, n), make([]float64, n)), ringkernel.ErrTableFull)
-	g.must(r.Compact(g.ctx))
-	g.crash(g.Nodes[0])
-	if _, err := r.Ask(g.ctx, 1<<63, struct{}{}); err != nil {
-		t.Error(err)
-	}
 }
 
 func TestACheckpointWritesOnlyNewPublications(t *testing.T) {

@@ -100,8 +100,10 @@ func frame(first, key uint64, message []byte) []byte {
 func (f fixture) exchange(r *route.Router, d *schema.Definition, method string, payload []byte) ([]byte, error) {
 	s := transport.NewSlot()
 	s.Kind, s.Method, s.Signature, s.Payload = d.Kind(), method, sharded.Protocol, slices.Clone(payload)
-	err := r.CallShard(f.ctx, d.Shard(0), 1, s).OrNil()
-	return s.Result, err
+	if err := r.CallShard(f.ctx, d.Shard(0), 1, s); err != nil {
+		return nil, err
+	}
+	return s.Result, nil
 }
 
 // receipt sends a frame until the shard has looked at it.

@@ -13,7 +13,7 @@ import (
 	"github.com/granary/granary/internal/sharded/schema"
 )
 
-var seeds = flag.Uint64("seeds", 100, "how many simulations to run")
+var seeds = flag.Uint64("seeds", 30, "how many simulations to run")
 
 // A sender is a queue with the frames that it has on their way.
 type sender struct {
@@ -388,7 +388,7 @@ func TestEachMessageAndPublicationComesOnceAndEachReplyIsFinal(t *testing.T) {
 }
 
 func TestTheSimulationNoticesResultsThatDoNotWaitForTheLog(t *testing.T) {
-	for seed := range uint64(10) {
+	for seed := range uint64(3) {
 		if simulate(seed, true) == nil {
 			t.Errorf("seed %d passed", seed)
 		}

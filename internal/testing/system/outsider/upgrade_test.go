@@ -31,7 +31,8 @@ func TestTheLastReleasesNodesAreReplacedUnderLoad(t *testing.T) {
 	testenv.Program(t, "git")
 	testenv.Program(t, "cc")
 	root, tree, bin := testenv.Root(t), t.TempDir(), t.TempDir()
-	here, old := newShell(t, root), newShell(t, tree)
+	// These are the archive's settings, so its build and these share what they compile.
+	here, old := newShell(t, root).with("CGO_ENABLED=0"), newShell(t, tree).with("CGO_ENABLED=0")
 	if exec.CommandContext(t.Context(), "git", "-C", root, "cat-file", "-e", lastRelease).Run() != nil {
 		testenv.Missing(t, "the checkout lacks commit %s; fetch the whole history", lastRelease)
 	}
