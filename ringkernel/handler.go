@@ -1,6 +1,7 @@
 package ringkernel
 
 import (
+	"reflect"
 	"sync"
 	"unsafe"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/granary/granary/internal/launch"
 	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/launch/program"
+	"github.com/granary/granary/internal/ring/fields"
 	"github.com/granary/granary/internal/ring/layout"
 	"github.com/granary/granary/internal/ring/linked"
 	"github.com/granary/granary/memory"
@@ -88,6 +90,8 @@ func (b Buffer[T]) In(c Context) []T {
 type Binding struct {
 	name   string
 	region *pool.Region // nil if there were none
+	// element is spelt by its fields.
+	element string
 }
 
 // Bind gives the buffer its elements. A host slice is copied when the ring opens.
@@ -97,5 +101,5 @@ func (b Buffer[T]) Bind(elements memory.Slice[T]) Binding {
 		return Binding{name: b.name}
 	}
 	region := pool.RegionOf[T](elements)
-	return Binding{b.name, &region}
+	return Binding{b.name, &region, fields.SpellType(reflect.TypeFor[T]())}
 }

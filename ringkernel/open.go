@@ -8,8 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/ring"
+	"github.com/granary/granary/internal/ring/fields"
 )
 
 // defaultKeyLen makes a key, with its length, one cache line.
@@ -187,6 +189,11 @@ func (m *member) spec() (ring.Spec, error) {
 	for _, b := range o.Buffers {
 		if _, twice := s.Buffers[b.name]; twice || b.region == nil {
 			return s, fmt.Errorf("%w: ring %s: buffer %q is bound twice, or to nil; bind it once, to a buffer, a view or memory.Host(slice)", ErrOptions, d.name, b.name)
+		}
+		for _, h := range code.Handles {
+			if h.Kind == ir.Buffer && h.Name == b.name && fields.Spell(h.Type) != b.element {
+				return s, fmt.Errorf("%w: ring %s: buffer %q has elements of %s, not %s; bind it through the variable that the handler uses", ErrOptions, d.name, b.name, fields.Spell(h.Type), b.element)
+			}
 		}
 		s.Buffers[b.name] = *b.region
 	}

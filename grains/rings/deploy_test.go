@@ -227,6 +227,8 @@ func TestNeedsHoldAndBadOptionsAreRefused(t *testing.T) {
 		}
 	}
 	g.fails(refusal[uint64](g, ScoreRing, rings.Options{}), ringkernel.ErrOptions, "bind it")
+	whole := ringkernel.Options{Buffers: []ringkernel.Binding{ringkernel.NewBuffer[int64]("weights").Bind(memory.Host([]int64{1}))}}
+	g.fails(refusal[uint64](g, ScoreRing, rings.Options{Ring: whole}), ringkernel.ErrOptions, "float64, not int64")
 	if left, _ := g.stored("%", "%"); len(left) != 0 {
 		t.Errorf("refusals left %d records", len(left))
 	}
