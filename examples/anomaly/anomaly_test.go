@@ -111,7 +111,8 @@ func TestScoresHoldThroughAJoinAndADrain(t *testing.T) {
 			joined = true
 			_, err = c.Join(t.Context())
 		} else if !drained && done > total/2 {
-			drained, err = true, errors.Join(c.Drain(t.Context(), "node-2"), c.Drain(t.Context(), "node-3"))
+			// All the others, or the few series might by chance be in none of the new node's shards.
+			drained, err = true, errors.Join(c.Drain(t.Context(), "node-1"), c.Drain(t.Context(), "node-2"), c.Drain(t.Context(), "node-3"))
 		}
 		if err != nil {
 			t.Error(err)
