@@ -127,11 +127,11 @@ func (c *client) Look(ctx context.Context, _ int) (broker.Extent, error) {
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
 
-// Create makes a stream of files for just the subject, with three copies if the server is one of a cluster.
+// Create makes a stream of files for just the subject, with three copies and atomic batches if the server is one of a cluster.
 func (c *client) Create(ctx context.Context) error {
 	subject := c.subject.String()
 	config := jetstream.StreamConfig{Name: fmt.Sprintf("%.64s_%08x", notInName.ReplaceAllString(subject, "_"), uint32(xxhash.Sum64String(subject))), Subjects: []string{subject}}
-	if c.conn.ConnectedClusterName() != "" && len(c.conn.Servers()) >= 3 {
+	if config.AllowAtomicPublish = c.conn.ConnectedClusterName() != ""; config.AllowAtomicPublish && len(c.conn.Servers()) >= 3 {
 		config.Replicas = 3
 	}
 	if _, err := c.js.CreateStream(ctx, config); err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {

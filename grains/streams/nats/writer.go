@@ -3,17 +3,14 @@ package nats
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/granary/granary/internal/streams/broker"
 )
-
-// window bounds the messages that the server has yet to acknowledge.
-const window = 2048
 
 // A writer gives each message its place as its id, so the server drops a repeat that comes within the stream's
 // window. A mark is a sequence number, from which the next writer finds what was written however long ago.
@@ -21,46 +18,39 @@ type writer struct {
 	*client
 	name string
 	next int64
+	// alone is set if the server is in no cluster, and atomic if the writer uses atomic batches instead.
+	alone, atomic bool
+	// depth is how many messages of one key may be in flight outside such a batch.
+	depth int
 }
 
 const idFormat = "%x %d %d %d"
 
 func (c *client) Write(ctx context.Context, name string) (broker.Writer, error) {
-	e, err := c.Look(ctx, 0)
-	return &writer{c, name + " ", e.End}, err
+	info, err := c.info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	w := &writer{client: c, name: name + " ", next: int64(info.State.LastSeq) + 1, depth: 1}
+	// The stream may be on other servers than the one that is connected.
+	if w.alone = c.conn.ConnectedClusterName() == "" && (info.Cluster == nil || info.Cluster.Name == ""); w.alone {
+		w.depth = window
+	} else {
+		w.atomic = info.Config.AllowAtomicPublish
+	}
+	return w, nil
 }
 
 func (w *writer) Mark() string { return strconv.FormatInt(w.next, 10) }
 
-func (w *writer) Write(ctx context.Context, _ string, records []broker.Record) error {
-	ctx, cancel := w.bound(ctx)
-	defer cancel()
-	for some := range slices.Chunk(records, window) {
-		acks := make([]jetstream.PubAckFuture, len(some))
-		for i, r := range some {
-			m, p := w.subject.address(string(r.Key)), r.Place
-			for _, h := range r.Headers {
-				m.Header.Set(h.Name, h.Value)
-			}
-			m.Data = r.Value
-			var err error
-			// The library's own retries would change the order.
-			if acks[i], err = w.js.PublishMsgAsync(m, jetstream.WithRetryAttempts(0), jetstream.WithMsgID(w.name+fmt.Sprintf(idFormat, p.Type, p.Sharding, p.Shard, p.Number))); err != nil {
-				return err
-			}
-		}
-		for _, ack := range acks {
-			select {
-			case ok := <-ack.Ok():
-				w.next = max(w.next, int64(ok.Sequence)+1)
-			case err := <-ack.Err():
-				return err
-			case <-ctx.Done():
-				return context.Cause(ctx)
-			}
-		}
+func (w *writer) message(r *broker.Record) *nats.Msg {
+	m, p := w.subject.address(string(r.Key)), r.Place
+	for _, h := range r.Headers {
+		m.Header.Set(h.Name, h.Value)
 	}
-	return nil
+	m.Header.Set(jetstream.MsgIDHeader, w.name+fmt.Sprintf(idFormat, p.Type, p.Sharding, p.Shard, p.Number))
+	m.Data = r.Value
+	return m
 }
 
 func (w *writer) Recover(ctx context.Context, mark string) (_ bool, some []broker.Place, _ error) {

@@ -268,14 +268,19 @@ func (b *natsBus) messages(subject string) (all []jetstream.Msg) {
 		if err != nil || c.CachedInfo().NumPending == 0 {
 			return err
 		}
-		batch, err := c.Fetch(int(c.CachedInfo().NumPending))
-		if err != nil {
-			return err
+		for {
+			batch, err := c.Fetch(int(c.CachedInfo().NumPending))
+			if err != nil {
+				return err
+			}
+			for m := range batch.Messages() {
+				all = append(all, m)
+			}
+			// In a cluster, this server may have yet to hear where the consumer is.
+			if err := batch.Error(); !errors.Is(err, nats.ErrNoResponders) || b.t.ctx.Err() != nil {
+				return err
+			}
 		}
-		for m := range batch.Messages() {
-			all = append(all, m)
-		}
-		return batch.Error()
 	})
 	return all
 }
