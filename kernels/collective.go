@@ -42,8 +42,17 @@ func pairUp[T any](t Thread, s []T, op func(T, T) T) T {
 // it in the group. Every work-item must make the call. The last one gets exactly
 // what GroupReduce gives.
 func GroupScan[T any](t Thread, v T, op func(T, T) T) T {
-	s, i, n := gather(t, slots[T](t), v), t.Local(), t.GroupLen()
-	for width := 1; width < n; width *= 2 {
+	width := 1
+	if hasSubgroups() {
+		v, width = scanByShuffles(t, v, SubgroupSize, op), SubgroupSize
+	}
+	return scanInMemory(t, slots[T](t), v, width, t.GroupLen(), op)
+}
+
+// scanInMemory joins the scans of blocks of that width until they have at least n work-items.
+func scanInMemory[T any](t Thread, s []T, v T, width, n int, op func(T, T) T) T {
+	gather(t, s, v)
+	for i := t.Local(); width < n; width *= 2 {
 		// The upper half of each block takes in the total of its lower half,
 		// which nobody writes in this round.
 		if i&width != 0 {
@@ -57,6 +66,9 @@ func GroupScan[T any](t Thread, v T, op func(T, T) T) T {
 
 // reduceNumbers is GroupReduce for an op that is the same for all work-items, and has no effect.
 func reduceNumbers[T Number](t Thread, s []T, v T, op func(T, T) T) T {
+	if hasSubgroups() {
+		return reduceByShuffles(t, s, v, op)
+	}
 	gather(t, s, v)
 	n := t.GroupLen()
 	if !inTurn() {
@@ -79,6 +91,25 @@ func reduceNumbers[T Number](t Thread, s []T, v T, op func(T, T) T) T {
 		}
 	}
 	return s[0]
+}
+
+// reduceByShuffles reduces each subgroup, and then the first reduces those results.
+func reduceByShuffles[T Number](t Thread, s []T, v T, op func(T, T) T) T {
+	v = scanByShuffles(t, v, len(s), op)
+	if t.SubgroupLocal() == t.SubgroupLen()-1 {
+		s[t.Subgroup()] = v
+	}
+	t.Barrier()
+	if len(s) <= SubgroupSize {
+		return s[0]
+	}
+	last := (t.GroupLen() - 1) >> subgroupBits
+	v = scanByShuffles(t, s[min(t.SubgroupLocal(), last)], (len(s)+SubgroupSize-1)/SubgroupSize, op)
+	if t.Local() == last {
+		s[SubgroupSize] = v
+	}
+	t.Barrier()
+	return s[SubgroupSize]
 }
 
 // GroupSum returns the sum of v over the group, in GroupReduce's order.

@@ -90,3 +90,13 @@ func addInTurn[T Number](p *T, v T) { *p += v }
 func slots[T any](t Thread) []T {
 	return workitem.Shared(t.item(), func() []T { return make([]T, t.item().Slots()) })
 }
+
+// exchange is slots for a value that is read before the next such call, so that all may use one piece of memory.
+func exchange[T any](t Thread) []T { return slots[T](t) }
+
+// hasSubgroups is true in code that is compiled for hardware with subgroups of SubgroupSize.
+// Only such code reaches shuffle and ballot, which are ir.Shuffle and ir.Ballot.
+func hasSubgroups() bool { return false }
+
+func shuffle[T any](T, int) T { panic("kernels: plain Go has no subgroups") }
+func ballot(bool) uint32      { panic("kernels: plain Go has no subgroups") }

@@ -153,8 +153,8 @@ func TestOclgrindFindsNothing(t *testing.T) {
 		t.Fatalf("Oclgrind missed a careless kernel's faults:\n%s", found)
 	}
 	for pattern, least := range map[string]int{
-		"TestConformance/kernels/^(control|values|pointers|functions|overlap|groups|collectives|atomics|faults|fault_before_a_barrier|philox)$": 13,
-		"TestConformance/rings/^(faults|step_budget|snapshot)$":                                                                                 5,
+		"TestConformance/kernels/^(control|values|pointers|functions|overlap|groups|collectives|subgroups|atomics|faults|fault_before_a_barrier|philox)$": 14,
+		"TestConformance/rings/^(faults|step_budget|snapshot)$": 5,
 		"TestRandomKernels": 1,
 	} {
 		if found := findings(pattern, least); found != "" {

@@ -41,18 +41,23 @@ func Compile(b *source.Bundle) (*Kernel, error) {
 }
 
 func finish(lowered *lower.Kernel, entry source.Entry) (*Kernel, error) {
-	p, err := optimise(opt.Answer(lowered.Program, false), entry)
-	inTurn := p
+	// All are made at once, so that a kernel is refused for every device or for none.
+	p, err := optimise(opt.Answer(lowered.Program, ir.HasSubgroups), entry)
+	inMemory := p
+	if err == nil && has(lowered.Program, ir.HasSubgroups) {
+		inMemory, err = optimise(opt.Answer(lowered.Program), entry)
+	}
+	inTurn := inMemory
 	if err == nil && has(lowered.Program, ir.InTurn) {
-		inTurn, err = optimise(opt.Answer(lowered.Program, true), entry)
+		inTurn, err = optimise(opt.Answer(lowered.Program, ir.InTurn), entry)
 	}
 	if err != nil {
 		return nil, err
 	}
 	k := &Kernel{
 		Directive: entry.Directive, Name: entry.Name, ArgBytes: int(lowered.ArgBytes),
-		UsesGroups: usesGroups(p), Instructions: ir.Count(p.Body), Loops: has(p, ir.Loop),
-		PrivateBytes: privateBytes(p), Variables: lowered.Program.Variables, program: p, inTurn: inTurn, pos: entry.Pos,
+		UsesGroups: usesGroups(p) || usesGroups(inMemory), Instructions: ir.Count(p.Body), Loops: has(p, ir.Loop),
+		PrivateBytes: privateBytes(p), Variables: lowered.Program.Variables, program: p, inMemory: inMemory, inTurn: inTurn, pos: entry.Pos,
 	}
 	k.Float64, k.Atomics64 = needs(p)
 	if log := lowered.Log; log.Region != nil {
@@ -89,7 +94,7 @@ func optimise(p *ir.Program, entry source.Entry) (*ir.Program, error) {
 	}
 	p = opt.Simplify(p)
 	for _, in := range opt.DivergentBarriers(p) {
-		errs = append(errs, refusal(in.Site.Pos, "some work-items of a group may miss this barrier, since a branch, loop or return before it depends on the work-item; make every work-item reach it, and put only their own work under the condition")...)
+		errs = append(errs, refusal(in.Site.Pos, "some work-items of a group may miss this barrier or collective call, since a branch, loop or return before it depends on the work-item; make every work-item reach it, and put only their own work under the condition")...)
 	}
 	private, seen := int64(0), map[*ir.Region]bool{}
 	for in := range ir.All(p.Body) {

@@ -15,9 +15,9 @@ func (k *Kernel) Emit(o Options) (Code, error) {
 	case "", C:
 		return k.emitC(o)
 	case OpenCL:
-		return Code{Source: emit.OpenCL(k.launch()), Lanes: o.Lanes}, nil
+		return Code{Source: emit.OpenCL(k.launch(k.inMemory)), Lanes: o.Lanes}, nil
 	case CUDA:
-		return Code{Source: emit.CUDA(k.launch()), Lanes: o.Lanes}, nil
+		return Code{Source: emit.CUDA(k.launch(k.program)), Lanes: o.Lanes}, nil
 	case IR:
 		return Code{Source: k.program.String()}, nil
 	}
@@ -26,8 +26,8 @@ func (k *Kernel) Emit(o Options) (Code, error) {
 
 // launch keeps the checks that a CPU hoists: beside a GPU's memory traffic, a
 // comparison is free.
-func (k *Kernel) launch() emit.Launch {
-	l := emit.Launch{Program: opt.Prove(unrolled(k.program)), ArgBytes: k.ArgBytes, Groups: k.UsesGroups}
+func (k *Kernel) launch(p *ir.Program) emit.Launch {
+	l := emit.Launch{Program: opt.Prove(unrolled(p)), ArgBytes: k.ArgBytes, Groups: k.UsesGroups}
 	for _, r := range k.program.Regions {
 		if r.Space == ir.Param {
 			l.Slices = append(l.Slices, r)

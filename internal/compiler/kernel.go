@@ -48,10 +48,12 @@ type Kernel struct {
 	// firstSites has, for each call of a Fusion, the ID at which its sites begin.
 	firstSites []int
 
-	// inTurn is the program for a CPU, if that asks ir.InTurn, and else the same.
-	program, inTurn *ir.Program
-	inPlace         [][2]int
-	pos             token.Position
+	// program is for hardware with subgroups, inMemory for other GPUs, and inTurn for a CPU.
+	// They are one unless the kernel asks ir.HasSubgroups or ir.InTurn.
+	program, inMemory, inTurn *ir.Program
+
+	inPlace [][2]int
+	pos     token.Position
 }
 
 // Param is one parameter of a kernel or, of a struct that holds slices, one field.

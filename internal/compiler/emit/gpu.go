@@ -80,7 +80,7 @@ func gpu(d *dialect, l Launch) string {
 	return out.String()
 }
 
-func isBarrier(in *ir.Instr) bool { return in.Op == ir.Barrier || in.Op == ir.Clear }
+func isBarrier(in *ir.Instr) bool { return in.Op.IsCollective() }
 
 func mayMeet(in *ir.Instr) bool {
 	return isBarrier(in) || in.Op == ir.Poll && in.Bits == opt.Together

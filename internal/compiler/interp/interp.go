@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/compiler/ir"
@@ -182,14 +183,37 @@ func (m *machine) runGroup(items []item) error {
 			}
 		}
 		last := &m.code[items[0].next-1]
-		if last.op == opEnd {
+		switch last.op {
+		case opEnd:
 			return nil
-		}
-		if last.op == ir.Clear {
+		case ir.Shuffle, ir.Ballot:
+			for subgroup := range slices.Chunk(items, ir.SubgroupSize) {
+				exchange(subgroup, last)
+			}
+			continue
+		case ir.Clear:
 			m.memories[last.in.Region.ID].clear()
 		}
 		if m.order != nil {
 			m.order.barrier(items)
+		}
+	}
+}
+
+// exchange makes a Shuffle or a Ballot.
+func exchange(subgroup []item, s *step) {
+	var votes uint64
+	for i := range subgroup {
+		votes |= subgroup[i].registers[s.args[0]] & 1 << i
+	}
+	for i := range subgroup {
+		switch r := subgroup[i].registers; {
+		case s.op == ir.Ballot:
+			r[s.result] = votes
+		case r[s.args[1]]%ir.SubgroupSize < uint64(len(subgroup)):
+			r[s.result] = subgroup[r[s.args[1]]%ir.SubgroupSize].registers[s.args[0]]
+		default:
+			r[s.result] = 0xa5a5a5a5 // it would show if it were used
 		}
 	}
 }

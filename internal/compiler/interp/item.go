@@ -17,7 +17,7 @@ type item struct {
 	clock
 }
 
-// resume runs a work-item up to and including its next barrier, or to its end.
+// resume runs a work-item up to and including its next barrier or the like, or to its end.
 func (m *machine) resume(it *item) error {
 	r := it.registers
 	for {
@@ -39,7 +39,7 @@ func (m *machine) resume(it *item) error {
 			if err := m.access(it, s, a); err != nil {
 				return err
 			}
-		case opJump, opEnd, ir.Barrier, ir.Clear:
+		case opJump, opEnd, ir.Barrier, ir.Clear, ir.Shuffle, ir.Ballot:
 			if m.steps >= m.nextLook {
 				if err := m.look(); err != nil {
 					return err

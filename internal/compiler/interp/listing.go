@@ -134,7 +134,7 @@ func (a *assembler) body(body []*ir.Instr) {
 			a.add(s)
 		case ir.Load, ir.Store, ir.Atomic:
 			a.access(s)
-		case ir.Check, ir.Barrier, ir.Clear:
+		case ir.Check, ir.Barrier, ir.Clear, ir.Shuffle, ir.Ballot:
 			a.add(s)
 		case ir.Poll: // every jump polls
 		default:

@@ -127,7 +127,7 @@ func (c *checker) fields(in *Instr) error {
 		return errors.New("it can have no region")
 	case in.Masked && (r == nil || !op.IsAccess()):
 		return errors.New("only an access to a known region can have a mask")
-	case s == nil && (op == Loop || op == Barrier || op == Clear || op == Send):
+	case s == nil && (op == Loop || op.IsCollective() || op == Send):
 		return errors.New("it has lost its Go line")
 	case s != nil && (op == Check || op == Send || op == Poll) && (s.ID >= len(c.Sites) || c.Sites[s.ID] != s):
 		return errors.New("its site is not one of the program's")

@@ -93,6 +93,14 @@ const (
 	// InTurn is true where one thread runs a group, and so does what is uniform only once.
 	// It is answered before any optimisation.
 	InTurn
+	// HasSubgroups is true where the hardware runs each SubgroupSize work-items of a group, in the order of
+	// LocalIndex, as a subgroup. It is answered with InTurn, and only then is there a Shuffle or a Ballot.
+	HasSubgroups
+	// Shuffle(value, from) is the value of the subgroup's work-item from%SubgroupSize, or any number if there is none.
+	// Like a Barrier, it is reached by the whole group. Unlike one, it orders no access.
+	Shuffle
+	// Ballot(vote) has a bit for each work-item of the subgroup that votes true. It is reached as a Shuffle is.
+	Ballot
 	Barrier
 	// Clear zeroes a shared Region, with a barrier before and after.
 	Clear
@@ -105,6 +113,9 @@ const (
 	endOps
 )
 
+// SubgroupSize is kernels.SubgroupSize.
+const SubgroupSize = 32
+
 // HardwareFunctions are the functions of kmath that GPUs approximate in float32.
 var HardwareFunctions = []string{"Exp", "Exp2", "Log", "Log2", "Sin", "Cos", "Rsqrt"}
 
@@ -116,6 +127,11 @@ func (op Op) IsArithmetic() bool { return endLeaves <= op && op < endArithmetic 
 
 // IsAccess reports whether op reaches into a Region.
 func (op Op) IsAccess() bool { return op == Load || op == Store || op == Atomic }
+
+// IsCollective reports whether a whole group must reach op together.
+func (op Op) IsCollective() bool {
+	return op == Shuffle || op == Ballot || op == Barrier || op == Clear
+}
 
 // IsConstruct reports whether op has a body.
 func (op Op) IsConstruct() bool { return op == If || op == Block || op == Loop }

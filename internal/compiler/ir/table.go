@@ -110,13 +110,17 @@ var table = [endOps]row{
 	Poll:    {"poll", 1<<Void | bools, nil, tied, effect, 1, ""},
 	Send:    {"send", 0, nil, I64, effect, 1, ""},
 	Delete:  {"delete", 0, nil, Void, effect, 1, ""},
-	InTurn:  {"in_turn", 0, nil, Bool, 0, 0, ""},
 	Barrier: {"barrier", 0, nil, Void, effect, 1, ""},
 	Clear:   {"clear", 0, nil, Void, effect, 1, ""},
 	If:      {"if", 0, []Type{Bool}, Void, 0, 1, ""},
 	Block:   {"block", 0, nil, Void, 0, 1, ""},
 	Loop:    {"loop", 0, nil, Void, effect, 1, ""},
 	Break:   {"break", 0, nil, Void, effect, 1, ""},
+
+	InTurn:       {"in_turn", 0, nil, Bool, 0, 0, ""},
+	HasSubgroups: {"has_subgroups", 0, nil, Bool, 0, 0, ""},
+	Shuffle:      {"shuffle", 0, []Type{U32, U32}, U32, called, 1, "shuffle"},
+	Ballot:       {"ballot", 0, []Type{Bool}, U32, called, 1, "ballot"},
 }
 
 // atomics has a row for each AtomicKind.

@@ -67,6 +67,12 @@ func (l *lowerer) intrinsic(fn *types.Func, args []value, pos token.Pos) []value
 		l.Emit(ir.Instr{Op: ir.Barrier, Site: l.site(pos)})
 	case name == "kernels.inTurn":
 		x = l.Emit(ir.Instr{Op: ir.InTurn, Type: ir.Bool})
+	case name == "kernels.hasSubgroups":
+		x = l.Emit(ir.Instr{Op: ir.HasSubgroups, Type: ir.Bool})
+	case name == "kernels.shuffle":
+		return []value{l.shuffle(l.as(s, args[0], pos), args[1].one(), pos)}
+	case name == "kernels.ballot":
+		x = l.Emit(ir.Instr{Op: ir.Ballot, Type: ir.U32, Args: scalarsOf(args), Site: l.site(pos)})
 	case name == "kernels.addInTurn":
 		if args[1].one().Type.Size() >= 4 { // the call is never reached with less
 			l.atomic("Add", args, pos)
@@ -75,10 +81,8 @@ func (l *lowerer) intrinsic(fn *types.Func, args []value, pos token.Pos) []value
 		at := l.share(s.elem().size, s.elem(), pos)
 		l.Emit(ir.Instr{Op: ir.Clear, Region: l.RegionOf(at.ref), Site: l.site(pos)})
 		return []value{pointerValue(s, at)}
-	case name == "kernels.slots": // each is written before it is read, but the last use must be over
-		l.Emit(ir.Instr{Op: ir.Barrier, Site: l.site(pos)})
-		n := int64(l.entry.Group[0] * l.entry.Group[1] * l.entry.Group[2])
-		return []value{sliceValue(s, l.share(n*s.elem().size, s.elem(), pos), l.Int(n), l.Int(n))}
+	case name == "kernels.slots", name == "kernels.exchange":
+		return []value{l.slots(s, name == "kernels.exchange", pos)}
 	case fn.Signature().Recv() != nil:
 		x = l.query(fn.Name())
 	case strings.HasPrefix(name, "kernels.Atomic"), strings.HasPrefix(name, "atomic."):
@@ -123,17 +127,6 @@ func (l *lowerer) query(name string) *ir.Instr {
 	default:
 		return l.Leaf(queries[name[:last]], ir.I64, uint64(name[last]-'X'))
 	}
-}
-
-func (l *lowerer) share(size int64, s *shape, pos token.Pos) place {
-	if s.hasRef || s.kind == callable {
-		l.refuse(pos, "shared memory holds numbers, bools, structs and arrays; share an index in place of a pointer or a slice")
-	}
-	if l.sharedBytes += alignUp(size, 8); l.sharedBytes > MaxSharedBytes {
-		l.refuse(pos, "this takes the group's shared memory to %s and the limit is %d; use smaller tiles or a smaller group", byteCount(l.sharedBytes), MaxSharedBytes)
-	}
-	r := &ir.Region{Space: ir.Shared, Name: "shared memory", Pos: l.position(pos), Size: size, Scope: l.scope}
-	return place{l.AddRegion(r), l.Int(0)}
 }
 
 func (l *lowerer) atomic(name string, args []value, pos token.Pos) *ir.Instr {

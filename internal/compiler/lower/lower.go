@@ -48,6 +48,8 @@ type lowerer struct {
 	initials map[types.Object]global
 	tables   map[string]*ir.Instr
 	params   []*ir.Region
+	// exchanges has the memory of kernels.exchange, by the size of an element.
+	exchanges map[int64]place
 	// args is a kernel's argument block.
 	args *ir.Region
 	log  Log
@@ -85,7 +87,7 @@ func newLowerer(u *source.Unit, e source.Entry) *lowerer {
 		unit:    u, info: u.Info, entry: e,
 		frame:  newFrame(nil),
 		shapes: map[shapeKey]*shape{}, mutable: map[types.Object]bool{},
-		globals: map[types.Object]value{}, initials: map[types.Object]global{}, tables: map[string]*ir.Instr{},
+		globals: map[types.Object]value{}, initials: map[types.Object]global{}, tables: map[string]*ir.Instr{}, exchanges: map[int64]place{},
 	}
 }
 

@@ -2,6 +2,7 @@ package opt
 
 import (
 	"math"
+	"slices"
 
 	"github.com/granary/granary/internal/compiler/ir"
 )
@@ -92,14 +93,16 @@ func isWideElement(access *ir.Instr) bool {
 	return access.Region.Space == ir.Param && access.Region.Size > maxFields*t.Size()
 }
 
-// Answer returns p with an answer in the place of each InTurn.
-func Answer(p *ir.Program, inTurn bool) *ir.Program {
-	if !ir.Contains(p.Body, func(in *ir.Instr) bool { return in.Op == ir.InTurn }) {
+// Answer returns p with true in the place of the questions in yes, and false in that of the others.
+// The questions are InTurn and HasSubgroups.
+func Answer(p *ir.Program, yes ...ir.Op) *ir.Program {
+	isQuestion := func(in *ir.Instr) bool { return in.Op == ir.InTurn || in.Op == ir.HasSubgroups }
+	if !ir.Contains(p.Body, isQuestion) {
 		return p
 	}
 	return ir.Rewritten(p, func(c *ir.Copier, in *ir.Instr) *ir.Instr {
-		if in.Op == ir.InTurn {
-			return c.Bool(inTurn)
+		if isQuestion(in) {
+			return c.Bool(slices.Contains(yes, in.Op))
 		}
 		return c.Copy(in)
 	})

@@ -80,7 +80,7 @@ func (v *Variance) mark(in *ir.Instr) {
 func (v *Variance) body(body []*ir.Instr) {
 	for _, in := range body {
 		switch {
-		case in.Op == ir.Any:
+		case in.Op == ir.Any, in.Op == ir.Ballot && v.group[0]*v.group[1]*v.group[2] <= ir.SubgroupSize:
 		case in.Op == ir.Counter:
 			if v.Varies(in.Args[0]) {
 				v.mark(in)
@@ -90,7 +90,7 @@ func (v *Variance) body(body []*ir.Instr) {
 		case in.Op == ir.Break:
 			v.leave(in)
 		case slices.ContainsFunc(in.Args, v.Varies), in.Op == ir.Get && v.vars[in.Var],
-			in.Op == ir.Atomic, in.Op.IsAccess() && in.Region.Space == ir.Private:
+			in.Op == ir.Atomic, in.Op == ir.Shuffle, in.Op == ir.Ballot, in.Op.IsAccess() && in.Region.Space == ir.Private:
 			v.mark(in)
 		}
 		if in.Op.IsConstruct() {
@@ -150,13 +150,13 @@ func DivergentLoops(p *ir.Program) map[*ir.Site]bool {
 	return sites
 }
 
-// DivergentBarriers returns the barriers that some work-items may miss.
+// DivergentBarriers returns the barriers, and the like, that some work-items may miss.
 func DivergentBarriers(p *ir.Program) (missed []*ir.Instr) {
 	v := AnalyseVariance(p, InGroup)
 	var visit func(body []*ir.Instr, divergent bool)
 	visit = func(body []*ir.Instr, divergent bool) {
 		for _, in := range body {
-			if divergent && (in.Op == ir.Barrier || in.Op == ir.Clear) {
+			if divergent && in.Op.IsCollective() {
 				missed = append(missed, in)
 			}
 			visit(in.Body, divergent || v.Varies(in))

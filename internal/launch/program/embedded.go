@@ -144,5 +144,5 @@ func seesGroups(obj types.Object) bool {
 		return false
 	}
 	name := fn.Name()
-	return strings.HasPrefix(name, "Local") || strings.HasPrefix(name, "Group") || name == "Barrier" || name == "Shared"
+	return strings.HasPrefix(name, "Local") || strings.HasPrefix(name, "Group") || strings.HasPrefix(name, "Subgroup") || name == "Barrier" || name == "Shared"
 }

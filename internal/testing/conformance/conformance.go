@@ -46,6 +46,7 @@ func Cases() []Case {
 		{Name: "overlap", observe: observeOverlap},
 		{Name: "groups", observe: observeGroups},
 		{Name: "collectives", observe: observeCollectives},
+		{Name: "subgroups", observe: observeSubgroups},
 		{Name: "atomics", observe: observeAtomics},
 		{Name: "faults", observe: observeFaults},
 		{Name: "fault before a barrier", observe: observeBarrierFault},

@@ -14,7 +14,7 @@ import (
 
 // Kernels are compiled from these files when the program runs.
 //
-//go:embed complex.go control.go corners.go faults.go functions.go groups.go library.go math.go names+100%s.go numbers.go parts.go printing.go ranges.go registers.go values.go
+//go:embed complex.go control.go corners.go faults.go functions.go groups.go library.go math.go names+100%s.go numbers.go parts.go printing.go ranges.go registers.go subgroups.go values.go
 var granaryFiles embed.FS
 
 // Only the address of this is used.
@@ -110,6 +110,10 @@ var granaryRegisters = granaryPackage.Kernel("registers", "kernel group=64x1x1",
 var granaryPastRegisters = granaryPackage.Kernel("pastRegisters", "kernel group=64x1x1", "out")
 
 var granaryClamped = granaryPackage.Kernel("clamped", "kernel group=64x1x1", "back", "xs", "out")
+
+var granarySubgroups = granaryPackage.Kernel("subgroups", "kernel group=12x6x1", "in", "out")
+
+var granaryNeighbours = granaryPackage.Kernel("neighbours", "kernel group=32x1x1", "from", "in", "out")
 
 var granaryValues = granaryPackage.Kernel("values", "kernel group=64x1x1", "p", "l", "grid", "items", "bigs", "out")
 
@@ -1065,6 +1069,49 @@ func (m clampedMsg) BindLaunch(l *kernels.Launch) {
 	bind.Slice(l, "Out", m.Out)
 }
 
+// subgroupsMsg is a launch of the kernel subgroups.
+type subgroupsMsg struct {
+	// Over is the range of work-items.
+	Over kernels.Extent
+	In   memory.Slice[int32]
+	Out  memory.Slice[exchanged]
+}
+
+// BindLaunch makes subgroupsMsg a kernels.Message.
+func (m subgroupsMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, []int32, []exchanged) = subgroups // if this does not compile, run go generate
+	bind.Start(l, granarySubgroups, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.SliceAt[int32](args, 0)
+		p1 := bind.SliceAt[exchanged](args, 1)
+		return func(t kernels.Thread) { subgroups(t, p0, p1) }
+	})
+	bind.Slice(l, "In", m.In)
+	bind.Slice(l, "Out", m.Out)
+}
+
+// neighboursMsg is a launch of the kernel neighbours.
+type neighboursMsg struct {
+	// Over is the range of work-items.
+	Over kernels.Extent
+	From memory.Slice[int]
+	In   memory.Slice[int32]
+	Out  memory.Slice[[2]int32]
+}
+
+// BindLaunch makes neighboursMsg a kernels.Message.
+func (m neighboursMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, []int, []int32, [][2]int32) = neighbours // if this does not compile, run go generate
+	bind.Start(l, granaryNeighbours, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.SliceAt[int](args, 0)
+		p1 := bind.SliceAt[int32](args, 1)
+		p2 := bind.SliceAt[[2]int32](args, 2)
+		return func(t kernels.Thread) { neighbours(t, p0, p1, p2) }
+	})
+	bind.Slice(l, "From", m.From)
+	bind.Slice(l, "In", m.In)
+	bind.Slice(l, "Out", m.Out)
+}
+
 // valuesMsg is a launch of the kernel values.
 type valuesMsg struct {
 	// Over is the range of work-items.
@@ -1156,6 +1203,8 @@ func init() {
 		registersMsg{},
 		pastRegistersMsg{},
 		clampedMsg{},
+		subgroupsMsg{},
+		neighboursMsg{},
 		valuesMsg{},
 		pointersMsg{},
 	)

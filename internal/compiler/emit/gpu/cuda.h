@@ -66,6 +66,10 @@ FLOAT_FUNCTIONS(f64, )
 #define u64_leading_zeros(v) (u64)__clzll((i64)(v))
 #define u64_mul_high __umul64hi
 
+/* A warp is a subgroup. The threads that its last one lacks count as exited, so a full mask does not wait for them. */
+#define u32_shuffle(v, from) __shfl_sync(~0u, v, (i32)(from))
+#define u32_ballot(vote) __ballot_sync(~0u, vote)
+
 /* The two atomics that all others are made from. Each returns the old value.
    The hardware has none on a thread's own memory, and none is needed there. */
 template <typename word> INLINE word compare_swap(volatile word *p, word old, word v) {

@@ -6,8 +6,8 @@ enum { DONE, FAULTED, STOPPED, EXHAUSTED };
 #define LOCAL_x LOCAL_ID(x, 0)
 #define LOCAL_y LOCAL_ID(y, 1)
 #define LOCAL_z LOCAL_ID(z, 2)
-#define LOCAL_INDEX ((LOCAL_z * LOCAL_SIZE(y, 1) + LOCAL_y) * LOCAL_SIZE(x, 0) + LOCAL_x)
-#define GROUP_LEN (LOCAL_SIZE(x, 0) * LOCAL_SIZE(y, 1) * LOCAL_SIZE(z, 2))
+#define LOCAL_INDEX (GROUP_y * GROUP_z == 1 ? LOCAL_x : (LOCAL_z * LOCAL_SIZE(y, 1) + LOCAL_y) * LOCAL_SIZE(x, 0) + LOCAL_x)
+#define GROUP_LEN (GROUP_y * GROUP_z == 1 ? LOCAL_SIZE(x, 0) : LOCAL_SIZE(x, 0) * LOCAL_SIZE(y, 1) * LOCAL_SIZE(z, 2))
 #define GROUP_OF(name) (i64)((u64)name / GROUP_##name)
 #define INDEX(name, number) name = G.first.name + GROUP_ID(name, number) * LOCAL_SIZE(name, number) + LOCAL_ID(name, number)
 

@@ -1,5 +1,5 @@
 /* A block runs on one host thread, and its threads are fibers there. One gives way
-   at a barrier or a sleep, and now and then at an atomic or a fence. */
+   at a barrier, a meeting of its warp or a sleep, and now and then at an atomic or a fence. */
 
 #include <ucontext.h>
 
@@ -12,17 +12,29 @@ namespace standin {
 constexpr size_t stack_bytes = 1 << 20;
 constexpr int give_way_every = 7;
 
+struct Copy { void *to; const void *from; unsigned bytes; };
+
 struct Fiber {
 	jmp_buf resume;
 	Place place;
 	char *stack;
-	bool waiting, ended;
+	bool waiting, meeting, ended;
+	/* The last group is still open. */
+	deque<vector<Copy>> copies;
+};
+
+/* Its meetings use the two sets of offers in turn, as a thread may come to one while others still read the last. */
+struct Warp {
+	Offer offers[2][warp_size];
+	unsigned turn;
+	vector<Fiber *> arrived;
 };
 
 struct Worker {
 	const Grid &grid;
 	vector<void *> arguments;
 	deque<Fiber> fibers;
+	vector<Warp> warps;
 	Fiber *running;
 	jmp_buf scheduler;
 	uint3 block;
@@ -59,6 +71,28 @@ static void system_fence() {
 
 static bool is_local(const volatile void *p) { return size_t((char *)p - worker->running->stack) < stack_bytes; }
 
+static const Offer *meet(const Offer &mine) {
+	Fiber &f = *worker->running;
+	const uint3 at = f.place.thread, size = f.place.block_size;
+	const unsigned t = (at.z * size.y + at.y) * size.x + at.x, lanes = min(warp_size, worker->threads - t / warp_size * warp_size);
+	Warp &warp = worker->warps[t / warp_size];
+	Offer *offers = warp.offers[warp.turn];
+	offers[t % warp_size] = mine, f.meeting = true;
+	warp.arrived.push_back(&f);
+	if (warp.arrived.size() == lanes) {
+		for (Fiber *met : warp.arrived) met->meeting = false;
+		for (unsigned absent = lanes; absent < warp_size; absent++) offers[absent] = {{0xA5A5A5A4}}; /* rubbish, and no vote */
+		warp.arrived.clear(), warp.turn ^= 1;
+	}
+	give_way();
+	return offers;
+}
+
+static void await_copies(unsigned groups_left) {
+	for (auto &groups = worker->running->copies; groups.size() > groups_left + 1; groups.pop_front())
+		for (const Copy &c : groups.front()) memset(c.to, 0, 16), memcpy(c.to, c.from, c.bytes);
+}
+
 static const Runtime runtime = {
 	[]() -> const Place * { return &worker->running->place; },
 	give_way,
@@ -82,6 +116,14 @@ static const Runtime runtime = {
 	},
 	is_local,
 	[] { abandon(CUDA_ERROR_LAUNCH_FAILED); },
+	meet,
+	[](void *to, const void *from, unsigned bytes) {
+		if ((size_t(to) | size_t(from)) % 16) abandon(CUDA_ERROR_MISALIGNED_ADDRESS);
+		memset(to, 0xFF, 16); /* the old bytes may go at once */
+		worker->running->copies.back().push_back({to, from, bytes});
+	},
+	[] { worker->running->copies.emplace_back(); },
+	await_copies,
 };
 
 /* A fiber takes threads that have not started until there are none, so a kernel
@@ -94,6 +136,7 @@ static void fiber_main() {
 		while (w.next_thread < w.threads) {
 			const unsigned t = w.threads - 1 - w.next_thread++; /* no order is promised */
 			f.place = {{t % size.x, t / size.x % size.y, t / size.x / size.y}, w.block, size, w.grid.grid};
+			if (f.copies.size() != 1 || !f.copies[0].empty()) f.copies.assign(1, {});
 			w.grid.function->kernel->run(w.arguments.data());
 		}
 }
@@ -131,14 +174,19 @@ static void run_block(Worker &w) {
 		enter(w, w.fibers[used]);
 	}
 	while (!w.fault && !state.poison) {
-		bool ran = false, waiting = false;
+		bool ran = false, waiting = false, meeting = false;
 		for (size_t i = 0; i < used && !w.fault; i++) {
 			Fiber &f = w.fibers[i];
-			if (!f.ended && !f.waiting) enter(w, f), ran = true;
-			waiting |= f.waiting;
+			if (!f.ended && !f.waiting && !f.meeting) enter(w, f), ran = true;
+			waiting |= f.waiting, meeting |= f.meeting;
 		}
 		if (w.grid.resident) rest(w);
 		if (ran) continue;
+		if (meeting) {
+			lock_guard held(state.lock);
+			w.fault = violation("some threads of a warp missed an instruction that all must reach", CUDA_ERROR_LAUNCH_FAILED);
+			return;
+		}
 		if (!waiting) return;
 		w.tally = w.votes, w.votes = 0;
 		for (Fiber &f : w.fibers) f.waiting = false;
@@ -150,6 +198,7 @@ static void run_blocks(const Grid &g, atomic<uint64_t> &next) {
 	Worker w{g};
 	for (auto &value : g.values) w.arguments.push_back((void *)value.data());
 	w.threads = g.block.x * g.block.y * g.block.z;
+	w.warps.resize((w.threads + warp_size - 1) / warp_size);
 	worker = &w;
 	const CUmodule module = g.function->module;
 	void *shared = nullptr;

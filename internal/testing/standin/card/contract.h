@@ -6,6 +6,11 @@ namespace standin {
 
 struct Place { uint3 thread, block, block_size, grid_size; };
 
+constexpr unsigned warp_size = 32;
+
+/* What one thread brings when its warp meets. */
+struct Offer { unsigned words[10]; };
+
 /* How a thread lets its siblings run, and how they meet. */
 struct Runtime {
 	const Place *(*place)();
@@ -16,6 +21,12 @@ struct Runtime {
 	int (*barrier)(int vote); /* returns the number of votes */
 	bool (*is_local)(const volatile void *);
 	void (*trap)();
+	/* Waits for the warp, and returns an Offer for each lane. They last until the warp's next meeting. */
+	const Offer *(*meet)(const Offer &);
+	/* A copy of so many bytes, padded with zeros to 16, that is made as late as PTX allows. */
+	void (*copy_later)(void *to, const void *from, unsigned bytes);
+	void (*commit_copies)();
+	void (*await_copies)(unsigned groups_left);
 };
 
 constexpr int max_parameters = 256;

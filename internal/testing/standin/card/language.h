@@ -69,6 +69,19 @@ static inline void __nanosleep(unsigned) { standin_runtime->pause(); }
 static inline void __trap() { standin_runtime->trap(); }
 static inline unsigned __isLocal(const void *p) { return standin_runtime->is_local(p); }
 
+/* Only for whole warps. */
+static inline unsigned __shfl_sync(unsigned mask, unsigned v, int from) {
+	if (mask != ~0u) __trap();
+	return standin_runtime->meet({{v}})[from & 31].words[0];
+}
+static inline unsigned __ballot_sync(unsigned mask, int vote) {
+	if (mask != ~0u) __trap();
+	const standin::Offer *all = standin_runtime->meet({{vote != 0}});
+	unsigned votes = 0;
+	for (unsigned lane = 0; lane < standin::warp_size; lane++) votes |= (all[lane].words[0] & 1) << lane;
+	return votes;
+}
+
 /* Just the overloads that CUDA has. */
 #define STANDIN_ATOMIC(name, T, next) \
 	static inline T name(T *p, T v) { return standin::update(p, [=](T old) -> T { return next; }); }
