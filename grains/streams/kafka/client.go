@@ -5,6 +5,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,30 +94,45 @@ func (c *client) Look(ctx context.Context, partition int) (e broker.Extent, err 
 		if e.ID, e.Partitions = fmt.Sprintf("kafka %s %x", c.topic, t.TopicID), len(t.Partitions); t.TopicID == [16]byte{} && reply.ClusterID != nil {
 			e.ID += " " + *reply.ClusterID // topics have had ids since Kafka 2.8
 		}
-		const earliest, latest = -2, -1
-		if err = kerr.ErrorForCode(t.ErrorCode); err == nil {
-			e.First, err = c.offset(ctx, partition, earliest)
+		if err = kerr.ErrorForCode(t.ErrorCode); err != nil {
+			return err
 		}
-		if err == nil {
-			e.End, err = c.offset(ctx, partition, latest) // an open transaction's records count
+		firsts, err := c.offsets(ctx, earliest, int32(partition))
+		if err != nil {
+			return err
 		}
+		ends, err := c.offsets(ctx, latest, int32(partition))
+		e.First, e.End = firsts[int32(partition)], ends[int32(partition)]
 		return err
 	})
 	return e, err
 }
 
-func (c *client) offset(ctx context.Context, partition int, which int64) (int64, error) {
-	request, p := kmsg.NewPtrListOffsetsRequest(), kmsg.NewListOffsetsRequestTopicPartition()
-	p.Partition, p.Timestamp = int32(partition), which
-	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: c.topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{p}}}
+// These stand for the ends of a partition. An open transaction's records count.
+const earliest, latest = -2, -1
+
+func (c *client) offsets(ctx context.Context, which int64, partitions ...int32) (map[int32]int64, error) {
+	request, t := kmsg.NewPtrListOffsetsRequest(), kmsg.ListOffsetsRequestTopic{Topic: c.topic}
+	for _, partition := range partitions {
+		p := kmsg.NewListOffsetsRequestTopicPartition()
+		p.Partition, p.Timestamp = partition, which
+		t.Partitions = append(t.Partitions, p)
+	}
+	request.Topics = append(request.Topics, t)
 	reply, err := request.RequestWith(ctx, c)
 	if err != nil {
-		return 0, err
-	} else if len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
-		return 0, kerr.UnknownTopicOrPartition
+		return nil, err
 	}
-	found := &reply.Topics[0].Partitions[0]
-	return found.Offset, kerr.ErrorForCode(found.ErrorCode)
+	found := map[int32]int64{}
+	for _, t := range reply.Topics {
+		for _, p := range t.Partitions {
+			found[p.Partition], err = p.Offset, cmp.Or(err, kerr.ErrorForCode(p.ErrorCode))
+		}
+	}
+	if err == nil && len(found) != len(partitions) {
+		err = kerr.UnknownTopicOrPartition
+	}
+	return found, err
 }
 
 // Create takes the broker's defaults, and returns once the topic can be seen.

@@ -3,9 +3,9 @@ package kafka
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -21,18 +21,23 @@ const (
 	// transactionTimeout is how long a transaction holds up readers if its writer dies and has no successor.
 	transactionTimeout = time.Minute
 	abortWait          = 500 * time.Millisecond
+	searchWait         = 8 * time.Second
+	// A batch of one record takes up to batchOverhead more than its key, value and headers, and headerOverhead for each of those.
+	batchOverhead, headerOverhead = 96, 6
 	// franz-go takes limits on a batch between these, and the usual one is its default.
 	leastBatch, usualBatch, mostBatch = 512, 1_000_012, 64 << 20
 )
 
-// A writer commits each batch's mark in the batch's transaction, as the metadata of offsets of the sink's own
+// A writer commits each batch's token in the batch's transaction, as the metadata of offsets of the sink's own
 // topic. Its name is that of their group, and its transactional id.
 type writer struct {
 	*kgo.Client
-	topic, name string
-	partitions  int
-	records     []kgo.Record
-	pointers    []*kgo.Record
+	topic, name       string
+	source            *client
+	partitions, limit int
+	next              mark
+	records           []kgo.Record
+	pointers          []*kgo.Record
 }
 
 func (c *client) Write(ctx context.Context, name string) (broker.Writer, error) {
@@ -51,10 +56,12 @@ func (c *client) Write(ctx context.Context, name string) (broker.Writer, error) 
 	if err != nil {
 		return nil, err
 	}
-	c.writer = &writer{Client: producer, topic: c.topic, name: name, partitions: e.Partitions}
+	c.writer = &writer{Client: producer, topic: c.topic, name: name, source: c, partitions: e.Partitions, limit: int(limit)}
 	// The broker raises the id's epoch, and first completes or aborts any transaction that it has.
-	return c.writer, persist(ctx, func() error {
-		_, _, err := producer.ProducerID(ctx)
+	return c.writer, persist(ctx, func() (err error) {
+		if c.writer.next.Producer, _, err = producer.ProducerID(ctx); err == nil {
+			c.writer.next.From, err = c.offsets(ctx, latest, upTo(e.Partitions)...)
+		}
 		return err
 	})
 }
@@ -90,9 +97,15 @@ func (w *writer) close() {
 	w.Close()
 }
 
-func (*writer) Mark() string { return rand.Text() }
+func (w *writer) Excess(r broker.Record) int {
+	size := batchOverhead + len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += headerOverhead + len(h.Name) + len(h.Value)
+	}
+	return size - w.limit
+}
 
-func (w *writer) Write(ctx context.Context, mark string, records []broker.Record) error {
+func (w *writer) Write(ctx context.Context, records []broker.Record) error {
 	// franz-go ignores the context of a record that may have been written. That is safe, since no later batch follows.
 	defer context.AfterFunc(ctx, w.UnsafeAbortBufferedRecords)()
 	if err := w.BeginTransaction(); err != nil {
@@ -116,26 +129,26 @@ func (w *writer) Write(ctx context.Context, mark string, records []broker.Record
 		return fmt.Errorf("%w; raise max.message.bytes of topic %s, and let the sink's user describe its configuration", err, w.topic)
 	} else if err != nil {
 		return cmp.Or(ctx.Err(), err)
-	} else if err := w.addMark(ctx, id, epoch, mark); err != nil {
+	} else if err := w.addMark(ctx, id, epoch); err != nil {
 		return err
 	} else if laterID, laterEpoch, err := w.ProducerID(ctx); err != nil || laterID != id || laterEpoch != epoch {
 		return cmp.Or(err, errors.New("the transaction has been aborted"))
 	}
+	w.next.Producer = id
 	return w.EndTransaction(ctx, kgo.TryCommit)
 }
 
 // addMark commits the offsets after the batch's records, so that lag monitors find nothing amiss with the group.
-func (w *writer) addMark(ctx context.Context, id int64, epoch int16, mark string) error {
+func (w *writer) addMark(ctx context.Context, id int64, epoch int16) error {
 	ends := map[int32]int64{}
-	for i := len(w.records) - 1; i >= 0 && len(ends) < w.partitions; i-- {
-		if r := &w.records[i]; ends[r.Partition] == 0 {
-			ends[r.Partition] = r.Offset + 1
-		}
+	for i := range w.records {
+		ends[w.records[i].Partition] = w.records[i].Offset + 1
 	}
+	maps.Copy(w.next.From, ends)
 	add, commit, t := kmsg.NewPtrAddOffsetsToTxnRequest(), kmsg.NewPtrTxnOffsetCommitRequest(), kmsg.TxnOffsetCommitRequestTopic{Topic: w.topic}
 	for partition, end := range ends {
 		p := kmsg.NewTxnOffsetCommitRequestTopicPartition()
-		p.Partition, p.Offset, p.Metadata = partition, end, &mark
+		p.Partition, p.Offset, p.Metadata = partition, end, &w.next.Token
 		t.Partitions = append(t.Partitions, p)
 	}
 	add.TransactionalID, add.ProducerID, add.ProducerEpoch, add.Group = w.name, id, epoch, w.name
@@ -153,29 +166,4 @@ func (w *writer) addMark(ctx context.Context, id int64, epoch int16, mark string
 		}
 		return err
 	})
-}
-
-func (w *writer) Recover(ctx context.Context, mark string) (all bool, _ []broker.Place, err error) {
-	// To a request for all of a group's offsets, a broker need not say that a partition's first is still pending.
-	request, t := kmsg.NewPtrOffsetFetchRequest(), kmsg.OffsetFetchRequestTopic{Topic: w.topic}
-	for partition := range w.partitions {
-		t.Partitions = append(t.Partitions, int32(partition))
-	}
-	request.Group, request.RequireStable, request.Topics = w.name, true, append(request.Topics, t)
-	err = persist(ctx, func() error {
-		reply, err := request.RequestWith(ctx, w)
-		if err != nil || reply.ErrorCode != 0 {
-			return cmp.Or(err, kerr.ErrorForCode(reply.ErrorCode))
-		}
-		for _, t := range reply.Topics {
-			for _, p := range t.Partitions {
-				all, err = all || p.Metadata != nil && *p.Metadata == mark, cmp.Or(err, kerr.ErrorForCode(p.ErrorCode))
-			}
-		}
-		return err
-	})
-	if errors.Is(err, kerr.GroupIDNotFound) { // no batch has been committed
-		err = nil
-	}
-	return all, nil, err
 }

@@ -49,7 +49,7 @@ func lanesOf(records []broker.Record) (all []*lane) {
 	return all
 }
 
-func (w *writer) Write(ctx context.Context, _ string, records []broker.Record) error {
+func (w *writer) Write(ctx context.Context, records []broker.Record) error {
 	ctx, cancel := w.bound(ctx)
 	defer cancel()
 	for w.atomic && len(records) > 0 {

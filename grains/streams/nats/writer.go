@@ -1,9 +1,9 @@
 package nats
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/nats-io/nats.go"
@@ -17,7 +17,9 @@ import (
 type writer struct {
 	*client
 	name string
-	next int64
+	// created tells the stream from a later one of its name.
+	created, next int64
+	limit         int
 	// alone is set if the server is in no cluster, and atomic if the writer uses atomic batches instead.
 	alone, atomic bool
 	// depth is how many messages of one key may be in flight outside such a batch.
@@ -31,7 +33,10 @@ func (c *client) Write(ctx context.Context, name string) (broker.Writer, error) 
 	if err != nil {
 		return nil, err
 	}
-	w := &writer{client: c, name: name + " ", next: int64(info.State.LastSeq) + 1, depth: 1}
+	w := &writer{client: c, name: name + " ", created: info.Created.Unix(), next: int64(info.State.LastSeq) + 1, limit: int(c.conn.MaxPayload()), depth: 1}
+	if most := int(info.Config.MaxMsgSize); most > 0 {
+		w.limit = min(w.limit, most)
+	}
 	// The stream may be on other servers than the one that is connected.
 	if w.alone = c.conn.ConnectedClusterName() == "" && (info.Cluster == nil || info.Cluster.Name == ""); w.alone {
 		w.depth = window
@@ -41,7 +46,16 @@ func (c *client) Write(ctx context.Context, name string) (broker.Writer, error) 
 	return w, nil
 }
 
-func (w *writer) Mark() string { return strconv.FormatInt(w.next, 10) }
+func (w *writer) Mark() string { return fmt.Sprint(w.created, w.next) }
+
+func (w *writer) Excess(r broker.Record) int {
+	const otherHeaders = 256 // at most
+	if most := 2*len(r.Key) + len(r.Value) + len(w.name) + otherHeaders; r.Headers == nil && most <= w.limit {
+		return 0
+	}
+	m := w.message(&r)
+	return m.Size() - len(m.Subject) - w.limit
+}
 
 func (w *writer) message(r *broker.Record) *nats.Msg {
 	m, p := w.subject.address(string(r.Key)), r.Place
@@ -54,15 +68,18 @@ func (w *writer) message(r *broker.Record) *nats.Msg {
 }
 
 func (w *writer) Recover(ctx context.Context, mark string) (_ bool, some []broker.Place, _ error) {
-	from, err := strconv.ParseInt(mark, 10, 64)
-	if err != nil {
+	var created, from int64
+	if _, err := fmt.Sscan(mark, &created, &from); err != nil {
 		return false, nil, err
 	}
 	// To read a queue would be to take its messages. And where later messages replace earlier ones, to
 	// write again only those that are gone would bring back old values.
 	info, err := w.info(ctx)
 	if err != nil || info.Config.Retention != jetstream.LimitsPolicy || info.Config.MaxMsgsPerSubject > 0 {
-		return false, nil, err
+		return false, nil, cmp.Or(err, broker.ErrOnlyRepeats)
+	}
+	if created != w.created || from > int64(info.State.LastSeq)+1 { // the stream has been made again
+		from = 1
 	}
 	r, err := w.consume(ctx, from, true)
 	if err != nil {

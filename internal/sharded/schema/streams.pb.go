@@ -408,10 +408,15 @@ func (x *Protobuf) GetMessage() string {
 type SinkBatch struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	TopicId string                 `protobuf:"bytes,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
-	// By this the broker can tell what came of it.
+	Url     string                 `protobuf:"bytes,4,opt,name=url,proto3" json:"url,omitempty"`
+	// By this the broker can tell what came of it. It is empty once that is known.
 	Mark string `protobuf:"bytes,2,opt,name=mark,proto3" json:"mark,omitempty"`
 	// Where it ends.
-	Cursor        *Cursor `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor *Cursor `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Unless this is empty, it has only these publications, and went to the topic of failed records. Next is each one's number.
+	Aside []*Place `protobuf:"bytes,5,rep,name=aside,proto3" json:"aside,omitempty"`
+	// These had been written before it, and the ring may not know.
+	Written       []*Place `protobuf:"bytes,6,rep,name=written,proto3" json:"written,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -453,6 +458,13 @@ func (x *SinkBatch) GetTopicId() string {
 	return ""
 }
 
+func (x *SinkBatch) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
 func (x *SinkBatch) GetMark() string {
 	if x != nil {
 		return x.Mark
@@ -463,6 +475,20 @@ func (x *SinkBatch) GetMark() string {
 func (x *SinkBatch) GetCursor() *Cursor {
 	if x != nil {
 		return x.Cursor
+	}
+	return nil
+}
+
+func (x *SinkBatch) GetAside() []*Place {
+	if x != nil {
+		return x.Aside
+	}
+	return nil
+}
+
+func (x *SinkBatch) GetWritten() []*Place {
+	if x != nil {
+		return x.Written
 	}
 	return nil
 }
@@ -859,11 +885,14 @@ const file_granary_rings_streams_proto_rawDesc = "" +
 	"\aremoved\x18\b \x01(\bR\aremoved\":\n" +
 	"\bProtobuf\x12\x14\n" +
 	"\x05files\x18\x01 \x01(\fR\x05files\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"i\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\xd7\x01\n" +
 	"\tSinkBatch\x12\x19\n" +
-	"\btopic_id\x18\x01 \x01(\tR\atopicId\x12\x12\n" +
+	"\btopic_id\x18\x01 \x01(\tR\atopicId\x12\x10\n" +
+	"\x03url\x18\x04 \x01(\tR\x03url\x12\x12\n" +
 	"\x04mark\x18\x02 \x01(\tR\x04mark\x12-\n" +
-	"\x06cursor\x18\x03 \x01(\v2\x15.granary.rings.CursorR\x06cursor\"L\n" +
+	"\x06cursor\x18\x03 \x01(\v2\x15.granary.rings.CursorR\x06cursor\x12*\n" +
+	"\x05aside\x18\x05 \x03(\v2\x14.granary.rings.PlaceR\x05aside\x12.\n" +
+	"\awritten\x18\x06 \x03(\v2\x14.granary.rings.PlaceR\awritten\"L\n" +
 	"\fTopicRequest\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x12\n" +
 	"\x04sink\x18\x02 \x01(\bR\x04sink\x12\x16\n" +
@@ -921,6 +950,7 @@ var file_granary_rings_streams_proto_goTypes = []any{
 	(*Tasks)(nil),        // 9: granary.rings.Tasks
 	(*Ticket)(nil),       // 10: granary.rings.Ticket
 	(*Cursor)(nil),       // 11: granary.rings.Cursor
+	(*Place)(nil),        // 12: granary.rings.Place
 }
 var file_granary_rings_streams_proto_depIdxs = []int32{
 	10, // 0: granary.rings.Streams.ring:type_name -> granary.rings.Ticket
@@ -929,12 +959,14 @@ var file_granary_rings_streams_proto_depIdxs = []int32{
 	3,  // 3: granary.rings.Source.protobuf:type_name -> granary.rings.Protobuf
 	3,  // 4: granary.rings.Sink.protobuf:type_name -> granary.rings.Protobuf
 	11, // 5: granary.rings.SinkBatch.cursor:type_name -> granary.rings.Cursor
-	8,  // 6: granary.rings.Tasks.all:type_name -> granary.rings.Task
-	7,  // [7:7] is the sub-list for method output_type
-	7,  // [7:7] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	12, // 6: granary.rings.SinkBatch.aside:type_name -> granary.rings.Place
+	12, // 7: granary.rings.SinkBatch.written:type_name -> granary.rings.Place
+	8,  // 8: granary.rings.Tasks.all:type_name -> granary.rings.Task
+	9,  // [9:9] is the sub-list for method output_type
+	9,  // [9:9] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_granary_rings_streams_proto_init() }

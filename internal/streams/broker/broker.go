@@ -15,6 +15,9 @@ type Driver func(context.Context, *URL, *Credentials) (Client, error)
 // ErrNoTopic means that a topic does not exist.
 var ErrNoTopic = errors.New("there is no such topic")
 
+// ErrOnlyRepeats is what Recover returns if it cannot tell, and the topic drops what is written to it again.
+var ErrOnlyRepeats = errors.New("it cannot be read back, so give the sink that topic again until it has written the batch")
+
 // A Client is a connection for one topic. After any error, its caller closes it and makes another.
 type Client interface {
 	// Look describes the topic and one of its partitions. It may be called beside a Reader's methods.
@@ -74,11 +77,13 @@ type Reader interface {
 
 // A Writer writes one sink's batches. Its caller saves each batch's mark before it writes that.
 type Writer interface {
-	// Mark returns one for the next batch.
+	// Mark returns that of the next batch.
 	Mark() string
-	// Write returns once the broker has all the records.
-	Write(ctx context.Context, mark string, records []Record) error
+	// Excess returns by how many bytes a record is too large, if that is above 0.
+	Excess(Record) int
+	// Write returns once the broker has all the records. Of each key's, it never has a later without the earlier.
+	Write(ctx context.Context, records []Record) error
 	// Recover says what came of the last batch of an earlier writer. A broker with transactions has
-	// all of it or none. Any other has some, and its marks also stand for all later batches.
+	// all of it or none. Any other has some, and may name those of earlier batches too.
 	Recover(ctx context.Context, mark string) (all bool, some []Place, err error)
 }

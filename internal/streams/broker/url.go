@@ -27,7 +27,7 @@ type URL struct {
 const secretSuffix = "-secret"
 
 var (
-	common  = []string{"tls", "ca-secret", "cert-secret", "key-secret", "user", "password-secret"}
+	common  = []string{"tls", "ca-secret", "cert-secret", "key-secret", "user", "password-secret", "gone"}
 	options = map[string][]string{
 		"kafka": append([]string{"group", "sasl"}, common...),
 		"nats":  append([]string{"token-secret", "creds-secret"}, common...),
@@ -92,6 +92,8 @@ func (u *URL) checkOptions() error {
 	switch sasl := u.Options.Get("sasl"); {
 	case has("tls") && u.Options.Get("tls") != "true":
 		return errors.New("option tls can only be true; leave it out for none")
+	case has("gone") && badHost(u.Options.Get("gone")):
+		return errors.New("option gone takes the HOST:PORT of a sink's earlier broker")
 	case has("cert-secret") != has("key-secret"):
 		return errors.New("give both cert-secret and key-secret, or neither")
 	case has("user") != has("password-secret"):

@@ -8,12 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
-	"google.golang.org/protobuf/proto"
-
 	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/sharded"
-	"github.com/granary/granary/internal/sharded/journal"
 	"github.com/granary/granary/internal/sharded/producer"
 	"github.com/granary/granary/internal/sharded/schema"
 	"github.com/granary/granary/internal/streams"
@@ -35,7 +31,7 @@ const (
 
 // A sink is one run of a consumer that writes to a topic. For each batch it saves a mark and the
 // cursor in the store, has the broker take the records with that mark, and commits the cursor to
-// the ring. The next run asks the broker about the last mark.
+// the ring. The next run asks that broker about the last mark.
 //
 // The cursor itself does not go to the broker, since it can be larger than Kafka allows. The save
 // is fenced by the shard's epoch, so a run on a node that has lost the task begins no more batches.
@@ -44,32 +40,27 @@ type sink struct {
 	plan    streams.Task
 	streams *schema.Streams
 	handle  *producer.Handle
-	writer  broker.Writer
-	topicID string
-	// written has what the broker has and the ring does not know of. Until it is empty, batches keep the mark that leads to it.
+	// failed, unless nil, is the sink whose topic gets the records that are too large, through aside.
+	failed     *schema.Sink
+	out, aside *outlet
+	// written has what some broker has and the ring does not know of.
 	written map[broker.Place]bool
-	mark    string
+	// settled, unless nil, is the cursor of the batch in the store, which is no longer in doubt.
+	settled *schema.Cursor
 	records []broker.Record
 }
 
-func (t *task) runSink(ctx context.Context, all *schema.Streams, plan streams.Task) error {
-	client, e, err := t.dial(ctx, &plan)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	s := &sink{task: t, plan: plan, streams: all, topicID: e.ID, written: map[broker.Place]bool{}}
-	if err := briefly(ctx, func(ctx context.Context) (err error) {
-		s.writer, err = client.Write(ctx, fmt.Sprintf("granary.%s.%s.%d", t.ring.Ring, t.ring.Id, plan.Number))
-		return err
-	}); err != nil {
-		return err
-	}
+func (t *task) runSink(ctx context.Context, all *schema.Streams, plan streams.Task) (err error) {
+	s := &sink{task: t, plan: plan, streams: all, failed: failedSink(all, plan.Sink), written: map[broker.Place]bool{}}
+	defer func() { s.out.close(); s.aside.close() }()
 	if s.handle, err = producer.Reach(ctx, t.Node.Router, t.ring, producer.Settings{}); err != nil {
 		return err
 	}
 	defer s.handle.Abandon()
 	o, err := s.recover(ctx)
+	if err == nil {
+		err = s.reopen(ctx, &s.out, plan.Sink)
+	}
 	for err == nil {
 		if o != nil {
 			o, err = s.pump(ctx, o)
@@ -92,33 +83,6 @@ func subscribe(ctx context.Context, h *producer.Handle, t streams.Task, o *schem
 	return h.Subscribe(ctx, producer.Source{Ring: int(o.Ring), Output: o.Name, Type: o.Type, Size: size, Consumer: t.Consumer(), From: cursor})
 }
 
-// recover settles the last batch of the run before. If the broker has a part of it, it returns the type to go on with.
-func (s *sink) recover(ctx context.Context) (*schema.Output, error) {
-	last := new(schema.SinkBatch)
-	if _, err := journal.Read(ctx, s.host.store, s.ID.Kind, journal.SinkID(s.plan.Sink.Number), last); err != nil || last.TopicId != s.topicID {
-		return nil, err
-	}
-	all, some, err := s.writer.Recover(ctx, last.Mark)
-	if err != nil || !all && len(some) == 0 {
-		return nil, err
-	}
-	if o := last.Cursor.GetOutput(); !all {
-		for _, p := range some {
-			if p.Type == xxhash.Sum64String(o.Type) {
-				s.written[p] = true
-			}
-		}
-		s.mark = last.Mark
-		return o, nil
-	}
-	cursor, _ := proto.Marshal(last.Cursor) // it has just been read
-	sub, err := subscribe(ctx, s.handle, s.plan, last.Cursor.Output, cursor)
-	if err == nil {
-		sub.Close() // to join is to commit
-	}
-	return nil, err
-}
-
 // pump writes the publications of one type, and returns the next to write if it knows that.
 func (s *sink) pump(ctx context.Context, o *schema.Output) (*schema.Output, error) {
 	sub, err := subscribe(ctx, s.handle, s.plan, o, nil)
@@ -130,18 +94,20 @@ func (s *sink) pump(ctx context.Context, o *schema.Output) (*schema.Output, erro
 	if err != nil {
 		return nil, err
 	}
-	start := cursorOf(sub)
-	maps.DeleteFunc(s.written, func(p broker.Place, _ bool) bool {
-		return p.Type != e.hash || slices.ContainsFunc(start.Places, func(at *schema.Place) bool {
-			return at.Origin.GetSharding() == p.Sharding && at.Origin.GetShard() == p.Shard && p.Number < at.Next
-		})
-	})
+	maps.DeleteFunc(s.written, func(p broker.Place, _ bool) bool { return p.Type != e.hash })
+	s.forget(cursorOf(sub))
 	s.running(&s.plan, false)
 	for period := lookEvery; ; period = retypeEvery {
 		if err := s.pumpFor(ctx, period, sub, e); errors.Is(err, producer.ErrFinished) {
 			return nil, nil
 		} else if err != nil {
 			return nil, err
+		}
+		// Marks must be those of the topic that has the name now.
+		if now, err := look(ctx, s.out.client, 0); err != nil {
+			return nil, err
+		} else if now.ID != s.out.topicID {
+			return nil, errOtherTopic
 		}
 		s.running(&s.plan, true)
 		if next, err := s.nextType(ctx); err != nil || len(s.written) == 0 && !o.Is(next) {
@@ -150,13 +116,29 @@ func (s *sink) pump(ctx context.Context, o *schema.Output) (*schema.Output, erro
 	}
 }
 
+// forget takes from written what the ring has committed.
+func (s *sink) forget(committed *schema.Cursor) {
+	maps.DeleteFunc(s.written, func(p broker.Place, _ bool) bool {
+		return slices.ContainsFunc(committed.Places, func(at *schema.Place) bool {
+			return at.Origin.GetSharding() == p.Sharding && at.Origin.GetShard() == p.Shard && p.Number < at.Next
+		})
+	})
+}
+
+// rest notes that no batch is in doubt, if that is so. The next run then needs nothing of this one's broker.
+func (s *sink) rest(run context.Context) {
+	ctx, cancel := s.graceful(run)
+	defer cancel()
+	if s.settled != nil && s.save(ctx, &schema.SinkBatch{Cursor: s.settled}) == nil { // or else that run asks
+		s.settled = nil
+	}
+}
+
 func (s *sink) pumpFor(run context.Context, period time.Duration, sub *producer.Subscription, e *encoder) error {
+	defer s.rest(run)
 	ctx, cancel := context.WithTimeout(run, period)
 	defer cancel()
 	for ctx.Err() == nil {
-		if len(s.written) == 0 {
-			s.mark = s.writer.Mark()
-		}
 		n, full, err := s.gather(ctx, sub, e)
 		began := time.Now()
 		if n > 0 {
@@ -186,7 +168,6 @@ func (s *sink) gather(ctx context.Context, sub *producer.Subscription, e *encode
 		origin, number := sub.Last()
 		place := broker.Place{Type: e.hash, Sharding: origin.GetSharding(), Shard: origin.GetShard(), Number: number}
 		if len(s.written) > 0 && s.written[place] {
-			delete(s.written, place)
 			continue
 		}
 		s.records = append(s.records, broker.Record{Place: place})
@@ -200,19 +181,33 @@ func (s *sink) gather(ctx context.Context, sub *producer.Subscription, e *encode
 func (s *sink) write(run context.Context, sub *producer.Subscription) error {
 	ctx, cancel := s.graceful(run)
 	defer cancel()
-	if len(s.records) > 0 {
-		batch := &schema.SinkBatch{TopicId: s.topicID, Mark: s.mark, Cursor: cursorOf(sub)}
-		if err := (journal.Owner{Store: s.host.store, ID: s.ID, Epoch: s.Epoch}).Put(ctx, journal.Seal(journal.SinkID(s.plan.Sink.Number), batch)); err != nil {
-			return err
-		}
-		writing, cancel := context.WithTimeout(ctx, writeWait)
-		defer cancel()
-		if err := s.writer.Write(writing, s.mark, s.records); err != nil {
-			return fmt.Errorf("writing %d records: %w", len(s.records), err)
-		}
-		s.update(func(status *schema.Task) { status.Records += int64(len(s.records)) })
+	cursor := cursorOf(sub)
+	err := s.setAside(ctx, cursor)
+	if err == nil && len(s.records) > 0 {
+		err = s.send(ctx, s.out, &schema.SinkBatch{Cursor: cursor}, s.records)
 	}
-	return sub.Commit(ctx)
+	if err == nil {
+		err = sub.Commit(ctx)
+	}
+	if err == nil {
+		s.forget(cursor)
+		s.settled = cursor
+	}
+	return err
+}
+
+// send saves a batch, and then writes its records.
+func (s *sink) send(ctx context.Context, to *outlet, batch *schema.SinkBatch, records []broker.Record) error {
+	ctx, cancel := context.WithTimeout(ctx, writeWait) // from before the save, which shows that no other run has begun
+	defer cancel()
+	s.settled, batch.Url, batch.TopicId, batch.Mark = nil, to.url, to.topicID, to.Mark()
+	if err := s.save(ctx, batch); err != nil {
+		return err
+	} else if err := to.Write(ctx, records); err != nil {
+		return fmt.Errorf("writing %d records: %w", len(records), err)
+	}
+	s.update(func(status *schema.Task) { status.Records += int64(len(records)) })
+	return nil
 }
 
 func cursorOf(sub *producer.Subscription) *schema.Cursor {

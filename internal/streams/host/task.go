@@ -161,7 +161,7 @@ func (t *task) graceful(ctx context.Context) (context.Context, context.CancelFun
 	return longer, func() { stop(); cancel() }
 }
 
-// dial connects to a task's topic, and checks that it is still the same one.
+// dial connects to a source's topic, and checks that it is still the same one.
 func (t *task) dial(ctx context.Context, plan *streams.Task) (broker.Client, broker.Extent, error) {
 	client, err := t.host.connect(ctx, plan.URL)
 	if err != nil {
@@ -177,7 +177,7 @@ func (t *task) dial(ctx context.Context, plan *streams.Task) (broker.Client, bro
 
 func lookAgain(ctx context.Context, client broker.Client, plan *streams.Task) (broker.Extent, error) {
 	e, err := look(ctx, client, plan.Partition)
-	if err == nil && plan.Source != nil && e.ID != plan.Source.TopicId {
+	if err == nil && e.ID != plan.Source.TopicId {
 		err = fmt.Errorf("topic %s is not the one that the ring has been reading, but a new one of that name; start the ring again with this source, to read it from its earliest record", plan.URL.Topic)
 	}
 	return e, err

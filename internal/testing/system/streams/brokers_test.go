@@ -112,6 +112,20 @@ func (b *kafkaBus) create(topic string, partitions int) {
 	})
 }
 
+func (b *kafkaBus) remove(topic string) {
+	b.with(func(_ *kgo.Client, admin *kadm.Client) error {
+		_, err := admin.DeleteTopic(b.t.ctx, topic)
+		return err
+	})
+}
+
+func (b *kafkaBus) limit(topic string, bytes int) {
+	b.with(func(_ *kgo.Client, admin *kadm.Client) error {
+		_, err := admin.AlterTopicConfigs(b.t.ctx, []kadm.AlterConfig{{Name: "max.message.bytes", Value: new(fmt.Sprint(bytes))}}, topic)
+		return err
+	})
+}
+
 func (b *kafkaBus) produce(client *kgo.Client, topic string, records ...record) error {
 	var all []*kgo.Record
 	for _, r := range records {
@@ -222,6 +236,25 @@ func (b *natsBus) with(f func(jetstream.JetStream) error) {
 func (b *natsBus) create(topic string, _ int) {
 	b.with(func(js jetstream.JetStream) error {
 		_, err := js.CreateStream(b.t.ctx, jetstream.StreamConfig{Name: topic, Subjects: []string{topic + ".*"}, Duplicates: 100 * time.Millisecond})
+		return err
+	})
+}
+
+func (b *natsBus) remove(topic string) {
+	b.with(func(js jetstream.JetStream) error {
+		name, err := js.StreamNameBySubject(b.t.ctx, topic+".*")
+		b.t.must(err)
+		return js.DeleteStream(b.t.ctx, name)
+	})
+}
+
+func (b *natsBus) limit(topic string, bytes int) {
+	b.with(func(js jetstream.JetStream) error {
+		s, err := js.Stream(b.t.ctx, topic)
+		b.t.must(err)
+		config := s.CachedInfo().Config
+		config.MaxMsgSize = int32(bytes)
+		_, err = js.UpdateStream(b.t.ctx, config)
 		return err
 	})
 }

@@ -4,12 +4,18 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/granary/granary/cluster/store"
+	"github.com/granary/granary/grains/streams"
 	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/streams/broker"
 )
@@ -49,8 +55,8 @@ type interceptedWriter struct {
 	url string
 }
 
-func (w interceptedWriter) Write(ctx context.Context, mark string, records []broker.Record) error {
-	write := func(ctx context.Context, records []broker.Record) error { return w.Writer.Write(ctx, mark, records) }
+func (w interceptedWriter) Write(ctx context.Context, records []broker.Record) error {
+	write := w.Writer.Write
 	if f, found := interceptions.Load(w.url); found {
 		return f.(interception)(ctx, records, write)
 	}
@@ -128,6 +134,172 @@ func TestASinkThatWakesAfterItsSuccessorAddsNothing(t *testing.T) {
 		}
 		b.put("in", m.next(100)...)
 		m.check(t, b)
+	})
+}
+
+// doubt has a sink write a batch, or on NATS half of it, and lose the answer. It returns once the ring is stopped with that batch in doubt.
+func (t *test) doubt(b bus, url string, start func()) {
+	written := make(chan error, 1)
+	t.intercept(url, func(ctx context.Context, records []broker.Record, write func(context.Context, []broker.Record) error) error {
+		if _, atomically := b.(*kafkaBus); !atomically {
+			records = records[:(len(records)+1)/2]
+		}
+		written <- write(ctx, records)
+		<-ctx.Done()
+		return ctx.Err()
+	})
+	start()
+	t.must(<-written)
+	t.must(streams.Stop(t.ctx, t.client, "r"))
+	interceptions.Delete(url)
+}
+
+// A moved is a bus whose topic out has first had some records, and then goes on as another.
+type moved struct {
+	bus
+	before []record
+	to     bus
+	topic  string
+}
+
+func (m moved) read(topic string) []record {
+	if topic == "out" {
+		return slices.Concat(m.before, m.to.read(m.topic))
+	}
+	return m.bus.read(topic)
+}
+
+func TestASinkThatIsPointedElsewhereSettlesItsBatchFirst(t *testing.T) {
+	onBoth(t, func(parent *testing.T, open func(*test) bus) {
+		t := start(parent, 1)
+		b, other, m := open(t), open(t), newModel(1)
+		b.create("in", 1)
+		to := func(url string) []string {
+			return fold("--from", b.url("in"), "--to", url, "--failed", b.url("failed"))
+		}
+		doubt := func(on bus, url string) { t.doubt(on, url, func() { b.put("in", m.next(100)...) }) }
+		t.run(to(b.url("out"))...)
+		doubt(b, b.url("out"))
+		before := b.read("out")
+		t.run(to(other.url("second"))...)
+		m.check(t, moved{b, before, other, "second"})
+
+		// While the old broker is down, nothing is written.
+		doubt(other, other.url("second"))
+		before = append(before, other.read("second")...)
+		other.stop()
+		t.refused("gone=", to(b.url("third"))...)
+		other.start()
+		m.check(t, moved{b, before, b, "third"})
+
+		// The same broker has another address and topic, and the old address leads nowhere.
+		before = append(before, b.read("third")...)
+		door, address := newGate(t).open(), hostOf(b)
+		go func() {
+			for conn, err := door.Accept(); err == nil; conn, err = door.Accept() {
+				go relay(conn, address)
+			}
+		}()
+		url := strings.Replace(b.url("fourth"), address, door.Addr().String(), 1)
+		t.run(to(url)...)
+		doubt(b, url)
+		door.end()
+		before = append(before, b.read("fourth")...)
+		t.run(to(b.url("fifth"))...)
+		m.check(t, moved{b, before, b, "fifth"})
+
+		// What went with a deleted topic is written again.
+		before = append(before, b.read("fifth")...)
+		doubt(b, b.url("fifth"))
+		b.remove("fifth")
+		t.run(to(other.url("sixth"))...)
+		m.check(t, moved{b, before, other, "sixth"})
+
+		// So is what went to a broker that is said to be gone.
+		before = append(before, other.read("sixth")...)
+		doubt(other, other.url("sixth"))
+		other.stop()
+		t.run(to(b.url("seventh") + "?gone=" + hostOf(other))...)
+		m.check(t, moved{b, before, b, "seventh"})
+		other.start()
+	})
+}
+
+func TestASinkDoesNotLeaveAQueueWithABatchInDoubt(parent *testing.T) {
+	t := start(parent, 1)
+	b := newNATS(t)
+	b.with(func(js jetstream.JetStream) error {
+		_, err := js.CreateStream(t.ctx, jetstream.StreamConfig{Name: "queue", Subjects: []string{"queue.*"}, Retention: jetstream.WorkQueuePolicy})
+		return err
+	})
+	to := func(topic string) []string { return fold("--from", b.url("in"), "--to", b.url(topic)) }
+	t.run(to("queue")...)
+	t.doubt(b, b.url("queue"), func() { b.put("in", newModel(1).next(10)...) })
+	t.refused("cannot be read back", to("out")...)
+	t.run(to("queue")...)
+}
+
+func hostOf(b bus) string { return strings.Split(b.url(""), "/")[2] }
+
+func TestABatchIsFoundThoughKafkaHasForgottenItsMark(parent *testing.T) {
+	t := start(parent, 1)
+	b, m := newKafka(t), newModel(1)
+	b.create("in", 1)
+	t.run(through(b)...)
+	forget := func() {
+		b.with(func(_ *kgo.Client, admin *kadm.Client) error {
+			groups, err := admin.ListGroups(t.ctx)
+			t.must(err)
+			deleted, err := admin.DeleteGroups(t.ctx, groups.Groups()...)
+			return errors.Join(err, deleted.Error())
+		})
+		t.run(through(b)...)
+		b.put("in", m.next(100)...)
+		m.check(t, b)
+	}
+	t.doubt(b, b.url("out"), func() { b.put("in", m.next(100)...) })
+	forget()
+
+	// The batch before one that was never written is not taken for that.
+	sent := make(chan struct{})
+	t.intercept(b.url("out"), func(ctx context.Context, _ []broker.Record, _ func(context.Context, []broker.Record) error) error {
+		close(sent)
+		<-ctx.Done()
+		return ctx.Err()
+	})
+	b.put("in", m.next(100)...)
+	<-sent
+	t.run("ring", "stop", "r")
+	interceptions.Delete(b.url("out"))
+	forget()
+}
+
+func TestARecordThatIsTooLargeGoesToTheFailedOnesOnce(t *testing.T) {
+	onBoth(t, func(parent *testing.T, open func(*test) bus) {
+		t := start(parent, 1)
+		b := open(t)
+		for _, topic := range []string{"in", "out", "failed"} {
+			b.create(topic, 1)
+		}
+		b.limit("out", 600)
+		b.limit("failed", 800)
+		small, large := strings.Repeat("0,", 127)+"0", strings.Repeat("1000000000,", 127)+"0"
+		b.put("in", record{key: "k", value: "[" + small + "]"}, record{key: "k", value: "[" + large + "]"}, record{key: "k", value: "[" + small + "]"})
+		echo := []string{"ring", "start", "testdata/fold.go", "Echo", "--name", "r", "--from", b.url("in"), "--to", b.url("out")}
+		_, _ = t.try(echo...) // which may see the failure
+		t.task("with nowhere to go, it holds up its sink", failing("writing"))
+		echo = append(echo, "--failed", b.url("failed"))
+		t.doubt(b, b.url("failed"), func() { t.run(echo...) })
+		t.run(echo...)
+		b.put("in", record{key: "k", value: strings.Repeat("x", 1000)})
+		t.await(b, "out", 2)
+		t.await(b, "failed", 2)
+		t.run("ring", "stop", "r")
+		out, failed := b.read("out"), b.read("failed")
+		if len(out) != 2 || len(failed) != 2 || !strings.Contains(failed[0].headers["granary-reason"], "too large for topic out") || !strings.HasPrefix(failed[0].value, "[1000000000,") ||
+			!strings.Contains(failed[1].headers["granary-reason"], "of 1000 bytes, is cut short") || !strings.HasPrefix(failed[1].value, "xxx") {
+			t.Errorf("the replies are %v, and the failed records %v", out, failed)
+		}
 	})
 }
 

@@ -174,6 +174,9 @@ type bus interface {
 	url(topic string) string
 	// create makes a topic, with some partitions if the broker has such things.
 	create(topic string, partitions int)
+	remove(topic string)
+	// limit bounds the size of its records.
+	limit(topic string, bytes int)
 	put(topic string, records ...record)
 	// read returns all that has been committed.
 	read(topic string) []record

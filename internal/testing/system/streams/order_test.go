@@ -110,12 +110,12 @@ func TestANATSSinkKeepsEachKeysOrderThroughARefusal(parent *testing.T) {
 			})
 		})
 		t.Cleanup(func() { stop(); other.Wait() })
-		if err := t.writer(b.url(name)).Write(t.ctx, "", records); err == nil || inOrder() >= n {
+		if err := t.writer(b.url(name)).Write(t.ctx, records); err == nil || inOrder() >= n {
 			t.Fatalf("%s: the large message gave %v", name, err)
 		}
 		config.MaxMsgSize = 1000
 		b.with(store)
-		t.must(t.writer(b.url(name)).Write(t.ctx, "", records)) // the server drops the repeats
+		t.must(t.writer(b.url(name)).Write(t.ctx, records)) // the server drops the repeats
 		stop()
 		t.await(b, name, n) // the copy that is read may be behind
 		inOrder()
@@ -127,7 +127,7 @@ func TestANATSSinkKeepsEachKeysOrderThroughARefusal(parent *testing.T) {
 		for i := range 100 {
 			records = append(records, broker.Record{Key: []byte("hot"), Place: broker.Place{Type: 1, Number: uint64(i)}})
 		}
-		t.must(t.writer(b.url(name)).Write(t.ctx, "", records))
+		t.must(t.writer(b.url(name)).Write(t.ctx, records))
 		beside := 0
 		for _, r := range t.await(b, name, n+len(records))[n:] {
 			if r.headers[jetstream.ExpectedLastMsgIDHeader]+r.headers["Nats-Batch-Id"] != "" {

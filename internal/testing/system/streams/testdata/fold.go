@@ -27,3 +27,6 @@ func Divide(_ ringkernel.Context, balance *int64, by int64) int64 {
 	*balance /= by
 	return *balance
 }
+
+//granary:ring
+func Echo(_ ringkernel.Context, _ *int64, numbers [128]int64) [128]int64 { return numbers }
