@@ -24,6 +24,8 @@ type Combiner[K ringkernel.KeyType, M any] struct {
 	ring *member
 	pane ringkernel.Time
 	err  error
+	// release, unless nil, tells the producer that it no longer has to hold the watermark for events here.
+	release func()
 
 	// start and end are those of the latest event's pane. While it holds no events they are equal, and terms are zero.
 	terms      producer.Terms
@@ -140,7 +142,8 @@ func (c *Combiner[K, M]) prepare(position int64, at ringkernel.Time) {
 		return
 	}
 	if len(c.parts) == 0 {
-		c.terms = p.Terms(p.ring)
+		p.Withhold(1)
+		c.terms, c.release = p.Terms(p.ring), func() { p.Withhold(-1) }
 		c.terms.Most = min(c.terms.Most, mostCombined)
 	} else {
 		c.endPart()
@@ -155,9 +158,13 @@ func (c *Combiner[K, M]) endPart() {
 }
 
 // Flush tells the ring all that has been added. Call it before the producer does anything else, such as
-// [Ring.Advance]: until then the events are only in this process, and do not move the watermark.
+// [Ring.Advance]: until then the events are only in this process, and keep the watermark where it is.
 // After an error some may not have been told, and the Combiner takes no more.
 func (c *Combiner[K, M]) Flush(ctx context.Context) error {
+	if c.release != nil {
+		defer c.release()
+		c.release = nil
+	}
 	if c.err != nil || len(c.parts) == 0 {
 		return c.err
 	}

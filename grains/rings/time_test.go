@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -169,6 +170,46 @@ func TestAProducerThatIsFarAheadOutlastsASilentOne(t *testing.T) {
 	g.tick(fast, 20, 0, Tick{X: 2})
 	g.must(fast.Checkpoint(g.ctx))
 	expectChain(g, fast, 0, 1)
+}
+
+func TestAProducerWithMessagesInHandIsNotIdleWhileItLives(t *testing.T) {
+	silence := protocol.WaitForSilent
+	t.Cleanup(func() { protocol.WaitForSilent = silence })
+	protocol.WaitForSilent = 1500 * time.Millisecond
+	g := startAlone(t, t.TempDir(), "cpu")
+	o := eventTime(ringkernel.EventTime{}, "")
+	o.Shards, o.KeepBytes = 2, 1
+	blocked, combining := open[uint64](g, ClockRing, o), open[uint64](g, ClockRing, o)
+	o.Producer = "ahead"
+	ahead := open[uint64](g, ClockRing, o)
+	_, err := rings.Consume(g.ctx, ahead, ClockRing.Late(), "stuck", nil)
+	g.must(err)
+	g.must(errors.Join(blocked.AdvanceTime(g.ctx, 10), blocked.Checkpoint(g.ctx), combining.AdvanceTime(g.ctx, 20), combining.Checkpoint(g.ctx)))
+	const keys, n = 8, 4000
+	combiner := rings.Combine(combining, 1)
+	for key := range uint64(keys) {
+		combiner.Add(int64(key), 30, key)
+	}
+	g.must(errors.Join(ahead.AdvanceTime(g.ctx, 100), ahead.Checkpoint(g.ctx)))
+
+	// One shard fills with late messages that nobody reads. The producer has nothing for the other.
+	var late int64
+	g.eventually("the producer is blocked", func() bool {
+		g.must(blocked.TellEvents(g.ctx, make([]ringkernel.Time, n), make([]uint64, n), make([]Tick, n)))
+		late += n
+		err := blocked.Checkpoint(soon(g.ctx, t))
+		return err != nil && strings.Contains(err.Error(), "stuck")
+	})
+	time.Sleep(3 * protocol.WaitForSilent / 2) // in which nothing must happen
+	g.must(blocked.TellEvents(g.ctx, slices.Repeat([]ringkernel.Time{15}, keys), count[uint64](0, keys), make([]Tick, keys)))
+	g.must(errors.Join(rings.DeleteConsumer(g.ctx, ahead, ClockRing.Late(), "stuck"), blocked.Close(g.ctx)))
+	g.expectTime(ahead, 20, 0, late)
+	g.must(errors.Join(combiner.Flush(g.ctx), combining.Checkpoint(g.ctx)))
+	g.expectTime(ahead, 30, keys, late)
+
+	combiner.Add(keys, 40, 0)
+	abandon(combining)
+	g.eventually("the watermark goes on without the dead", func() bool { return g.stats(ahead).Watermark == 100 })
 }
 
 // A round in which a handler runs out of steps is logged by its outcome, and is not run again.

@@ -57,6 +57,8 @@ const (
 	FaultsCall Method[*schema.FaultsRequest, *schema.Faults]      = "faults"
 	ExportCall Method[*schema.ExportRequest, *schema.ExportReply] = "export"
 	StageCall  Method[*schema.StageRequest, *schema.Nothing]      = "stage"
+	// PresentCall says that a producer is held up, and not idle.
+	PresentCall Method[*schema.Section, *schema.Nothing] = "present"
 	// UnfinishedCall is a sink's. With Leave, it gives only what the sink would lose if it left now.
 	UnfinishedCall Method[*schema.ListenRequest, *schema.Outputs] = "unfinished"
 )

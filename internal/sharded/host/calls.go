@@ -31,6 +31,7 @@ var methods = serve.Methods[*shard]{}
 func init() {
 	serve.Handle(methods, sharded.StatusCall, (*shard).status)
 	serve.Handle(methods, sharded.JoinCall, (*shard).join)
+	serve.Handle(methods, sharded.PresentCall, (*shard).notePresent)
 	serve.Handle(methods, sharded.ReadCall, (*shard).read)
 	serve.Handle(methods, sharded.ListenCall, (*shard).listen)
 	serve.Handle(methods, sharded.UnfinishedCall, (*shard).unfinished)

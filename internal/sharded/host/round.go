@@ -219,11 +219,7 @@ func (s *state) step(g gate) error {
 			wait.Wake(s.group.stale)
 		}
 		held, why := s.holds(t.Section, &g)
-		if why != farAhead {
-			s.excused = s.excused || held
-		} else if s.ledger.Line().Lapses(t.Producer, s.tick+schema.Ticks(protocol.WaitForSilent/2)) {
-			round.NotePresent(t.Producer) // and excuse no other, since the one that it waits for may be dead
-		}
+		s.excused = s.excused || held && why != farAhead // the one that it waits for may be dead
 		receipt := round.Offer(t.Section, held, func(b *schema.Batch) error {
 			if b.Times != nil && g.waiting > g.mostWaiting && t.Producer[0] != protocol.ShardProducer {
 				return errWaiting(g.mostWaiting)
@@ -240,6 +236,10 @@ func (s *state) step(g gate) error {
 	if round.Empty() && s.nextRound(&g) > g.now {
 		return nil
 	}
+	for _, producer := range s.present {
+		round.NotePresent(producer)
+	}
+	s.present = nil
 	x := execution{state: s, fresh: func(int) int { return math.MaxInt32 }}
 	if g.crowded {
 		x.fresh = s.room

@@ -38,6 +38,8 @@ type state struct {
 	outboxBytes, waitingBytes int
 	// excused is set if, since its last round, a producer may have had no way to be heard.
 	excused bool
+	// present has the producers that have said since then that they are held up.
+	present []string
 	swept   time.Time
 	// full, unless empty, says which reader the shard waits for.
 	full    string

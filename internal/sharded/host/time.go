@@ -1,11 +1,13 @@
 package host
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"slices"
 	"time"
 
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
 	"github.com/granary/granary/internal/ring/rounds"
@@ -75,6 +77,17 @@ func (s *state) take(round *protocol.Round, now int64, excused bool, r runner) e
 	return line.End(rules, s.tick, r)
 }
 
+// notePresent has the next round give a producer more time.
+func (s *shard) notePresent(ctx context.Context, r *schema.Section) (*schema.Nothing, error) {
+	return new(schema.Nothing), s.with(ctx, 0, func(s *state) error {
+		if s.program.rules.Event && s.ledger.Line().Lapses(r.Producer, never) && !slices.Contains(s.present, r.Producer) {
+			s.present = append(s.present, r.Producer)
+			wait.Wake(s.group.news)
+		}
+		return errNoWait
+	})
+}
+
 // Run implements timeline.Runner.
 func (x *execution) Run(of int, e *timeline.Events, watermarks []int64) error {
 	pass := rounds.PassOf(e, watermarks)
@@ -126,6 +139,8 @@ const never = math.MaxInt64
 func (s *state) nextRound(g *gate) (at int64) {
 	if at = never; !s.program.Shape.Timed || g.stopped || s.final || s.full != "" || s.program.Id < s.run.definition.Floor {
 		return at
+	} else if len(s.present) > 0 {
+		return g.now
 	} else if tick, needed := s.ledger.Line().NextTick(s.program.rules); needed {
 		at = tick * int64(ring.Tick)
 	}

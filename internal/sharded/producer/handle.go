@@ -36,11 +36,14 @@ type Handle struct {
 	sequence uint64
 	// While swapping is set, nothing is queued. following is set while a goroutine of the handle's follows.
 	swapping, following bool
-	closed              *wait.Future[struct{}]
-	positions           positions
-	clock               clock
-	faults              [layout.MaxRings][]*schema.Failure
-	subscriptions       map[*Subscription]bool
+	// beating is set while a goroutine looks whether the producer is held up. withheld counts its Combiners that have events.
+	beating       bool
+	withheld      int
+	closed        *wait.Future[struct{}]
+	positions     positions
+	clock         clock
+	faults        [layout.MaxRings][]*schema.Failure
+	subscriptions map[*Subscription]bool
 }
 
 type member struct {

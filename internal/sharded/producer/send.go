@@ -181,6 +181,7 @@ func (h *Handle) post(q *Queue, i *item) {
 	}
 	q.Add(i)
 	h.schedule(q)
+	h.stayPresent()
 }
 
 var onlyIndex = []int32{0}
