@@ -19,6 +19,7 @@ type card struct {
 
 	*driver.Library
 	ordinal driver.Device
+	arch    int
 	context driver.Context
 	stream  driver.Stream
 	// undo releases what the bare side has taken, last first.
@@ -50,6 +51,11 @@ func (c *card) open() (err error) {
 	if _, err := fmt.Sscanf(c.device.Info().ID, "cuda:%d", &c.ordinal); err != nil {
 		return err
 	}
+	var major, minor int
+	if _, err := fmt.Sscanf(c.device.Info().Capability, "%d.%d", &major, &minor); err != nil {
+		return err
+	}
+	c.arch = 10*major + minor
 	if c.Library, err = driver.Load(); err != nil {
 		return err
 	}
@@ -125,11 +131,7 @@ func (c *card) finish(enqueued error) error {
 
 // compile builds hand-written CUDA C with the flags that Granary's kernels get.
 func (c *card) compile(ctx context.Context, name, text string) (driver.Function, error) {
-	var major, minor int
-	if _, err := fmt.Sscanf(c.device.Info().Capability, "%d.%d", &major, &minor); err != nil {
-		return 0, err
-	}
-	compiler, err := nvrtc.Find(10*major+minor, c.Version)
+	compiler, err := nvrtc.Find(c.arch, c.Version)
 	if err != nil {
 		return 0, err
 	}

@@ -153,7 +153,7 @@ func openBLASProduct(j gemmJob) (func(), error) {
 
 func gemmOnCard(ctx context.Context, c *card) (*contest, error) {
 	side := max(72, 4096/cudaShrink)
-	library, err := blas.FindCUBLAS(c.Version)
+	library, err := blas.FindCUBLAS(c.Version, c.arch)
 	if err != nil {
 		return nil, err
 	}

@@ -29,7 +29,8 @@ type card struct {
 	info        gpu.Info
 	limits      accel.Limits
 	compiler    nvrtc.Compiler
-	busID       string
+	arch        int // 10 × major + minor
+	busID, uuid string
 	sharedBytes int // the most that a block may have
 	together    bool
 	peers       []*card // those that it and that can reach each other
@@ -101,6 +102,7 @@ func (c *card) describe() (err error) {
 		return err
 	}
 	c.busID, _ = c.lib.BusID(c.device) // a card on no PCI bus lacks only its sensor
+	c.uuid, _ = c.lib.UUID(c.device)
 	get := func(a driver.Attribute) int {
 		value, failure := c.lib.Attribute(c.device, a)
 		err = cmp.Or(err, failure)
@@ -128,18 +130,18 @@ func (c *card) describe() (err error) {
 	}
 	c.sharedBytes, c.together = get(driver.MaxSharedBytes), get(driver.CooperativeLaunch) != 0
 	prohibited, unified := get(driver.ComputeMode) == driver.ComputeModeProhibited, get(driver.UnifiedAddressing) != 0
-	arch := 10*major + minor
+	c.arch = 10*major + minor
 	switch {
 	case err != nil:
 		return err
-	case arch < oldestArch:
+	case c.arch < oldestArch:
 		return fmt.Errorf("it has compute capability %s, and 7.0 is the oldest that will do; use it as device opencl", c.info.Capability)
 	case prohibited:
 		return fmt.Errorf("its compute mode is prohibited; run nvidia-smi -c DEFAULT")
 	case !unified:
 		return fmt.Errorf("it lacks unified addressing; use it as device opencl")
 	}
-	if c.compiler, err = nvrtc.Find(arch, c.lib.Version); err != nil {
+	if c.compiler, err = nvrtc.Find(c.arch, c.lib.Version); err != nil {
 		return err
 	}
 	c.limits.Compiler = fmt.Sprint(c.compiler.Path, c.compiler.Version, c.compiler.Options(nvrtc.Source{}), c.compiler.Options(nvrtc.Source{Fast: true}))

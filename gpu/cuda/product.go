@@ -15,7 +15,7 @@ type product struct {
 }
 
 func (s *session) loadProduct(name string) (accel.Function, error) {
-	library, err := blas.FindCUBLAS(s.lib.Version)
+	library, err := blas.FindCUBLAS(s.lib.Version, s.arch)
 	if err != nil {
 		return nil, err
 	}

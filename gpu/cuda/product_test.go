@@ -2,6 +2,8 @@ package cuda_test
 
 import (
 	"errors"
+	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -53,4 +55,28 @@ func TestNothingStandsInForAMissingCUBLAS(t *testing.T) {
 		t.Errorf("got %v, want the remedy", err)
 	}
 	ok(t, countOn(t, d))
+}
+
+func TestCUBLASSuitsCardAndDriver(t *testing.T) {
+	for name, c := range map[string]struct {
+		setting standin.Setting
+		refused bool
+	}{"Hopper": {standin.Capability(9), false}, "Volta": {standin.Capability(7), true}, "an older driver": {standin.Version(12080), true}} {
+		t.Run(name, func(t *testing.T) {
+			standin.Install(t, standin.CUBLAS(13), c.setting)
+			err := square(t, openDevice(t, "cuda"), 3)
+			if c.refused != (err != nil) || c.refused != strings.Contains(fmt.Sprint(err), "is cuBLAS 13, and this card and driver take 12") {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}
+
+// The 13 here is a library with no context, which fails every product.
+func TestVoltaTakesTheOlderOfTwoCUBLASes(t *testing.T) {
+	standin.Install(t, standin.Capability(7))
+	folder := t.TempDir()
+	ok(t, os.Symlink(os.Getenv(blas.CUVariable), filepath.Join(folder, "libcublas.so.12")), os.Symlink(standin.Build(t, 13), filepath.Join(folder, "libcublas.so.13")))
+	t.Setenv(blas.CUVariable, folder)
+	ok(t, square(t, openDevice(t, "cuda"), 3))
 }

@@ -41,7 +41,7 @@ func (c *card) open() (*session, error) {
 		}
 	}
 	c.sessions++
-	s.sensor, s.noSensor = nvml.Open(c.busID)
+	s.sensor, s.noSensor = nvml.OpenInstance(c.busID, c.uuid)
 	return s, nil
 }
 

@@ -19,6 +19,10 @@ type Sensor struct{}
 // Its error matches errors.ErrUnsupported, and says why there is none.
 func Open(string) (*Sensor, error) { return nil, errAbsent }
 
+// OpenInstance is Open for a card that MIG may have divided. Memory and faults are then
+// those of the instance with that UUID, given without a prefix such as "MIG-".
+func OpenInstance(_, _ string) (*Sensor, error) { return nil, errAbsent }
+
 // Sense takes the readings.
 func (*Sensor) Sense(context.Context) (gpu.Readings, error) { return gpu.Readings{}, errAbsent }
 

@@ -31,6 +31,8 @@ func start(lib nvml.Interface) (nvml.Interface, error) {
 // A Sensor reads one card. It is a gpu.Sensor.
 type Sensor struct {
 	device nvml.Device
+	// instance is nil unless MIG has divided the card.
+	instance *instance
 
 	mu                sync.Mutex
 	events            nvml.EventSet // nil if the card reports no faults
@@ -40,20 +42,30 @@ type Sensor struct {
 
 // Open returns the sensor of the card at a PCI address, such as "0000:3B:00.0".
 // Its error matches errors.ErrUnsupported, and says why there is none.
-func Open(busID string) (*Sensor, error) {
+func Open(busID string) (*Sensor, error) { return OpenInstance(busID, "") }
+
+// OpenInstance is Open for a card that MIG may have divided. Memory and faults are then
+// those of the instance with that UUID, given without a prefix such as "MIG-".
+func OpenInstance(busID, uuid string) (*Sensor, error) {
 	lib, err := system()
 	if err != nil {
 		return nil, err
 	}
-	return open(lib, busID)
+	return open(lib, busID, uuid)
 }
 
-func open(lib nvml.Interface, busID string) (*Sensor, error) {
+func open(lib nvml.Interface, busID, uuid string) (s *Sensor, err error) {
 	device, r := lib.DeviceGetHandleByPciBusId(busID)
 	if r != nvml.SUCCESS {
 		return nil, fmt.Errorf("%w: NVML has no card at PCI address %q: %w", errors.ErrUnsupported, busID, r)
 	}
-	s := &Sensor{device: device}
+	s = &Sensor{device: device}
+	if uuid != "" {
+		if s.instance, err = findInstance(lib, device, uuid); err != nil {
+			return nil, err
+		}
+	}
+	// Events come only from the whole card.
 	// Virtual machines and WSL have readings but no events.
 	if events, r := lib.EventSetCreate(); r == nvml.SUCCESS {
 		if device.RegisterEvents(nvml.EventTypeXidCriticalError, events) == nvml.SUCCESS {
@@ -91,11 +103,14 @@ func (s *Sensor) Sense(ctx context.Context) (gpu.Readings, error) {
 		}
 		return false
 	}
-	if memory, r := s.device.GetMemoryInfo(); took("memory", r) {
-		out.MemoryUsed = int64(memory.Used)
-	}
-	if percent, r := s.device.GetUtilizationRates(); took("load", r) {
+	holder := s.device
+	if s.instance != nil {
+		holder = s.instance.Device // which has no load to read, and nor has its card
+	} else if percent, r := s.device.GetUtilizationRates(); took("load", r) {
 		out.Load = float64(percent.Gpu) / 100
+	}
+	if memory, r := holder.GetMemoryInfo(); took("memory", r) {
+		out.MemoryUsed = int64(memory.Used)
 	}
 	if celsius, r := s.device.GetTemperature(nvml.TEMPERATURE_GPU); took("temperature", r) {
 		out.Celsius = float64(celsius)
@@ -115,7 +130,7 @@ func (s *Sensor) Sense(ctx context.Context) (gpu.Readings, error) {
 		if !took("faults", r) {
 			break
 		}
-		if event.EventType&nvml.EventTypeXidCriticalError != 0 {
+		if event.EventType&nvml.EventTypeXidCriticalError != 0 && (s.instance == nil || s.instance.suffers(event)) {
 			s.faults, s.lastFault = s.faults+1, int64(event.EventData)
 		}
 	}

@@ -4,6 +4,7 @@ package nvml
 
 import (
 	"errors"
+	"math"
 	"strings"
 	"testing"
 
@@ -16,6 +17,8 @@ import (
 )
 
 var _ gpu.Sensor = (*Sensor)(nil)
+
+const uuid = "c4a8e2d1-0000-5000-8000-000000000007"
 
 // A rig is a mock server whose fourth card answers every reading with result.
 type rig struct {
@@ -53,7 +56,7 @@ func newRig() *rig {
 
 func (r *rig) open(t *testing.T) *Sensor {
 	t.Helper()
-	s, err := open(r, r.card.PciBusID)
+	s, err := open(r, r.card.PciBusID, uuid)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -111,7 +114,39 @@ func TestNothingFollowsAFailedStart(t *testing.T) {
 }
 
 func TestAnUnknownCardIsNamed(t *testing.T) {
-	if _, err := open(newRig(), "0000:FE:00.0"); !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "0000:FE:00.0") {
+	if _, err := open(newRig(), "0000:FE:00.0", ""); !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "0000:FE:00.0") {
 		t.Error(err)
+	}
+}
+
+func TestAnInstanceHasItsOwnMemoryAndFaults(t *testing.T) {
+	const all = math.MaxUint32
+	r := newRig()
+	r.card.GetMigModeFunc = func() (int, int, nvml.Return) { return nvml.DEVICE_MIG_ENABLE, nvml.DEVICE_MIG_ENABLE, nvml.SUCCESS }
+	r.DeviceGetHandleByUUIDFunc = func(name string) (nvml.Device, nvml.Return) {
+		if name != "MIG-"+uuid {
+			return nil, nvml.ERROR_NOT_FOUND
+		}
+		return &mock.Device{
+			GetGpuInstanceIdFunc:     func() (int, nvml.Return) { return 5, nvml.SUCCESS },
+			GetComputeInstanceIdFunc: func() (int, nvml.Return) { return 1, nvml.SUCCESS },
+			GetMemoryInfoFunc:        func() (nvml.Memory, nvml.Return) { return nvml.Memory{Used: 1 << 30}, nvml.SUCCESS },
+		}, nvml.SUCCESS
+	}
+	events := [][3]uint32{{79, all, all}, {31, 5, all}, {13, 5, 1}, {43, 5, 0}, {94, 6, all}, {45, 6, 1}}
+	r.events.WaitFunc = func(uint32) (nvml.EventData, nvml.Return) {
+		if len(events) == 0 {
+			return nvml.EventData{}, nvml.ERROR_TIMEOUT
+		}
+		e := events[0]
+		events = events[1:]
+		return nvml.EventData{EventType: nvml.EventTypeXidCriticalError, EventData: uint64(e[0]), GpuInstanceId: e[1], ComputeInstanceId: e[2]}, nvml.SUCCESS
+	}
+	want := gpu.Readings{MemoryUsed: 1 << 30, Celsius: 61, Watts: 312.5, CorrectedErrors: 7, UncorrectedErrors: 2, Faults: 3, LastFault: 13}
+	if got, err := r.open(t).Sense(t.Context()); got != want || err != nil {
+		t.Errorf("got %+v and %v, want %+v", got, err, want)
+	}
+	if _, err := open(r, r.card.PciBusID, "other"); !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "MIG-other") {
+		t.Errorf("an instance that NVML does not show gave %v", err)
 	}
 }

@@ -18,13 +18,13 @@ const CUVariable = "GRANARY_CUBLAS"
 
 // CUBLAS is the library for NVIDIA's cards.
 type CUBLAS struct {
-	create, destroy, setStream, describe *symbol.Func
-	gemm                                 map[int]*symbol.Func
+	create, destroy, setStream, describe, property *symbol.Func
+	gemm                                           map[int]*symbol.Func
 }
 
-// FindCUBLAS loads a cuBLAS that suits a driver's version, such as 13000. If there
-// is none the error matches errors.ErrUnsupported.
-func FindCUBLAS(version int) (*CUBLAS, error) {
+// FindCUBLAS loads a cuBLAS that suits a driver's version, such as 13000, and a card's
+// compute capability, such as 90. If there is none the error matches errors.ErrUnsupported.
+func FindCUBLAS(version, arch int) (*CUBLAS, error) {
 	const gemm = "cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, void *, void *, int, void *, int, void *, void *, int"
 	var table symbol.Table
 	l := &CUBLAS{
@@ -32,24 +32,41 @@ func FindCUBLAS(version int) (*CUBLAS, error) {
 		destroy:   table.Add("cublasDestroy_v2", "cublasHandle_t"),
 		setStream: table.Add("cublasSetStream_v2", "cublasHandle_t, cudaStream_t"),
 		describe:  table.Add("cublasGetStatusString", "cublasStatus_t"),
+		property:  table.Add("cublasGetProperty", "libraryPropertyType, int *"),
 		gemm:      map[int]*symbol.Func{4: table.Add("cublasSgemm_v2", gemm), 8: table.Add("cublasDgemm_v2", gemm)},
 	}
-	names := []string{"libcublas.so.13", "libcublas.so.12"}
-	if version < 13000 {
-		names = names[1:]
-	}
+	newest := nvrtc.NewestRelease(arch, version)
+	names := []string{"libcublas.so.13", "libcublas.so.12"}[13-newest:]
 	var reasons []string
 	for _, path := range nvrtc.Search(CUVariable, names...) {
-		library, err := symbol.Open(path)
+		err := l.bind(path, table, newest)
 		if err == nil {
-			if err = library.Bind(table...); err == nil {
-				return l, nil
-			}
+			return l, nil
 		}
 		reasons = append(reasons, err.Error())
 	}
-	return nil, fmt.Errorf("%w: cuBLAS does not load: %s; install the CUDA toolkit, or set %s to the path of %s",
-		errors.ErrUnsupported, strings.Join(reasons, "; "), CUVariable, names[0])
+	return nil, fmt.Errorf("%w: cuBLAS does not load: %s; install the toolkit of CUDA %d, or set %s to the path of %s",
+		errors.ErrUnsupported, strings.Join(reasons, "; "), newest, CUVariable, names[0])
+}
+
+// bind asks the library for its release, since a file that the user names may have any name.
+func (l *CUBLAS) bind(path string, table symbol.Table, newest int) error {
+	library, err := symbol.Open(path)
+	if err != nil {
+		return err
+	}
+	if err := library.Bind(table...); err != nil {
+		return err
+	}
+	const majorVersion = 0
+	var major int32
+	if err := l.check(l.property, l.property.Call(majorVersion, uintptr(unsafe.Pointer(&major)))); err != nil {
+		return err
+	}
+	if int(major) > newest {
+		return fmt.Errorf("%s is cuBLAS %d, and this card and driver take %d at most", path, major, newest)
+	}
+	return nil
 }
 
 // allocFailed is CUBLAS_STATUS_ALLOC_FAILED.

@@ -50,6 +50,9 @@ func Version(version int) Setting { return Setting{"version", version} }
 // Capability sets the cards' major compute capability.
 func Capability(major int) Setting { return Setting{"major", major} }
 
+// CUBLAS sets the major release that cuBLAS says it is, which is otherwise 12.
+func CUBLAS(major int) Setting { return Setting{"cublas", major} }
+
 // InitResult sets what cuInit returns.
 func InitResult(r driver.Result) Setting { return Setting{"init", int(r)} }
 

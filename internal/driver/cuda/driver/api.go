@@ -10,7 +10,7 @@ type api struct {
 
 	init, version, errorName, errorString *symbol.Func
 
-	deviceCount, device, deviceName, deviceMemory, deviceAttribute, deviceBus, canAccessPeer *symbol.Func
+	deviceCount, device, deviceName, deviceMemory, deviceAttribute, deviceBus, deviceUUID, canAccessPeer *symbol.Func
 
 	retain, release, setCurrent, enablePeer, limit, setLimit *symbol.Func
 
@@ -44,6 +44,7 @@ func declare() (a api) {
 	a.deviceMemory = t.Add("cuDeviceTotalMem_v2", "size_t *, CUdevice")
 	a.deviceAttribute = t.Add("cuDeviceGetAttribute", "int *, CUdevice_attribute, CUdevice")
 	a.deviceBus = t.Add("cuDeviceGetPCIBusId", "char *, int, CUdevice")
+	a.deviceUUID = t.Add("cuDeviceGetUuid_v2", "CUuuid *, CUdevice")
 	a.canAccessPeer = t.Add("cuDeviceCanAccessPeer", "int *, CUdevice, CUdevice")
 
 	// The primary context is the one that other CUDA libraries in the process

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"fmt"
 	"unsafe"
 
 	"github.com/granary/granary/internal/driver/cuda/symbol"
@@ -32,6 +33,13 @@ func (l *Library) Name(d Device) (string, error) { return l.text(l.deviceName, d
 
 // BusID returns the card's PCI address, by which NVML knows it too.
 func (l *Library) BusID(d Device) (string, error) { return l.text(l.deviceBus, d) }
+
+// UUID returns the card's or, under MIG, that of the instance which stands for it here.
+func (l *Library) UUID(d Device) (string, error) {
+	var id [16]byte
+	err := l.call(l.deviceUUID, uintptr(unsafe.Pointer(&id)), uintptr(d))
+	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:]), err
+}
 
 func (l *Library) text(f *symbol.Func, d Device) (string, error) {
 	var text [257]byte

@@ -33,7 +33,8 @@ func TestFunctionsMatchTheHeader(t *testing.T) {
 				continue
 			}
 			facts = append(facts, standin.Signature("CUresult", f))
-			if !f.Optional || major >= 13 { // it is the version that a C program would call
+			// It is the version that a C program would call. In 12, the plain cuDeviceGetUuid knows nothing of MIG.
+			if !f.Optional && f.Name != "cuDeviceGetUuid_v2" || major >= 13 {
 				facts = append(facts, fmt.Sprintf("EXPANDS(%s, %q)", strings.TrimSuffix(f.Name, "_v2"), f.Name))
 			}
 		}
@@ -68,7 +69,7 @@ func TestConstantsAndLayoutsMatchTheHeader(t *testing.T) {
 			fmt.Sprintf("CU_MEM_LOCATION_TYPE_HOST == %d", driver.Location(driver.Host)),
 			"sizeof(CUresult) == 4 && sizeof(CUdevice) == 4 && sizeof(CUjit_option) == 4 && sizeof(CUdevice_attribute) == 4",
 			"sizeof(CUdeviceptr) == 8 && sizeof(size_t) == 8 && sizeof(CUcontext) == 8 && sizeof(CUstream) == 8",
-			"sizeof(CUevent) == 8 && sizeof(CUmodule) == 8 && sizeof(CUfunction) == 8",
+			"sizeof(CUevent) == 8 && sizeof(CUmodule) == 8 && sizeof(CUfunction) == 8 && sizeof(CUuuid) == 16",
 		}
 		for name, value := range driver.Constants {
 			facts = append(facts, fmt.Sprintf("%s == %d", name, value))

@@ -109,24 +109,33 @@ type Compiler struct {
 // PTX reports whether the images are PTX, which the driver must finish compiling.
 func (c Compiler) PTX() bool { return strings.HasPrefix(c.Arch, "compute_") }
 
+// tegras are the capabilities of NVIDIA's systems on a chip. Their numbers lie among
+// the others', but a cubin for one runs on that one alone, and none other runs there.
+// CUDA 13 renamed 101 to 110.
+var tegras = []int32{53, 62, 72, 87, 88, 101, 110}
+
 // For chooses the target for a card of compute capability arch (10 × major +
 // minor) under a driver of the given version.
 //
 // A cubin is preferred, since any driver of the same major release or a later one
 // loads it, while a driver refuses PTX from a compiler newer than itself. A cubin
-// runs on cards of its own major capability only, so a card too new for this
-// library gets PTX.
+// also runs on later cards of its own major capability. Any other card that this
+// library does not know gets PTX.
 func (l *Library) For(arch, driver int) (Compiler, error) {
 	name := fmt.Sprintf("%s is NVRTC %s", l.Path, Release(l.Version))
 	if l.Version/1000 > driver/1000 {
 		return Compiler{}, fmt.Errorf("%s, whose code a driver for CUDA %s cannot load", name, Release(driver))
 	}
-	after, _ := slices.BinarySearch(l.archs, int32(arch)+1)
-	if after == 0 {
+	nearest := 0
+	for _, known := range l.archs {
+		if int(known) == arch || int(known) < arch && !slices.Contains(tegras, known) {
+			nearest = int(known)
+		}
+	}
+	if nearest == 0 {
 		return Compiler{}, fmt.Errorf("%s, which no longer compiles for sm_%d", name, arch)
 	}
-	nearest := int(l.archs[after-1])
-	if nearest/10 == arch/10 {
+	if nearest == arch || nearest/10 == arch/10 && !slices.Contains(tegras, int32(arch)) {
 		return Compiler{l, fmt.Sprintf("sm_%d", nearest)}, nil
 	}
 	if l.Version > driver {
@@ -164,9 +173,14 @@ func Find(arch, driver int) (Compiler, error) {
 	if len(reasons) > 0 {
 		problem = "no usable NVRTC was found (" + strings.Join(reasons, "; ") + ")"
 	}
-	major := min(driver/1000, 13)
+	return Compiler{}, errors.New(problem + fmt.Sprintf("; install NVRTC %d (the CUDA toolkit, or cuda-nvrtc from conda-forge) and, unless it is in a usual place, set %s to its folder", NewestRelease(arch, driver), Variable))
+}
+
+// NewestRelease is the last major release of the toolkit that suits a card and a
+// driver for CUDA 12 or later. CUDA 13 dropped the cards before Turing.
+func NewestRelease(arch, driver int) int {
 	if arch < 75 {
-		major = 12
+		return 12
 	}
-	return Compiler{}, errors.New(problem + fmt.Sprintf("; install NVRTC %d (the CUDA toolkit, or cuda-nvrtc from conda-forge) and, unless it is in a usual place, set %s to its folder", major, Variable))
+	return min(driver/1000, 13)
 }

@@ -134,20 +134,32 @@ func panics(p *int) (did bool) {
 }
 
 func TestTheTargetSuitsCardAndDriver(t *testing.T) {
+	libraries := map[string]*nvrtc.Library{
+		"12.9": open(t, 12), "13": open(t, 13),
+		"12.8": nvrtc.Knowing(12080, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 101, 120),
+	}
 	for _, c := range []struct {
-		major, arch, driver int
-		want                string
+		library      string
+		arch, driver int
+		want         string
 	}{
-		{13, 90, 13000, "sm_90"}, // an older driver of the same release
-		{12, 75, 13000, "sm_75"},
-		{12, 70, 12000, "sm_70"},
-		{12, 88, 13000, "sm_87"}, // a card that it does not know, of a family that it does
-		{12, 110, 13000, "compute_103"},
-		{12, 110, 12040, "refuses its PTX"},
-		{13, 90, 12090, "a driver for CUDA 12.9 cannot load"},
-		{13, 70, 13000, "no longer compiles for sm_70"},
+		{"13", 90, 13000, "sm_90"}, // an older driver of the same release
+		{"12.9", 75, 13000, "sm_75"},
+		{"12.9", 70, 12000, "sm_70"},
+		{"12.9", 103, 13000, "sm_103"},
+		{"12.8", 103, 13000, "sm_100"}, // a card that it does not know, of a family that it does
+		{"12.8", 121, 13000, "sm_120"},
+		{"12.8", 101, 12080, "sm_101"}, // a Tegra takes its own cubin, or PTX
+		{"12.9", 87, 12020, "sm_87"},
+		{"13", 110, 13000, "sm_110"},
+		{"12.9", 88, 13000, "compute_86"},
+		{"12.8", 110, 13000, "compute_100"},
+		{"13", 111, 13020, "compute_103"},
+		{"12.9", 110, 12040, "refuses its PTX"},
+		{"13", 90, 12090, "a driver for CUDA 12.9 cannot load"},
+		{"13", 70, 13000, "no longer compiles for sm_70"},
 	} {
-		if got, err := open(t, c.major).For(c.arch, c.driver); got.Arch != c.want && !strings.Contains(fmt.Sprint(err), c.want) {
+		if got, err := libraries[c.library].For(c.arch, c.driver); got.Arch != c.want && !strings.Contains(fmt.Sprint(err), c.want) {
 			t.Errorf("%+v: got %q and %v", c, got.Arch, err)
 		}
 	}

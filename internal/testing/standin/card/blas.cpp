@@ -39,6 +39,7 @@ extern "C" {
 int cublasCreate_v2(CUstream **handle) { return status(create(*handle)); }
 int cublasDestroy_v2(CUstream *handle) { return status(destroy(handle)); }
 int cublasSetStream_v2(CUstream *handle, CUstream s) { return *handle = s, 0; }
+int cublasGetProperty(int type, int *value) { return lock_guard(state.lock), *value = type == 0 ? state.settings["cublas"] : 0, 0; }
 const char *cublasGetStatusString(int) { return "the function failed to launch on the GPU"; }
 GEMM(cublasSgemm_v2, float)
 GEMM(cublasDgemm_v2, double)

@@ -147,8 +147,8 @@ static bool build(_nvrtcProgram &p, const string &folder, vector<string> defines
 }
 
 nvrtcResult nvrtcVersion(int *major, int *minor) { return *major = 12, *minor = 0, NVRTC_SUCCESS; }
-nvrtcResult nvrtcGetNumSupportedArchs(int *count) { return *count = 1, NVRTC_SUCCESS; }
-nvrtcResult nvrtcGetSupportedArchs(int *archs) { return *archs = 90, NVRTC_SUCCESS; }
+nvrtcResult nvrtcGetNumSupportedArchs(int *count) { return *count = 2, NVRTC_SUCCESS; }
+nvrtcResult nvrtcGetSupportedArchs(int *archs) { return archs[0] = 70, archs[1] = 90, NVRTC_SUCCESS; }
 
 nvrtcResult nvrtcCreateProgram(nvrtcProgram *p, const char *source, const char *name, int, const char *const *, const char *const *) {
 	return *p = new _nvrtcProgram{name, source}, NVRTC_SUCCESS;

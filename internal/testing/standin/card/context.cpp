@@ -41,6 +41,7 @@ CUresult cuDeviceGetCount(int *count) { ANYWHERE; return *count = state.settings
 CUresult cuDeviceGet(CUdevice *d, int ordinal) { ON_CARD(ordinal); return *d = ordinal, CUDA_SUCCESS; }
 CUresult cuDeviceGetName(char *name, int size, CUdevice d) { ON_CARD(d); return snprintf(name, size, "Granary's stand-in, not a GPU"), CUDA_SUCCESS; }
 CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice d) { ON_CARD(d); return snprintf(id, size, "FFFF:F%d:00.0", d), CUDA_SUCCESS; }
+CUresult cuDeviceGetUuid_v2(CUuuid *id, CUdevice d) { ON_CARD(d); return memset(id, 0xF0 + d, sizeof *id), CUDA_SUCCESS; }
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice d) { ON_CARD(d); return *bytes = state.settings["memory"], CUDA_SUCCESS; }
 CUresult cuDeviceCanAccessPeer(int *can, CUdevice d, CUdevice peer) { ON_CARD(d); return *can = d != peer && state.settings["peers"], CUDA_SUCCESS; }
 
