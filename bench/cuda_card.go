@@ -130,12 +130,12 @@ func (c *card) finish(enqueued error) error {
 }
 
 // compile builds hand-written CUDA C with the flags that Granary's kernels get.
-func (c *card) compile(ctx context.Context, name, text string) (driver.Function, error) {
+func (c *card) compile(_ context.Context, name, text string) (driver.Function, error) {
 	compiler, err := nvrtc.Find(c.arch, c.Version)
 	if err != nil {
 		return 0, err
 	}
-	image, _, err := compiler.Compile(ctx, nvrtc.Source{Name: name + ".cu", Text: text})
+	image, _, err := compiler.Compile(nvrtc.Source{Name: name + ".cu", Text: text})
 	if err != nil {
 		return 0, err
 	}

@@ -33,6 +33,7 @@ type card struct {
 	busID, uuid string
 	sharedBytes int // the most that a block may have
 	together    bool
+	exclusive   bool    // to one process
 	peers       []*card // those that it and that can reach each other
 	// unfit, unless nil, says why it is not offered.
 	unfit error
@@ -129,14 +130,15 @@ func (c *card) describe() (err error) {
 		c.info.Note = "it drives a display, whose watchdog ends long kernels"
 	}
 	c.sharedBytes, c.together = get(driver.MaxSharedBytes), get(driver.CooperativeLaunch) != 0
-	prohibited, unified := get(driver.ComputeMode) == driver.ComputeModeProhibited, get(driver.UnifiedAddressing) != 0
+	mode, unified := get(driver.ComputeMode), get(driver.UnifiedAddressing) != 0
+	c.exclusive = mode == driver.ComputeModeExclusive
 	c.arch = 10*major + minor
 	switch {
 	case err != nil:
 		return err
 	case c.arch < oldestArch:
 		return fmt.Errorf("it has compute capability %s, and 7.0 is the oldest that will do; use it as device opencl", c.info.Capability)
-	case prohibited:
+	case mode == driver.ComputeModeProhibited:
 		return fmt.Errorf("its compute mode is prohibited; run nvidia-smi -c DEFAULT")
 	case !unified:
 		return fmt.Errorf("it lacks unified addressing; use it as device opencl")
@@ -144,7 +146,12 @@ func (c *card) describe() (err error) {
 	if c.compiler, err = nvrtc.Find(c.arch, c.lib.Version); err != nil {
 		return err
 	}
-	c.limits.Compiler = fmt.Sprint(c.compiler.Path, c.compiler.Version, c.compiler.Options(nvrtc.Source{}), c.compiler.Options(nvrtc.Source{Fast: true}))
+	if c.compiler.PTX() && c.exclusive {
+		return fmt.Errorf("NVRTC %s does not know sm_%d, and its compute mode keeps out the process that would assemble PTX; install a later NVRTC, or run nvidia-smi -c DEFAULT",
+			nvrtc.Release(c.compiler.Version), c.arch)
+	}
+	// The driver's part is to assemble PTX.
+	c.limits.Compiler = fmt.Sprint(c.compiler.Path, c.compiler.Version, c.compiler.Options(nvrtc.Source{}), c.compiler.Options(nvrtc.Source{Fast: true}), c.lib.Version, c.arch, c.exclusive)
 	return nil
 }
 

@@ -60,6 +60,7 @@ func TestAMissingBackEndSaysWhy(t *testing.T) {
 		{"no fabric", with(standin.InitResult(driver.SystemNotReady)), "fabricmanager"},
 		{"a broken driver", with(standin.InitResult(999)), "check that nvidia-smi works"},
 		{"an old card", with(standin.Capability(6)), "capability 6.0, and 7.0 is the oldest"},
+		{"PTX for a card that is one process's", with(standin.Capability(10), standin.Exclusive), "install a later NVRTC"},
 		{"no NVRTC", naming(nvrtc.Variable, 13, "absent"), "install NVRTC 13"},
 		{"NVRTC's stub", naming(nvrtc.Variable, 13, "stubs/libnvrtc.so"), "may be a stub"},
 		{"too new an NVRTC", naming(nvrtc.Variable, 13, ".", standin.Version(12040)), "a driver for CUDA 12.4 cannot load); install NVRTC 12"},

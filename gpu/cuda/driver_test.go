@@ -180,3 +180,15 @@ func TestAFailedCallLeavesNothingBehind(t *testing.T) {
 		ok(t, countOn(t, d), d.Close(t.Context()))
 	}
 }
+
+// The driver that loads a kernel here gets only cubins: it refuses any PTX.
+func TestPTXForAnUnknownCardIsAssembledInTheChild(t *testing.T) {
+	t.Setenv("GRANARY_CACHE_DIR", t.TempDir())
+	machine := standin.Install(t, standin.Capability(10))
+	d := openDriver(t, "cuda:0")
+	m, err := d.Load(t.Context(), gpu.Code{Name: "k", Source: `extern "C" __global__ void k() {}`, Raw: &gpu.Raw{Dialect: gpu.CUDAC}})
+	ok(t, err)
+	if ok(t, m.Close()); machine.Count("cuLinkCreate_v2") != 0 {
+		t.Error("it was assembled in this process")
+	}
+}

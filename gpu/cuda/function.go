@@ -1,7 +1,6 @@
 package cuda
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -10,34 +9,12 @@ import (
 	"github.com/granary/granary/internal/driver/accel"
 	"github.com/granary/granary/internal/driver/blas"
 	"github.com/granary/granary/internal/driver/cuda/driver"
-	"github.com/granary/granary/internal/driver/cuda/nvrtc"
 )
 
 // blockLimit caps the block size that occupancy suggests. Of two sizes that fill
 // a card equally the driver takes the larger, which leaves more of it idle at the
 // end of a range, and all but one multiprocessor idle on a short one.
 const blockLimit = 256
-
-func (s *session) Compile(ctx context.Context, src accel.Source) (image []byte, log string, err error) {
-	if src.Dialect == blas.Dialect {
-		return nil, "", nil
-	}
-	if src.Dialect == gpu.PTX {
-		if strings.ContainsRune(src.Text, 0) {
-			return nil, "", &gpu.CompileError{Log: "the PTX holds a NUL byte"}
-		}
-		// The driver tells PTX from a cubin by its first bytes, and trusts a cubin's sizes.
-		if !strings.Contains(src.Text, ".version") {
-			return nil, "", &gpu.CompileError{Log: "the PTX has no .version directive"}
-		}
-		return []byte(src.Text), "", nil
-	}
-	image, log, err = s.compiler.Compile(ctx, nvrtc.Source{Name: src.Name + ".cu", Text: src.Text, Fast: src.Fast, Defaults: src.Raw, Defines: src.Defines})
-	if errors.Is(err, nvrtc.ErrRejected) {
-		err = &gpu.CompileError{Log: log}
-	}
-	return image, log, err
-}
 
 // A function is a module with its one kernel.
 type function struct {

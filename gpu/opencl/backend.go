@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -106,6 +107,13 @@ func list() (found []*device, err error) {
 		}
 		for _, id := range ids[:min(n, maxListed)] {
 			p := readProperties(platform, id)
+			if p.isPoCL() {
+				// Otherwise it compiles a kernel again at the first launch with each shape of
+				// group: in this process, with no limit, and while other launches wait.
+				if err := os.Setenv("POCL_WORK_GROUP_SPECIALIZATION", "0"); err != nil {
+					return nil, err
+				}
+			}
 			if d, err := p.describe(); err != nil {
 				reasons = append(reasons, p.name+" "+err.Error())
 			} else {

@@ -31,8 +31,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	// Otherwise PoCL compiles each kernel again for each shape of work-group.
-	err := os.Setenv("POCL_WORK_GROUP_SPECIALIZATION", "0")
+	var err error
 	for name, change := range map[string]func(*gpu.Info, *accel.Limits){
 		// A card behind a bus, with OpenCL 1.2.
 		"discrete": func(info *gpu.Info, limits *accel.Limits) {

@@ -19,10 +19,12 @@ const watchdog = 500 * time.Millisecond
 // A device is one that Granary can use.
 type device struct {
 	platform, id uintptr
-	info         gpu.Info
-	limits       accel.Limits
-	maxAlloc     uint64
-	localBytes   uint64
+	// model names the device and its driver, alike in every process.
+	model      string
+	info       gpu.Info
+	limits     accel.Limits
+	maxAlloc   uint64
+	localBytes uint64
 	// flags are the compiler's options for emitted code, and atomicFlags for that
 	// which shares atomics with the host.
 	flags, atomicFlags string
@@ -145,6 +147,7 @@ func (p *properties) describe() (*device, error) {
 	} else {
 		d.info.Note = "float32 lacks denormals or correctly rounded division here, so results may differ from other devices' in the last bits"
 	}
-	d.limits.Compiler = fmt.Sprintf("%s %q %q %q %q", p.driver, p.name, p.version, d.flags, d.atomicFlags)
+	d.model = fmt.Sprintf("%s %q %q", p.driver, p.name, p.version)
+	d.limits.Compiler = fmt.Sprintf("%s %q %q %q", d.model, d.flags, d.atomicFlags, imageForm)
 	return d, nil
 }

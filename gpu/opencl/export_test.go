@@ -3,6 +3,8 @@ package opencl
 import (
 	"context"
 
+	"github.com/ebitengine/purego"
+
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/driver/accel"
 )
@@ -49,4 +51,13 @@ func (b Disguised) Open(ctx context.Context, _ string, opts gpu.Options) (gpu.Dr
 		return nil, err
 	}
 	return accel.New(c, d.info, d.limits, opts)
+}
+
+// ForgetArguments makes the driver in this process tell nothing of a kernel's
+// parameters, as one may for a binary. No other test may be running.
+func ForgetArguments() (undo func()) {
+	const notAvailable = 1<<32 - 19
+	before := cl.GetKernelArgInfo
+	cl.GetKernelArgInfo = function(purego.NewCallback(func() uintptr { return notAvailable }))
+	return func() { cl.GetKernelArgInfo = before }
 }

@@ -13,9 +13,11 @@ import (
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/gpu/opencl"
 	"github.com/granary/granary/internal/launch/program"
 	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/kernels"
+	"github.com/granary/granary/kernels/raw"
 	"github.com/granary/granary/memory"
 )
 
@@ -154,5 +156,18 @@ func TestLocalArraysStayWithinAThreadsStack(t *testing.T) {
 	const refusal = "a group of 1024 work-items with 122880 bytes of local arrays each does not fit"
 	if err := d.Run(t.Context(), hoardInCrowdsMsg(line)); !d.Info().Features.Has(gpu.Accelerator) && (err == nil || !strings.Contains(err.Error(), refusal)) {
 		t.Errorf("got %v, want %q", err, refusal)
+	}
+}
+
+// The driver would take the number for a memory object, and follow it.
+func TestArgumentsAreCheckedThoughABinaryTellsNothing(t *testing.T) {
+	need(t)
+	defer opencl.ForgetArguments()()
+	k := raw.OpenCL("k", "__kernel void k(__global int *v) { *v = 1; }")
+	for range 2 { // the second comes from the cache
+		err := open(t, "opencl").Run(t.Context(), raw.Launch{Kernel: k, Over: kernels.Range(1), Args: []raw.Arg{raw.Value[int64](8)}})
+		if !strings.Contains(fmt.Sprint(err), "a pointer takes a slice") {
+			t.Errorf("got %v", err)
+		}
 	}
 }

@@ -3,6 +3,9 @@ package opencl_test
 import (
 	"os"
 	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -34,21 +37,25 @@ func handlers() (addresses [32]uint64) {
 }
 
 // PoCL's handlers pass one fault on to Go's, and die of two at once. The caches
-// are empty so that its compiler runs, at the build and again at the launch.
-func TestGoKeepsItsSignals(t *testing.T) {
+// are empty so that its compiler runs, which it must not do again at the launch.
+func TestGoKeepsItsSignalsAndALaunchCompilesNothing(t *testing.T) {
 	if !*child {
 		need(t)
 		t.Parallel()
-		rerun(t, t.Name(), 1, "POCL_CACHE_DIR="+t.TempDir(), "GRANARY_CACHE_DIR="+t.TempDir())
+		rerun(t, t.Name(), 1, "POCL_WORK_GROUP_SPECIALIZATION=1", "POCL_CACHE_DIR="+t.TempDir(), "GRANARY_CACHE_DIR="+t.TempDir())
 		return
 	}
-	must(t, os.Unsetenv("POCL_WORK_GROUP_SPECIALIZATION"))
 	interrupts := make(chan os.Signal, 1)
 	signal.Notify(interrupts, syscall.SIGTERM)
 	before := handlers()
 	must(t, open(t, "opencl").Run(t.Context(), visitMsg{Over: kernels.Range(1), Seen: memory.Host([]int32{0})}))
 	if after := handlers(); after != before || before[syscall.SIGSEGV] == 0 {
 		t.Errorf("the handlers were %x, and are %x", before, after)
+	}
+	// PoCL names a folder for the shape of group that its code is for, and 0-0-0 is any.
+	built, err := filepath.Glob(filepath.Join(os.Getenv("POCL_CACHE_DIR"), "*/*/*/*/*.so"))
+	if err != nil || len(built) == 0 || slices.ContainsFunc(built, func(path string) bool { return !strings.Contains(path, "/0-0-0/") }) {
+		t.Errorf("PoCL built %q: %v", built, err)
 	}
 
 	var goroutines sync.WaitGroup

@@ -7,7 +7,6 @@ import (
 	"unsafe"
 
 	"github.com/granary/granary/internal/driver/accel"
-	"github.com/granary/granary/internal/driver/signals"
 )
 
 // A stream is an in-order command queue.
@@ -16,8 +15,6 @@ type stream struct {
 	// marker, unless 0, is an event after all that is enqueued, and timed is that
 	// of the last timed launch.
 	marker, timed uintptr
-	// unguard is set while a launch may be running the compiler.
-	unguard       func()
 	global, local [3]int
 }
 
@@ -64,11 +61,6 @@ func (s *stream) Launch(f accel.Function, shape accel.Shape, args []accel.Value)
 	if err := k.bind(args, shape.SharedBytes); err != nil {
 		return err
 	}
-	// PoCL compiles again for each shape of work-group, on a thread of its own.
-	if !k.shapes[shape.Group] && s.unguard == nil {
-		s.unguard = signals.Guard()
-	}
-	k.shapes[shape.Group] = true
 	var local, event unsafe.Pointer
 	if s.global, s.local = shape.Groups, shape.Group; shape.Group != [3]int{} {
 		local = unsafe.Pointer(&s.local)
@@ -109,14 +101,7 @@ func (s *stream) Done() (bool, error) {
 	return err == nil && state == clComplete, err
 }
 
-func (s *stream) Wait() error {
-	result := cl.Finish.call(s.queue)
-	if s.unguard != nil {
-		s.unguard()
-		s.unguard = nil
-	}
-	return result.check("waiting for the device")
-}
+func (s *stream) Wait() error { return cl.Finish.call(s.queue).check("waiting for the device") }
 
 func (s *stream) Elapsed() (time.Duration, error) {
 	defer release(&s.timed)

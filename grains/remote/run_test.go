@@ -135,7 +135,6 @@ func TestAFaultComesBackWithItsLine(t *testing.T) {
 }
 
 func TestRawCodeRunsWhereItIsAllowed(t *testing.T) {
-	t.Setenv("POCL_WORK_GROUP_SPECIALIZATION", "0")
 	ctx := t.Context()
 	probe, err := actors.Open(ctx, "opencl", actors.Options{})
 	if err != nil {

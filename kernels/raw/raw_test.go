@@ -17,7 +17,6 @@ import (
 )
 
 func open(t *testing.T, name string) *actors.Device {
-	t.Setenv("POCL_WORK_GROUP_SPECIALIZATION", "0")
 	d, err := actors.Open(t.Context(), name, actors.Options{})
 	if err != nil {
 		testenv.Missing(t, "device %s: %v", name, err)

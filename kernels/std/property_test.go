@@ -4,7 +4,6 @@ import (
 	"context"
 	"flag"
 	"log/slog"
-	"os"
 	"testing"
 
 	"github.com/granary/granary/actors"
@@ -27,10 +26,6 @@ func deviceNamed(t *testing.T, name string) *actors.Device {
 	case "cpu":
 		testenv.Backend(t, cpu.Compiled())
 	case "opencl":
-		// Otherwise PoCL compiles each kernel again for each shape of group.
-		if err := os.Setenv("POCL_WORK_GROUP_SPECIALIZATION", "0"); err != nil { //nolint:usetesting // the tests are parallel
-			t.Fatal(err)
-		}
 		testenv.Backend(t, opencl.Backend())
 	}
 	d, err := actors.Open(t.Context(), name, actors.Options{Logger: slog.New(slog.DiscardHandler)})

@@ -33,7 +33,8 @@ type Context interface {
 	// NewStream returns a stream that does not wait for any other.
 	NewStream() (Stream, error)
 	// Compile returns an image for Load, which is kept on disk, and the compiler's
-	// log. Source that does not compile is a *gpu.CompileError.
+	// log. Source that does not compile is a *gpu.CompileError. It alone is called on
+	// any thread, and it leaves the work to a [Compiler]. Load must have little left to do.
 	Compile(ctx context.Context, s Source) (image []byte, log string, err error)
 	// Load takes what Compile made of s, perhaps in another process.
 	Load(s Source, image []byte) (Function, error)

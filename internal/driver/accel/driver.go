@@ -12,7 +12,10 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/base/diskcache"
+	"github.com/granary/granary/internal/base/trial"
 	"github.com/granary/granary/internal/compiler/abi"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 const (
@@ -41,8 +44,9 @@ type driver struct {
 	// life ends at Halt.
 	life context.Context
 	halt context.CancelFunc
-	// compiles counts the compiler's runs, which outlive a caller who gives up.
-	compiles sync.WaitGroup
+	// overlong has the error of each source that ran into a limit, which costs that once.
+	overlong *lru.Cache[string, error]
+	release  func() // of holdCompilers
 
 	mu     sync.Mutex
 	queues []*queue
@@ -59,6 +63,11 @@ func New(c Context, info gpu.Info, limits Limits, _ gpu.Options) (gpu.Driver, er
 		launches: make(chan struct{}, maxLaunches), transfers: make(chan struct{}, maxTransfers),
 	}
 	d.life, d.halt = context.WithCancel(context.Background())
+	d.release = holdCompilers()
+	d.overlong, _ = lru.New[string, error](maxOverlong) // only a size below 1 fails
+	if trial.Embedded() {
+		d.info.Note = strings.TrimPrefix(d.info.Note+"; kernels are compiled with no limit of time or memory, as a library cannot start a process for that", "; ")
+	}
 	cache, note, err := diskcache.Open(info.Backend)
 	if err == nil {
 		d.steps, err = stepBudget()
@@ -135,7 +144,7 @@ func (d *driver) Sense(ctx context.Context) (gpu.Readings, error) {
 // Close goes on after an error, since a broken context is closed too.
 func (d *driver) Close() error {
 	d.Halt()
-	d.compiles.Wait()
+	defer d.release()
 	d.mu.Lock()
 	queues := d.queues
 	d.queues, d.idle = nil, nil

@@ -9,10 +9,15 @@ import (
 	"strings"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/messages"
 )
 
-// maxLogBytes bounds what is kept of a compiler's log.
-const maxLogBytes = 64 << 10
+const (
+	// maxLogBytes bounds what is kept of a compiler's log.
+	maxLogBytes = 64 << 10
+	// maxOverlong bounds the sources that a driver knows to exceed CompileLimits.
+	maxOverlong = 512
+)
 
 // A function is a loaded Function, with what was said and found about it.
 type function struct {
@@ -31,7 +36,13 @@ func (d *driver) function(ctx context.Context, s Source) (*function, error) {
 			return f, err
 		}
 	}
+	if err, ok := d.overlong.Get(key); ok {
+		return nil, err
+	}
 	entry, err := d.compile(ctx, s)
+	if errors.Is(err, messages.ErrTooLarge) {
+		d.overlong.Add(key, err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -39,26 +50,16 @@ func (d *driver) function(ctx context.Context, s Source) (*function, error) {
 	return d.loadEntry(s, entry)
 }
 
-// compile returns when ctx ends, though no vendor's compiler can be stopped.
+// compile stops the compiler when ctx ends, or at Halt.
 func (d *driver) compile(ctx context.Context, s Source) ([]byte, error) {
-	var entry []byte
-	done := make(chan error, 1)
-	d.compiles.Go(func() {
-		done <- d.bound(func() error {
-			image, log, err := d.context.Compile(ctx, s)
-			entry = append(append([]byte(tidy(log)), 0), image...)
-			return err
-		})
-	})
-	select {
-	case err := <-done:
-		if refusal, ok := errors.AsType[*gpu.CompileError](err); ok {
-			refusal.Log = tidy(refusal.Log)
-		}
-		return entry, err
-	case <-ctx.Done():
-		return nil, fmt.Errorf("waiting for the compiler: %w", ctx.Err())
+	limited, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(d.life, cancel)()
+	image, log, err := d.context.Compile(limited, s)
+	if ended := d.ended(ctx); err != nil && ended != nil {
+		return nil, fmt.Errorf("waiting for the compiler: %w", ended)
 	}
+	return append(append([]byte(log), 0), image...), err
 }
 
 func tidy(log string) string {

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/base/trial"
 	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/wire"
@@ -40,7 +41,7 @@ type Catalogue struct {
 	devices  []*device.Device
 	allowRaw bool
 	log      *slog.Logger
-	limits   limits
+	limits   trial.Limits
 	turns    chan struct{}
 	life     context.Context
 	end      context.CancelFunc
@@ -62,7 +63,7 @@ type slot struct {
 // NewCatalogue returns an empty catalogue for a node's devices.
 func NewCatalogue(devices []*device.Device, allowRaw bool, log *slog.Logger) *Catalogue {
 	c := &Catalogue{
-		devices: devices, allowRaw: allowRaw, log: log, limits: limits{maxTrialTime, maxTrialMemory},
+		devices: devices, allowRaw: allowRaw, log: log, limits: trial.Limits{Time: maxTrialTime, Memory: maxTrialMemory},
 		turns: make(chan struct{}, maxCompiling), pending: make(map[Hash]*slot),
 	}
 	c.done, _ = simplelru.NewLRU(maxEntries, func(_ Hash, s *slot) { c.bytes -= s.bytes }) // only a size below 1 fails
@@ -159,7 +160,7 @@ func (c *Catalogue) build(e *Entry) error {
 		return nil
 	}
 	if e.linked = linkedAs(s); e.linked == nil { // the node's own source needs no trial
-		if _, err := c.limits.try(c.life, trialOfBundle, e.Source); err != nil {
+		if _, err := c.try(trialOfBundle, e.Source); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/base/trial"
 	"github.com/granary/granary/internal/cluster/wire"
 	"github.com/granary/granary/internal/compiler/source"
 	"github.com/granary/granary/internal/launch"
@@ -118,7 +119,7 @@ const Text = "0123456789"`}}}
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newCatalogue(t, false)
-			c.limits = limits{500 * time.Millisecond, 64 << 20}
+			c.limits = trial.Limits{Time: 500 * time.Millisecond, Memory: 64 << 20}
 			bomb := sourceOf(t, text, other)
 			_, err := c.Add(t.Context(), bomb)
 			if !errors.Is(err, kernels.ErrRefused) || !errors.Is(err, messages.ErrTooLarge) {
@@ -132,7 +133,7 @@ const Text = "0123456789"`}}}
 	}
 	t.Run("memory, with time to spare", func(t *testing.T) {
 		c := newCatalogue(t, false)
-		c.limits = limits{time.Minute, 64 << 20}
+		c.limits = trial.Limits{Time: time.Minute, Memory: 64 << 20}
 		_, err := c.Add(t.Context(), sourceOf(t, imports+"const c0 = q.Text\n"+lines("const c%d = c%d + c%[2]d")+kernelOf("x[0] = float64(len(c60))"), other))
 		if !strings.Contains(fmt.Sprint(err), "limit of 64 MiB") {
 			t.Errorf("got %v", err)

@@ -10,11 +10,8 @@ import (
 	_ "github.com/granary/granary/kernels/kmath" // registers its source
 )
 
-const (
-	trialOfFile = "file"
-	// A trial of a file answers with one of these bytes, and then a Source or a refusal.
-	cutDone, cutRefused = 'S', 'R'
-)
+// A trial of a file answers with one of these bytes, and then a Source or a refusal.
+const cutDone, cutRefused = 'S', 'R'
 
 // AddFile is Add for an entry in one whole Go file, which may import kmath.
 func (c *Catalogue) AddFile(ctx context.Context, text, name string, typeArgs []string) (*Entry, error) {
@@ -39,7 +36,7 @@ func (c *Catalogue) AddFile(ctx context.Context, text, name string, typeArgs []s
 }
 
 func (c *Catalogue) buildFile(e *Entry) error {
-	output, err := c.limits.try(c.life, trialOfFile, e.Source)
+	output, err := c.try(trialOfFile, e.Source)
 	if err != nil {
 		return err
 	}
@@ -56,7 +53,12 @@ func (c *Catalogue) buildFile(e *Entry) error {
 
 // cutInTrial cuts an entry out of its file, with the parts of kmath that it
 // reaches, and tries the result.
-func cutInTrial(whole *source.Bundle) []byte {
+func cutInTrial(input []byte) []byte {
+	s, err := unseal(input)
+	if err != nil {
+		return nil
+	}
+	whole := decodeBundle(s)
 	b, err := source.Open(whole.Packages[0], func(path string) (source.Package, error) {
 		if path != source.KernelsPath && path != source.KmathPath {
 			return source.Package{}, errors.New("package " + path + " is not on the node; copy its helpers into the file")
@@ -70,6 +72,6 @@ func cutInTrial(whole *source.Bundle) []byte {
 	if err != nil {
 		return append([]byte{cutRefused}, err.Error()...)
 	}
-	trial(trialOfBundle, c.Source)
+	compileInTrial(c.Source)
 	return append([]byte{cutDone}, c.Source...)
 }

@@ -46,7 +46,7 @@ func CompilesForACard(t *testing.T, sources ...nvrtc.Source) {
 		t.Fatal(err)
 	}
 	for _, s := range sources {
-		if image, _, err := c.Compile(t.Context(), s); err != nil || len(image) == 0 {
+		if image, _, err := c.Compile(s); err != nil || len(image) == 0 {
 			t.Errorf("%s: %v", s.Name, err)
 		}
 	}

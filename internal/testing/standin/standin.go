@@ -39,6 +39,7 @@ var (
 	TwoCards   = Setting{"cards", 2}
 	PeerAccess = Setting{"peers", 1}
 	Watchdog   = Setting{"watchdog", 1}
+	Exclusive  = Setting{"mode", driver.ComputeModeExclusive}
 )
 
 // Memory sets the bytes of each card.

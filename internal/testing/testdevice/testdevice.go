@@ -24,7 +24,6 @@ func Open(t *testing.T, name string, opts actors.Options) *actors.Device {
 	case "cpu":
 		testenv.Backend(t, cpu.Compiled())
 	case "opencl":
-		t.Setenv("POCL_WORK_GROUP_SPECIALIZATION", "0") // or it compiles for each shape of group
 		testenv.Backend(t, opencl.Backend())
 	case StandIn:
 		standin.Install(t)

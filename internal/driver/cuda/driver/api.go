@@ -26,6 +26,8 @@ type api struct {
 
 	moduleLoad, moduleUnload, function, functionLoad, functionAttribute, setFunctionAttribute, parameter *symbol.Func
 
+	linkCreate, linkAdd, linkComplete, linkDestroy *symbol.Func
+
 	bestBlock, activeBlocks, launch, launchTogether *symbol.Func
 
 	graphCreate, graphDestroy, graphAddKernel, graphInstantiate, graphLaunch, graphExecDestroy *symbol.Func
@@ -97,6 +99,11 @@ func declare() (a api) {
 	// These two came with CUDA 12.4.
 	a.functionLoad = t.AddOptional("cuFuncLoad", "CUfunction")
 	a.parameter = t.AddOptional("cuFuncGetParamInfo", "CUfunction, size_t, size_t *, size_t *")
+
+	a.linkCreate = t.Add("cuLinkCreate_v2", "unsigned, CUjit_option *, void **, CUlinkState *")
+	a.linkAdd = t.Add("cuLinkAddData_v2", "CUlinkState, CUjitInputType, void *, size_t, const char *, unsigned, CUjit_option *, void **")
+	a.linkComplete = t.Add("cuLinkComplete", "CUlinkState, void **, size_t *")
+	a.linkDestroy = t.Add("cuLinkDestroy", "CUlinkState")
 
 	a.bestBlock = t.Add("cuOccupancyMaxPotentialBlockSize", "int *, int *, CUfunction, CUoccupancyB2DSize, size_t, int")
 	a.activeBlocks = t.Add("cuOccupancyMaxActiveBlocksPerMultiprocessor", "int *, CUfunction, int, size_t")

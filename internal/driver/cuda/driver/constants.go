@@ -20,8 +20,8 @@ const (
 	MaxSharedBytes          Attribute = 97
 )
 
-// ComputeModeProhibited is the ComputeMode of a card on which nobody may compute.
-const ComputeModeProhibited = 2
+// The values of ComputeMode in which nobody may compute on a card, and in which one process may.
+const ComputeModeProhibited, ComputeModeExclusive = 2, 3
 
 // A FunctionAttribute is a CUfunction_attribute.
 type FunctionAttribute int32
@@ -64,6 +64,7 @@ const (
 	limitStackSize     = 0
 	jitErrorLog        = 5
 	jitErrorLogSize    = 6
+	jitInputPTX        = 1
 	locationDevice     = 1
 	locationHost       = 2
 )

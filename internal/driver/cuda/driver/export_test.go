@@ -53,6 +53,7 @@ var Constants = map[string]any{
 	"CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH":                CooperativeLaunch,
 	"CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": MaxSharedBytes,
 	"CU_COMPUTEMODE_PROHIBITED":                             ComputeModeProhibited,
+	"CU_COMPUTEMODE_EXCLUSIVE_PROCESS":                      ComputeModeExclusive,
 
 	"CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK":         FunctionMaxThreads,
 	"CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES":             FunctionSharedBytes,
@@ -74,6 +75,7 @@ var Constants = map[string]any{
 	"CU_LIMIT_STACK_SIZE":                  limitStackSize,
 	"CU_JIT_ERROR_LOG_BUFFER":              jitErrorLog,
 	"CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES":   jitErrorLogSize,
+	"CU_JIT_INPUT_PTX":                     jitInputPTX,
 
 	"CUDA_SUCCESS":                              Success,
 	"CUDA_ERROR_INVALID_VALUE":                  InvalidValue,

@@ -47,10 +47,14 @@ var loaded struct {
 
 // Load finds and initialises the driver. The error gives the cause and the remedy.
 func Load() (*Library, error) {
-	paths := places
 	if chosen := os.Getenv(Variable); chosen != "" {
-		paths = []string{chosen}
+		return Open(chosen)
 	}
+	return Open(places...)
+}
+
+// Open initialises the first driver that is at one of the paths.
+func Open(paths ...string) (*Library, error) {
 	loaded.Lock()
 	defer loaded.Unlock()
 	var first error

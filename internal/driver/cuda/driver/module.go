@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"bytes"
 	"errors"
 	"runtime"
 	"unsafe"
@@ -17,18 +18,50 @@ type Function uintptr
 // maxLogBytes bounds what the driver may say about an image.
 const maxLogBytes = 16 << 10
 
-// LoadModule loads a cubin or PTX. It may wait for the whole card. If the error
-// is ErrImage, log may say why.
-func (l *Library) LoadModule(image []byte) (m Module, log string, err error) {
-	text := make([]byte, maxLogBytes+1)
+// logged makes calls with the two options that ask the driver for its error log.
+func logged(calls func(options *[2]int32, values *[2]uintptr) error) (log string, err error) {
+	text, options, values := make([]byte, maxLogBytes+1), &[2]int32{jitErrorLog, jitErrorLogSize}, new([2]uintptr)
 	var pins runtime.Pinner
 	defer pins.Unpin()
 	pins.Pin(&text[0])
-	options := [...]int32{jitErrorLog, jitErrorLogSize}
-	values := [...]uintptr{uintptr(unsafe.Pointer(&text[0])), maxLogBytes}
-	err = l.call(l.moduleLoad, uintptr(unsafe.Pointer(&m)), uintptr(unsafe.Pointer(symbol.CString(string(image)))),
-		uintptr(len(options)), uintptr(unsafe.Pointer(&options)), uintptr(unsafe.Pointer(&values)))
-	return m, symbol.GoString(&text[0]), err
+	pins.Pin(options)
+	pins.Pin(values) // a linker writes there until it is destroyed
+	*values = [2]uintptr{uintptr(unsafe.Pointer(&text[0])), maxLogBytes}
+	err = calls(options, values)
+	return symbol.GoString(&text[0]), err
+}
+
+// LoadModule loads a cubin or PTX. It may wait for the whole card. If the error
+// is ErrImage, log may say why.
+func (l *Library) LoadModule(image []byte) (m Module, log string, err error) {
+	log, err = logged(func(options *[2]int32, values *[2]uintptr) error {
+		return l.call(l.moduleLoad, uintptr(unsafe.Pointer(&m)), uintptr(unsafe.Pointer(symbol.CString(string(image)))),
+			uintptr(len(options)), uintptr(unsafe.Pointer(options)), uintptr(unsafe.Pointer(values)))
+	})
+	return m, log, err
+}
+
+// Assemble makes a cubin of PTX, for the card of the current context. Nothing can
+// stop it. If the error is ErrImage, log may say why.
+func (l *Library) Assemble(ptx string) (cubin []byte, log string, err error) {
+	log, err = logged(func(options *[2]int32, values *[2]uintptr) error {
+		var linker uintptr
+		err := l.call(l.linkCreate, uintptr(len(options)), uintptr(unsafe.Pointer(options)), uintptr(unsafe.Pointer(values)), uintptr(unsafe.Pointer(&linker)))
+		if err != nil {
+			return err
+		}
+		var first *byte
+		var size int
+		err = l.call(l.linkAdd, linker, jitInputPTX, uintptr(unsafe.Pointer(symbol.CString(ptx))), uintptr(len(ptx)+1), 0, 0, 0, 0)
+		if err == nil {
+			err = l.call(l.linkComplete, linker, uintptr(unsafe.Pointer(&first)), uintptr(unsafe.Pointer(&size)))
+		}
+		if err == nil {
+			cubin = bytes.Clone(unsafe.Slice(first, size))
+		}
+		return errors.Join(err, l.call(l.linkDestroy, linker))
+	})
+	return cubin, log, err
 }
 
 // CloseModule unloads a module. It may wait for the whole card.

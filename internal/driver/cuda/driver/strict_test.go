@@ -61,7 +61,7 @@ func (r *rig) objects(err error, words string) {
 func (r *rig) kernel(body string) driver.Function {
 	r.Helper()
 	source := nvrtc.Source{Name: "k.cu", Text: `extern "C" __global__ void k(volatile int *words) {` + body + "}"}
-	image, _, err := must(nvrtc.Find(90, r.Version)).Compile(r.Context(), source)
+	image, _, err := must(nvrtc.Find(90, r.Version)).Compile(source)
 	r.ok(err)
 	module, _, err := r.LoadModule(image)
 	r.ok(err)

@@ -2,7 +2,6 @@ package nvrtc
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"runtime"
@@ -59,45 +58,14 @@ func (c Compiler) Options(s Source) []string {
 	return options
 }
 
-// slots bounds the compilations that run at once, abandoned ones included.
-var slots = make(chan struct{}, runtime.NumCPU())
-
-// Compile returns an image for the driver, and the compiler's warnings. If ctx
-// ends first, the compilation runs on in the background and is thrown away.
-func (c Compiler) Compile(ctx context.Context, s Source) (image []byte, log string, err error) {
+// Compile returns an image for the driver, and the compiler's warnings. Nothing
+// can stop it, so the back end calls it in a child process.
+func (c Compiler) Compile(s Source) (image []byte, log string, err error) {
 	options := c.Options(s)
 	if strings.ContainsRune(s.Name+s.Text+strings.Join(options, ""), 0) {
 		log = "the source or one of its defines holds a NUL byte"
 		return nil, log, fmt.Errorf("%w: %s", ErrRejected, log)
 	}
-	if err := ctx.Err(); err != nil {
-		return nil, "", err
-	}
-	select {
-	case slots <- struct{}{}:
-	case <-ctx.Done():
-		return nil, "", ctx.Err()
-	}
-	type outcome struct {
-		image []byte
-		log   string
-		err   error
-	}
-	done := make(chan outcome, 1)
-	go func() {
-		defer func() { <-slots }()
-		image, log, err := c.run(s, options)
-		done <- outcome{image, log, err}
-	}()
-	select {
-	case o := <-done:
-		return o.image, o.log, o.err
-	case <-ctx.Done():
-		return nil, "", ctx.Err()
-	}
-}
-
-func (c Compiler) run(s Source, options []string) (image []byte, log string, err error) {
 	var pins runtime.Pinner
 	defer pins.Unpin()
 	pinned := func(text string) *byte {

@@ -2,14 +2,12 @@ package nvrtc_test
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/granary/granary/internal/driver/cuda/nvrtc"
@@ -61,7 +59,7 @@ func TestArithmeticIsExactUnlessFast(t *testing.T) {
 			{nvrtc.Source{Defaults: true}, "fma.rn.f32 div.rn.f32", ".ftz .approx"},
 		} {
 			want.source.Name, want.source.Text, want.source.Defines = "k.cu", arithmetic, []string{"SCALE=(1 + 2)"}
-			ptx, _, err := c.Compile(t.Context(), want.source)
+			ptx, _, err := c.Compile(want.source)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -79,7 +77,7 @@ func TestArithmeticIsExactUnlessFast(t *testing.T) {
 func TestTypesDoNotRuleOutAliasing(t *testing.T) {
 	const text = `extern "C" __global__ void k(char *a, char *b, long long *out) { *(long long *)a = 1, *(double *)b = 2, *out = *(long long *)a; }`
 	standin.EachToolkit(t, func(t *testing.T, major int, _ standin.Toolkit) {
-		ptx, _, err := nvrtc.Compiler{Library: open(t, major), Arch: "compute_90"}.Compile(t.Context(), nvrtc.Source{Name: "k.cu", Text: text})
+		ptx, _, err := nvrtc.Compiler{Library: open(t, major), Arch: "compute_90"}.Compile(nvrtc.Source{Name: "k.cu", Text: text})
 		if err != nil || !bytes.Contains(ptx, []byte("ld.global")) {
 			t.Errorf("a is not read again: %v\n%s", err, ptx)
 		}
@@ -93,44 +91,10 @@ func TestBadSourceGivesTheLog(t *testing.T) {
 		"NUL byte": {Text: "\x00"},
 	} {
 		s.Name = "k.cu"
-		if _, log, err := c.Compile(t.Context(), s); !errors.Is(err, nvrtc.ErrRejected) || !strings.Contains(log, words) {
+		if _, log, err := c.Compile(s); !errors.Is(err, nvrtc.ErrRejected) || !strings.Contains(log, words) {
 			t.Errorf("got %v, want %q", err, words)
 		}
 	}
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	if _, _, err := c.Compile(ctx, nvrtc.Source{}); !errors.Is(err, context.Canceled) {
-		t.Errorf("a cancelled compilation gave %v", err)
-	}
-}
-
-// A library that took over SIGSEGV, even for a while, would turn these panics into a crash.
-func TestGoKeepsItsSignalsWhileCompiling(t *testing.T) {
-	standin.EachToolkit(t, func(t *testing.T, major int, _ standin.Toolkit) {
-		ctx, cancel := context.WithCancel(t.Context())
-		var panickers sync.WaitGroup
-		defer panickers.Wait()
-		defer cancel()
-		for range 2 {
-			panickers.Go(func() {
-				for ctx.Err() == nil {
-					if !panics(nil) {
-						t.Error("a nil dereference went unnoticed")
-					}
-				}
-			})
-		}
-		c := nvrtc.Compiler{Library: open(t, major), Arch: "sm_90"}
-		if _, _, err := c.Compile(ctx, nvrtc.Source{Name: "k.cu", Text: arithmetic, Defines: []string{"SCALE=1"}}); err != nil {
-			t.Error(err)
-		}
-	})
-}
-
-//go:noinline
-func panics(p *int) (did bool) {
-	defer func() { did = recover() != nil }()
-	return *p != 0
 }
 
 func TestTheTargetSuitsCardAndDriver(t *testing.T) {

@@ -145,13 +145,13 @@ func compileEntry(t *testing.T, compilers []nvrtc.Compiler, unit *source.Unit, e
 			return err
 		}
 		s := nvrtc.Source{Name: e.Name + ".cu", Text: text, Fast: e.Fast}
-		image, _, err := c.Compile(t.Context(), s)
+		image, _, err := c.Compile(s)
 		if err == nil && !bytes.HasPrefix(image, []byte("\x7fELF")) {
 			err = errors.New("the image is no cubin")
 		}
 		if err == nil && turn == 0 && e.Kind == source.Kernel && strings.Contains(e.Pos.Filename, "ranges") {
 			s.Defines = []string{abi.SerialMacro + "=1"} // as for arguments that overlap
-			_, _, err = c.Compile(t.Context(), s)
+			_, _, err = c.Compile(s)
 		}
 		if err != nil {
 			return fmt.Errorf("%v for %s: %w", b.TypeArgs, c.Arch, err)

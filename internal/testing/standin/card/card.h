@@ -27,6 +27,8 @@ using namespace std;
 
 constexpr int multiprocessors = 2, threads_each = 1024, blocks_each = 4, max_cards = 2;
 
+constexpr char ptx_head[] = ".version stand-in\n";
+
 enum Kind { device_memory, host_memory, mapped_memory, managed_memory };
 
 /* The address of device memory is one that the host cannot follow; bytes is where it really lies. */
@@ -91,7 +93,7 @@ struct State {
 	mutex lock;
 	condition_variable changed;
 	map<string, long> settings{{"cards", 1}, {"peers", 0}, {"version", 13000}, {"init", 0}, {"major", 9}, {"memory", 4L << 30}, {"watchdog", 0},
-		{"cublas", 12}};
+		{"cublas", 12}, {"mode", CU_COMPUTEMODE_DEFAULT}};
 	map<string, long> counts;
 	map<string, CUresult> failures;
 	string violations;

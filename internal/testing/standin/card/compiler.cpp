@@ -1,5 +1,5 @@
 /* NVRTC's interface over the host's C++ compiler. A "cubin" is a shared library,
-   followed by the size of its largest stack frame. */
+   followed by the size of its largest stack frame. Its "PTX" is that in letters. */
 
 #include <nvrtc.h>
 #include <spawn.h>
@@ -175,5 +175,11 @@ nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram p, size_t *size) { return *size 
 nvrtcResult nvrtcGetProgramLog(nvrtcProgram p, char *log) { return memcpy(log, p->log.c_str(), p->log.size() + 1), NVRTC_SUCCESS; }
 nvrtcResult nvrtcGetCUBINSize(nvrtcProgram p, size_t *size) { return *size = p->image.size(), NVRTC_SUCCESS; }
 nvrtcResult nvrtcGetCUBIN(nvrtcProgram p, char *image) { return memcpy(image, p->image.data(), p->image.size()), NVRTC_SUCCESS; }
-nvrtcResult nvrtcGetPTXSize(nvrtcProgram, size_t *) { return NVRTC_ERROR_INVALID_PROGRAM; }
-nvrtcResult nvrtcGetPTX(nvrtcProgram, char *) { return NVRTC_ERROR_INVALID_PROGRAM; }
+
+static string ptx_of(nvrtcProgram p) {
+	string text = ptx_head;
+	for (unsigned char byte : p->image) text += {char('a' + byte / 16), char('a' + byte % 16)};
+	return text;
+}
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram p, size_t *size) { return *size = ptx_of(p).size() + 1, NVRTC_SUCCESS; }
+nvrtcResult nvrtcGetPTX(nvrtcProgram p, char *text) { return strcpy(text, ptx_of(p).c_str()), NVRTC_SUCCESS; }

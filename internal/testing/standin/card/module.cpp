@@ -67,14 +67,35 @@ static CUresult launch(Call &call, Grid g, unsigned shared_bytes, CUstream s, vo
 
 }
 
-CUresult cuModuleLoadDataEx(CUmodule *out, const void *image, unsigned count, CUjit_option *options, void **values) {
-	IN_CONTEXT;
-	if (memcmp(image, ELFMAG, SELFMAG)) {
-		map<CUjit_option, void *> given;
+struct CUlinkState_st {
+	map<CUjit_option, void *> given;
+	string image;
+	CUlinkState_st(unsigned count, CUjit_option *options, void **values) {
 		for (unsigned i = 0; i < count; i++) given[options[i]] = values[i];
+	}
+	CUresult refuse() {
 		snprintf((char *)given[CU_JIT_ERROR_LOG_BUFFER], (size_t)given[CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES], "the stand-in does not run PTX");
 		return CUDA_ERROR_INVALID_PTX;
 	}
+};
+
+CUresult cuLinkCreate(unsigned count, CUjit_option *options, void **values, CUlinkState *out) { IN_CONTEXT; return *out = new CUlinkState_st(count, options, values), CUDA_SUCCESS; }
+CUresult cuLinkComplete(CUlinkState l, void **image, size_t *size) { IN_CONTEXT; return *image = l->image.data(), *size = l->image.size(), CUDA_SUCCESS; }
+CUresult cuLinkDestroy(CUlinkState l) { IN_CONTEXT; return fill(l->image.begin(), l->image.end(), 0), delete l, CUDA_SUCCESS; }
+
+/* It takes only what its own NVRTC made. */
+CUresult cuLinkAddData(CUlinkState l, CUjitInputType type, void *data, size_t size, const char *, unsigned, CUjit_option *, void **) {
+	IN_CONTEXT;
+	const char *text = (const char *)data;
+	if (type != CU_JIT_INPUT_PTX || !size || text[size - 1]) return call.refuse("with other than PTX that ends in NUL");
+	if (strncmp(text, ptx_head, strlen(ptx_head))) return l->refuse();
+	for (text += strlen(ptx_head); text[0] && text[1]; text += 2) l->image += char((text[0] - 'a') * 16 + text[1] - 'a');
+	return CUDA_SUCCESS;
+}
+
+CUresult cuModuleLoadDataEx(CUmodule *out, const void *image, unsigned count, CUjit_option *options, void **values) {
+	IN_CONTEXT;
+	if (memcmp(image, ELFMAG, SELFMAG)) return CUlinkState_st(count, options, values).refuse();
 	TRY(call.synchronise(current));
 	const auto &elf = *(const Elf64_Ehdr *)image;
 	const ssize_t size = elf.e_shoff + elf.e_shnum * sizeof(Elf64_Shdr);
