@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/granary/granary/internal/base/wait"
@@ -12,6 +13,7 @@ import (
 	"github.com/granary/granary/internal/ring/layout"
 	"github.com/granary/granary/internal/ring/rounds"
 	"github.com/granary/granary/internal/sharded"
+	"github.com/granary/granary/internal/sharded/protocol"
 	"github.com/granary/granary/internal/sharded/schema"
 	"github.com/granary/granary/internal/sharded/serve"
 	"github.com/granary/granary/messages"
@@ -214,16 +216,25 @@ func (s *shard) pull(ctx context.Context, r *schema.PullRequest) (reply *schema.
 
 func (s *shard) takeFaults(ctx context.Context, r *schema.FaultsRequest) (found *schema.Faults, err error) {
 	err = s.thawed(ctx, func(s *state) error {
-		switch found = s.ledger.Faults(r.Ring); {
-		case r.Wait && len(found.Kept) == 0:
-			return errNotYet
+		tick, changed := s.advance(schema.TickOf(time.Now())), false
+		switch found = new(schema.Faults); {
+		case len(r.Received) > 0:
+			changed = s.ledger.DropFaults(r.Received)
 		case r.Wait:
+			if found.Kept = s.ledger.Faults(r, tick); len(found.Kept) == 0 {
+				return errNotYet
+			}
 			found.Kept = found.Kept[:1]
-		case len(found.Kept) > 0:
-			s.ledger.DropFaults(r.Ring)
-			return serve.Retryable(s.record(nil))
+		default:
+			found.Kept = s.ledger.LendFaults(r, tick, rand.Uint64)
+			if changed = len(found.Kept) > 0; r.Borrower == 0 {
+				s.ledger.DropFaults(protocol.IDs(found.Kept))
+			}
 		}
-		return nil
+		if !changed {
+			return nil
+		}
+		return serve.Retryable(s.record(nil))
 	})
 	return found, err
 }

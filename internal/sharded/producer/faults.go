@@ -3,9 +3,13 @@ package producer
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/sharded"
+	"github.com/granary/granary/internal/sharded/protocol"
 	"github.com/granary/granary/internal/sharded/schema"
 )
 
@@ -46,33 +50,87 @@ func (h *Handle) unreadFaults() (n int, one *ring.Fault) {
 	return n, one
 }
 
-// fetchFaults takes what the shards have or, if that is nothing, waits a while for one to
-// have something. The two are apart so that a call that is given up takes no fault with it.
+// fetchFaults takes what the shards have or, if that is nothing, waits a while for one to have something.
 func (h *Handle) fetchFaults(ctx context.Context, d *schema.Definition, of int) error {
-	var found bool
-	var failed error
-	visit(context.WithoutCancel(ctx), d, 2*sharded.PollWait, func(ctx context.Context, shard int) {
-		reply, err := sharded.FaultsCall.Shard(ctx, h.router, d, shard, &schema.FaultsRequest{Ring: uint32(of)})
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if sharded.IsFinal(err) || errors.Is(err, sharded.ErrSuperseded) {
-			failed = err
-		}
-		h.faults[of], found = append(h.faults[of], reply.GetKept()...), found || len(reply.GetKept()) > 0
-	})
-	if found || failed != nil {
-		return failed
+	if found, err := h.borrowFaults(context.WithoutCancel(ctx), d, of); found || err != nil {
+		return err
 	}
 	waiting, stop := context.WithCancel(ctx)
 	defer stop()
 	visit(waiting, d, sharded.PollWait, func(ctx context.Context, shard int) {
-		if reply, err := sharded.FaultsCall.Shard(ctx, h.router, d, shard, &schema.FaultsRequest{Ring: uint32(of), Wait: true}); err != nil {
+		if reply, err := sharded.FaultsCall.Shard(ctx, h.router, d, shard, &schema.FaultsRequest{Ring: uint32(of), Wait: true, Borrower: h.borrower}); err != nil {
 			<-ctx.Done()
 		} else if len(reply.Kept) > 0 {
 			stop()
 		}
 	})
 	return ctx.Err()
+}
+
+// borrowFaults gets faults from every shard, and then tells it to forget those. If an answer is lost, the next call gets them.
+func (h *Handle) borrowFaults(ctx context.Context, d *schema.Definition, of int) (found bool, failed error) {
+	h.borrowing.Lock()
+	defer h.borrowing.Unlock()
+	lent := make([][]uint64, d.Shards())
+	visit(ctx, d, 2*sharded.PollWait, func(ctx context.Context, shard int) {
+		reply, err := sharded.FaultsCall.Shard(ctx, h.router, d, shard, &schema.FaultsRequest{Ring: uint32(of), Borrower: h.borrower})
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if sharded.IsFinal(err) || errors.Is(err, sharded.ErrSuperseded) {
+			failed = err
+		}
+		lent[shard] = protocol.IDs(reply.GetKept())
+		for _, f := range reply.GetKept() {
+			if !h.borrowed[f.Loan.GetId()] {
+				h.faults[of], h.borrowed[f.Loan.GetId()], found = append(h.faults[of], f), true, true
+			}
+		}
+	})
+	visit(ctx, d, 2*sharded.PollWait, func(ctx context.Context, shard int) {
+		if len(lent[shard]) == 0 {
+			return
+		} else if _, err := sharded.FaultsCall.Shard(ctx, h.router, d, shard, &schema.FaultsRequest{Received: lent[shard]}); err == nil {
+			h.confirmed(lent[shard])
+		}
+	})
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.borrowed) > 0 && !h.confirming && h.life.Err() == nil {
+		h.confirming = true
+		h.tasks.Go(h.confirmFaults)
+	}
+	return found, failed
+}
+
+// confirmFaults tells the shards of the faults that they have not heard have arrived, until none is left.
+func (h *Handle) confirmFaults() {
+	for range wait.Attempts(h.life, firstPause, sharded.PollWait) {
+		h.mu.Lock()
+		ids := slices.Collect(maps.Keys(h.borrowed))
+		h.confirming = len(ids) > 0
+		if h.mu.Unlock(); len(ids) == 0 {
+			return
+		}
+		for some := range slices.Chunk(ids, protocol.MaxFaults) {
+			if h.onShards(h.life, func(d *schema.Definition) error {
+				_, err := sharded.FaultsCall.EveryShard(h.life, h.router, d, &schema.FaultsRequest{Received: some})
+				return err
+			}) == nil {
+				h.borrowing.Lock() // an answer on its way may still have them
+				h.confirmed(some)
+				h.borrowing.Unlock()
+			}
+		}
+	}
+}
+
+func (h *Handle) confirmed(ids []uint64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, id := range ids {
+		delete(h.borrowed, id)
+	}
+	h.mu.Signal()
 }
 
 // TakeFaults is NextFault for all that one look at the shards finds, so that none stays behind in the handle.

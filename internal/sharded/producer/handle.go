@@ -29,6 +29,9 @@ type Handle struct {
 	variables program.Variables
 	// follower has a token while somebody looks for a new generation.
 	follower chan struct{}
+	// borrower is its name in loans of faults, and borrowing is held while it asks for any.
+	borrower  uint64
+	borrowing sync.Mutex
 
 	// These are under the sender's lock.
 	queues []*Queue
@@ -44,6 +47,9 @@ type Handle struct {
 	clock         clock
 	faults        [layout.MaxRings][]*schema.Failure
 	subscriptions map[*Subscription]bool
+	// borrowed has the ids of the faults that it has and their shards may still keep. confirming is set while a goroutine sees to those.
+	borrowed   map[uint64]bool
+	confirming bool
 }
 
 type member struct {
@@ -213,6 +219,11 @@ func (h *Handle) close(ctx context.Context) error {
 	}
 	h.mu.Unlock()
 	err := h.flush(ctx)
+	if err == nil {
+		h.mu.Lock()
+		_ = h.await(ctx, func() bool { return len(h.borrowed) == 0 }) // or else another caller gets those faults too
+		h.mu.Unlock()
+	}
 	h.Abandon()
 	h.mu.Lock()
 	defer h.mu.Unlock()

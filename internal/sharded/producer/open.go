@@ -193,6 +193,7 @@ func find(ctx context.Context, r *route.Router, name string, s Settings) (*schem
 // start returns a producer once all shards serve. Its types are those of d.
 func start(ctx context.Context, r *route.Router, d *schema.Definition, s Settings) (_ *Handle, err error) {
 	h := &Handle{Sender: newSender(context.Background(), r, d), name: d.Name, follower: make(chan struct{}, 1), subscriptions: map[*Subscription]bool{}}
+	h.borrowed, h.borrower = map[uint64]bool{}, xxhash.Sum64String(rand.Text())|1
 	h.producer, h.program = string(protocol.AnonymousProducer)+rand.Text(), d.Program().Id
 	h.limit, h.early, h.superseded = cmp.Or(s.ReplayBytes, defaultReplay), s.Early, h.startFollowing
 	// Those of producers are small, so that they come before actors' sends of the same time.

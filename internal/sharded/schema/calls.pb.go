@@ -1679,11 +1679,15 @@ func (x *PullReply) GetBlocks() []*Block {
 	return nil
 }
 
-// A FaultsRequest takes a ring's faults or, with wait, only waits a while for there to be one.
+// A FaultsRequest borrows a ring's faults or, with wait, only waits a while for there to be one.
 type FaultsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ring          uint32                 `protobuf:"varint,1,opt,name=ring,proto3" json:"ring,omitempty"`
-	Wait          bool                   `protobuf:"varint,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ring  uint32                 `protobuf:"varint,1,opt,name=ring,proto3" json:"ring,omitempty"`
+	Wait  bool                   `protobuf:"varint,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// A random number of the caller's. With 0 the faults leave the shard at once.
+	Borrower uint64 `protobuf:"fixed64,3,opt,name=borrower,proto3" json:"borrower,omitempty"`
+	// Unless this is empty, the call only has the shard forget the faults of these ids.
+	Received      []uint64 `protobuf:"fixed64,4,rep,packed,name=received,proto3" json:"received,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1730,6 +1734,20 @@ func (x *FaultsRequest) GetWait() bool {
 		return x.Wait
 	}
 	return false
+}
+
+func (x *FaultsRequest) GetBorrower() uint64 {
+	if x != nil {
+		return x.Borrower
+	}
+	return 0
+}
+
+func (x *FaultsRequest) GetReceived() []uint64 {
+	if x != nil {
+		return x.Received
+	}
+	return nil
 }
 
 var File_granary_rings_calls_proto protoreflect.FileDescriptor
@@ -1863,10 +1881,12 @@ const file_granary_rings_calls_proto_rawDesc = "" +
 	"\x05place\x18\x02 \x01(\v2\x14.granary.rings.PlaceR\x05place\"O\n" +
 	"\tPullReply\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12,\n" +
-	"\x06blocks\x18\x02 \x03(\v2\x14.granary.rings.BlockR\x06blocks\"7\n" +
+	"\x06blocks\x18\x02 \x03(\v2\x14.granary.rings.BlockR\x06blocks\"o\n" +
 	"\rFaultsRequest\x12\x12\n" +
 	"\x04ring\x18\x01 \x01(\rR\x04ring\x12\x12\n" +
-	"\x04wait\x18\x02 \x01(\bR\x04waitB:Z8github.com/granary/granary/internal/sharded/schemab\x06proto3"
+	"\x04wait\x18\x02 \x01(\bR\x04wait\x12\x1a\n" +
+	"\bborrower\x18\x03 \x01(\x06R\bborrower\x12\x1a\n" +
+	"\breceived\x18\x04 \x03(\x06R\breceivedB:Z8github.com/granary/granary/internal/sharded/schemab\x06proto3"
 
 var (
 	file_granary_rings_calls_proto_rawDescOnce sync.Once

@@ -79,7 +79,7 @@ func (x Receipt_Verdict) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Receipt_Verdict.Descriptor instead.
 func (Receipt_Verdict) EnumDescriptor() ([]byte, []int) {
-	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{10, 0}
+	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{11, 0}
 }
 
 // A Range is the keys whose points are from first to last.
@@ -788,14 +788,16 @@ func (x *Section) GetClosing() bool {
 
 // A Failure is a fault, with the index of its message or of its ring.
 type Failure struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Index         uint32                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
-	Cause         uint32                 `protobuf:"varint,2,opt,name=cause,proto3" json:"cause,omitempty"`
-	Handler       string                 `protobuf:"bytes,3,opt,name=handler,proto3" json:"handler,omitempty"`
-	Key           []byte                 `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
-	File          []byte                 `protobuf:"bytes,5,opt,name=file,proto3" json:"file,omitempty"`
-	Line          uint32                 `protobuf:"varint,6,opt,name=line,proto3" json:"line,omitempty"`
-	Reason        []byte                 `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Index   uint32                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	Cause   uint32                 `protobuf:"varint,2,opt,name=cause,proto3" json:"cause,omitempty"`
+	Handler string                 `protobuf:"bytes,3,opt,name=handler,proto3" json:"handler,omitempty"`
+	Key     []byte                 `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
+	File    []byte                 `protobuf:"bytes,5,opt,name=file,proto3" json:"file,omitempty"`
+	Line    uint32                 `protobuf:"varint,6,opt,name=line,proto3" json:"line,omitempty"`
+	Reason  []byte                 `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Set once a fault that nobody asked about has been sent to a caller.
+	Loan          *Loan `protobuf:"bytes,8,opt,name=loan,proto3" json:"loan,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -879,6 +881,75 @@ func (x *Failure) GetReason() []byte {
 	return nil
 }
 
+func (x *Failure) GetLoan() *Loan {
+	if x != nil {
+		return x.Loan
+	}
+	return nil
+}
+
+// A Loan keeps a fault for one caller, until that says that it has it or a tick has come.
+type Loan struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Random, and the same in later loans of the fault.
+	Id            uint64 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	Borrower      uint64 `protobuf:"fixed64,2,opt,name=borrower,proto3" json:"borrower,omitempty"`
+	Until         int64  `protobuf:"varint,3,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Loan) Reset() {
+	*x = Loan{}
+	mi := &file_granary_rings_ledger_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Loan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Loan) ProtoMessage() {}
+
+func (x *Loan) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_rings_ledger_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Loan.ProtoReflect.Descriptor instead.
+func (*Loan) Descriptor() ([]byte, []int) {
+	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Loan) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Loan) GetBorrower() uint64 {
+	if x != nil {
+		return x.Borrower
+	}
+	return 0
+}
+
+func (x *Loan) GetUntil() int64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
+}
+
 // An Answer is the outcome of a batch.
 type Answer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -894,7 +965,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_granary_rings_ledger_proto_msgTypes[9]
+	mi := &file_granary_rings_ledger_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -906,7 +977,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_rings_ledger_proto_msgTypes[9]
+	mi := &file_granary_rings_ledger_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -919,7 +990,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{9}
+	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Answer) GetFirst() uint64 {
@@ -975,7 +1046,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_granary_rings_ledger_proto_msgTypes[10]
+	mi := &file_granary_rings_ledger_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +1058,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_rings_ledger_proto_msgTypes[10]
+	mi := &file_granary_rings_ledger_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +1071,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{10}
+	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Receipt) GetVerdict() Receipt_Verdict {
@@ -1063,7 +1134,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_granary_rings_ledger_proto_msgTypes[11]
+	mi := &file_granary_rings_ledger_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1075,7 +1146,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_rings_ledger_proto_msgTypes[11]
+	mi := &file_granary_rings_ledger_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1088,7 +1159,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{11}
+	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Mark) GetProducer() string {
@@ -1158,7 +1229,7 @@ type Reach struct {
 
 func (x *Reach) Reset() {
 	*x = Reach{}
-	mi := &file_granary_rings_ledger_proto_msgTypes[12]
+	mi := &file_granary_rings_ledger_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1170,7 +1241,7 @@ func (x *Reach) String() string {
 func (*Reach) ProtoMessage() {}
 
 func (x *Reach) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_rings_ledger_proto_msgTypes[12]
+	mi := &file_granary_rings_ledger_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1183,7 +1254,7 @@ func (x *Reach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reach.ProtoReflect.Descriptor instead.
 func (*Reach) Descriptor() ([]byte, []int) {
-	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{12}
+	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Reach) GetRange() *Range {
@@ -1246,7 +1317,7 @@ type Trail struct {
 
 func (x *Trail) Reset() {
 	*x = Trail{}
-	mi := &file_granary_rings_ledger_proto_msgTypes[13]
+	mi := &file_granary_rings_ledger_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1258,7 +1329,7 @@ func (x *Trail) String() string {
 func (*Trail) ProtoMessage() {}
 
 func (x *Trail) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_rings_ledger_proto_msgTypes[13]
+	mi := &file_granary_rings_ledger_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1271,7 +1342,7 @@ func (x *Trail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trail.ProtoReflect.Descriptor instead.
 func (*Trail) Descriptor() ([]byte, []int) {
-	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{13}
+	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Trail) GetCount() uint64 {
@@ -1303,7 +1374,7 @@ type Outbox struct {
 
 func (x *Outbox) Reset() {
 	*x = Outbox{}
-	mi := &file_granary_rings_ledger_proto_msgTypes[14]
+	mi := &file_granary_rings_ledger_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1315,7 +1386,7 @@ func (x *Outbox) String() string {
 func (*Outbox) ProtoMessage() {}
 
 func (x *Outbox) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_rings_ledger_proto_msgTypes[14]
+	mi := &file_granary_rings_ledger_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1328,7 +1399,7 @@ func (x *Outbox) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outbox.ProtoReflect.Descriptor instead.
 func (*Outbox) Descriptor() ([]byte, []int) {
-	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{14}
+	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Outbox) GetShard() uint32 {
@@ -1371,7 +1442,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_granary_rings_ledger_proto_msgTypes[15]
+	mi := &file_granary_rings_ledger_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1383,7 +1454,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_rings_ledger_proto_msgTypes[15]
+	mi := &file_granary_rings_ledger_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1396,7 +1467,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{15}
+	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Output) GetRing() uint32 {
@@ -1432,7 +1503,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_granary_rings_ledger_proto_msgTypes[16]
+	mi := &file_granary_rings_ledger_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1444,7 +1515,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_rings_ledger_proto_msgTypes[16]
+	mi := &file_granary_rings_ledger_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1457,7 +1528,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{16}
+	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Block) GetFirst() uint64 {
@@ -1496,7 +1567,7 @@ type Reader struct {
 
 func (x *Reader) Reset() {
 	*x = Reader{}
-	mi := &file_granary_rings_ledger_proto_msgTypes[17]
+	mi := &file_granary_rings_ledger_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1508,7 +1579,7 @@ func (x *Reader) String() string {
 func (*Reader) ProtoMessage() {}
 
 func (x *Reader) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_rings_ledger_proto_msgTypes[17]
+	mi := &file_granary_rings_ledger_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1521,7 +1592,7 @@ func (x *Reader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reader.ProtoReflect.Descriptor instead.
 func (*Reader) Descriptor() ([]byte, []int) {
-	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{17}
+	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Reader) GetName() string {
@@ -1572,7 +1643,7 @@ type Stream struct {
 
 func (x *Stream) Reset() {
 	*x = Stream{}
-	mi := &file_granary_rings_ledger_proto_msgTypes[18]
+	mi := &file_granary_rings_ledger_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1584,7 +1655,7 @@ func (x *Stream) String() string {
 func (*Stream) ProtoMessage() {}
 
 func (x *Stream) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_rings_ledger_proto_msgTypes[18]
+	mi := &file_granary_rings_ledger_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1597,7 +1668,7 @@ func (x *Stream) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stream.ProtoReflect.Descriptor instead.
 func (*Stream) Descriptor() ([]byte, []int) {
-	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{18}
+	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Stream) GetOutput() *Output {
@@ -1667,7 +1738,7 @@ type Faults struct {
 
 func (x *Faults) Reset() {
 	*x = Faults{}
-	mi := &file_granary_rings_ledger_proto_msgTypes[19]
+	mi := &file_granary_rings_ledger_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1679,7 +1750,7 @@ func (x *Faults) String() string {
 func (*Faults) ProtoMessage() {}
 
 func (x *Faults) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_rings_ledger_proto_msgTypes[19]
+	mi := &file_granary_rings_ledger_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1692,7 +1763,7 @@ func (x *Faults) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Faults.ProtoReflect.Descriptor instead.
 func (*Faults) Descriptor() ([]byte, []int) {
-	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{19}
+	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Faults) GetKept() []*Failure {
@@ -1727,7 +1798,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_granary_rings_ledger_proto_msgTypes[20]
+	mi := &file_granary_rings_ledger_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1739,7 +1810,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_rings_ledger_proto_msgTypes[20]
+	mi := &file_granary_rings_ledger_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1752,7 +1823,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{20}
+	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Note) GetMark() *Mark {
@@ -1817,7 +1888,7 @@ type Actors struct {
 
 func (x *Actors) Reset() {
 	*x = Actors{}
-	mi := &file_granary_rings_ledger_proto_msgTypes[21]
+	mi := &file_granary_rings_ledger_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1829,7 +1900,7 @@ func (x *Actors) String() string {
 func (*Actors) ProtoMessage() {}
 
 func (x *Actors) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_rings_ledger_proto_msgTypes[21]
+	mi := &file_granary_rings_ledger_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1842,7 +1913,7 @@ func (x *Actors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Actors.ProtoReflect.Descriptor instead.
 func (*Actors) Descriptor() ([]byte, []int) {
-	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{21}
+	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Actors) GetRing() uint32 {
@@ -1883,7 +1954,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_granary_rings_ledger_proto_msgTypes[22]
+	mi := &file_granary_rings_ledger_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1895,7 +1966,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_rings_ledger_proto_msgTypes[22]
+	mi := &file_granary_rings_ledger_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1908,7 +1979,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{22}
+	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Outcome) GetAnswers() []*Answer {
@@ -1971,7 +2042,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_granary_rings_ledger_proto_msgTypes[23]
+	mi := &file_granary_rings_ledger_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1983,7 +2054,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_rings_ledger_proto_msgTypes[23]
+	mi := &file_granary_rings_ledger_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1996,7 +2067,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{23}
+	return file_granary_rings_ledger_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Entry) GetRound() uint64 {
@@ -2081,7 +2152,7 @@ type Timeline_Source struct {
 
 func (x *Timeline_Source) Reset() {
 	*x = Timeline_Source{}
-	mi := &file_granary_rings_ledger_proto_msgTypes[24]
+	mi := &file_granary_rings_ledger_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2093,7 +2164,7 @@ func (x *Timeline_Source) String() string {
 func (*Timeline_Source) ProtoMessage() {}
 
 func (x *Timeline_Source) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_rings_ledger_proto_msgTypes[24]
+	mi := &file_granary_rings_ledger_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2151,7 +2222,7 @@ type Timeline_Progress struct {
 
 func (x *Timeline_Progress) Reset() {
 	*x = Timeline_Progress{}
-	mi := &file_granary_rings_ledger_proto_msgTypes[25]
+	mi := &file_granary_rings_ledger_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2163,7 +2234,7 @@ func (x *Timeline_Progress) String() string {
 func (*Timeline_Progress) ProtoMessage() {}
 
 func (x *Timeline_Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_granary_rings_ledger_proto_msgTypes[25]
+	mi := &file_granary_rings_ledger_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2293,7 +2364,7 @@ const file_granary_rings_ledger_proto_rawDesc = "" +
 	"\abatches\x18\x06 \x03(\v2\x14.granary.rings.BatchR\abatches\x12\x18\n" +
 	"\aprogram\x18\a \x01(\x04R\aprogram\x12*\n" +
 	"\x05saved\x18\b \x01(\v2\x14.granary.rings.StampR\x05saved\x12\x18\n" +
-	"\aclosing\x18\t \x01(\bR\aclosing\"\xa1\x01\n" +
+	"\aclosing\x18\t \x01(\bR\aclosing\"\xca\x01\n" +
 	"\aFailure\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\rR\x05cause\x12\x18\n" +
@@ -2301,7 +2372,12 @@ const file_granary_rings_ledger_proto_rawDesc = "" +
 	"\x03key\x18\x04 \x01(\fR\x03key\x12\x12\n" +
 	"\x04file\x18\x05 \x01(\fR\x04file\x12\x12\n" +
 	"\x04line\x18\x06 \x01(\rR\x04line\x12\x16\n" +
-	"\x06reason\x18\a \x01(\fR\x06reason\"\x9c\x01\n" +
+	"\x06reason\x18\a \x01(\fR\x06reason\x12'\n" +
+	"\x04loan\x18\b \x01(\v2\x13.granary.rings.LoanR\x04loan\"H\n" +
+	"\x04Loan\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x1a\n" +
+	"\bborrower\x18\x02 \x01(\x06R\bborrower\x12\x14\n" +
+	"\x05until\x18\x03 \x01(\x03R\x05until\"\x9c\x01\n" +
 	"\x06Answer\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12\x18\n" +
@@ -2416,7 +2492,7 @@ func file_granary_rings_ledger_proto_rawDescGZIP() []byte {
 }
 
 var file_granary_rings_ledger_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_granary_rings_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_granary_rings_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_granary_rings_ledger_proto_goTypes = []any{
 	(Receipt_Verdict)(0),      // 0: granary.rings.Receipt.Verdict
 	(*Range)(nil),             // 1: granary.rings.Range
@@ -2428,67 +2504,69 @@ var file_granary_rings_ledger_proto_goTypes = []any{
 	(*Waiting)(nil),           // 7: granary.rings.Waiting
 	(*Section)(nil),           // 8: granary.rings.Section
 	(*Failure)(nil),           // 9: granary.rings.Failure
-	(*Answer)(nil),            // 10: granary.rings.Answer
-	(*Receipt)(nil),           // 11: granary.rings.Receipt
-	(*Mark)(nil),              // 12: granary.rings.Mark
-	(*Reach)(nil),             // 13: granary.rings.Reach
-	(*Trail)(nil),             // 14: granary.rings.Trail
-	(*Outbox)(nil),            // 15: granary.rings.Outbox
-	(*Output)(nil),            // 16: granary.rings.Output
-	(*Block)(nil),             // 17: granary.rings.Block
-	(*Reader)(nil),            // 18: granary.rings.Reader
-	(*Stream)(nil),            // 19: granary.rings.Stream
-	(*Faults)(nil),            // 20: granary.rings.Faults
-	(*Note)(nil),              // 21: granary.rings.Note
-	(*Actors)(nil),            // 22: granary.rings.Actors
-	(*Outcome)(nil),           // 23: granary.rings.Outcome
-	(*Entry)(nil),             // 24: granary.rings.Entry
-	(*Timeline_Source)(nil),   // 25: granary.rings.Timeline.Source
-	(*Timeline_Progress)(nil), // 26: granary.rings.Timeline.Progress
+	(*Loan)(nil),              // 10: granary.rings.Loan
+	(*Answer)(nil),            // 11: granary.rings.Answer
+	(*Receipt)(nil),           // 12: granary.rings.Receipt
+	(*Mark)(nil),              // 13: granary.rings.Mark
+	(*Reach)(nil),             // 14: granary.rings.Reach
+	(*Trail)(nil),             // 15: granary.rings.Trail
+	(*Outbox)(nil),            // 16: granary.rings.Outbox
+	(*Output)(nil),            // 17: granary.rings.Output
+	(*Block)(nil),             // 18: granary.rings.Block
+	(*Reader)(nil),            // 19: granary.rings.Reader
+	(*Stream)(nil),            // 20: granary.rings.Stream
+	(*Faults)(nil),            // 21: granary.rings.Faults
+	(*Note)(nil),              // 22: granary.rings.Note
+	(*Actors)(nil),            // 23: granary.rings.Actors
+	(*Outcome)(nil),           // 24: granary.rings.Outcome
+	(*Entry)(nil),             // 25: granary.rings.Entry
+	(*Timeline_Source)(nil),   // 26: granary.rings.Timeline.Source
+	(*Timeline_Progress)(nil), // 27: granary.rings.Timeline.Progress
 }
 var file_granary_rings_ledger_proto_depIdxs = []int32{
 	1,  // 0: granary.rings.Batch.range:type_name -> granary.rings.Range
 	3,  // 1: granary.rings.Batch.stamp:type_name -> granary.rings.Stamp
 	9,  // 2: granary.rings.Aside.failure:type_name -> granary.rings.Failure
-	25, // 3: granary.rings.Timeline.sources:type_name -> granary.rings.Timeline.Source
-	26, // 4: granary.rings.Timeline.rings:type_name -> granary.rings.Timeline.Progress
+	26, // 3: granary.rings.Timeline.sources:type_name -> granary.rings.Timeline.Source
+	27, // 4: granary.rings.Timeline.rings:type_name -> granary.rings.Timeline.Progress
 	4,  // 5: granary.rings.Waiting.batch:type_name -> granary.rings.Batch
 	4,  // 6: granary.rings.Section.batches:type_name -> granary.rings.Batch
 	3,  // 7: granary.rings.Section.saved:type_name -> granary.rings.Stamp
-	9,  // 8: granary.rings.Answer.failures:type_name -> granary.rings.Failure
-	0,  // 9: granary.rings.Receipt.verdict:type_name -> granary.rings.Receipt.Verdict
-	10, // 10: granary.rings.Receipt.answers:type_name -> granary.rings.Answer
-	2,  // 11: granary.rings.Mark.origin:type_name -> granary.rings.Origin
-	10, // 12: granary.rings.Mark.answers:type_name -> granary.rings.Answer
-	13, // 13: granary.rings.Mark.reaches:type_name -> granary.rings.Reach
-	1,  // 14: granary.rings.Reach.range:type_name -> granary.rings.Range
-	3,  // 15: granary.rings.Reach.stamp:type_name -> granary.rings.Stamp
-	14, // 16: granary.rings.Reach.trails:type_name -> granary.rings.Trail
-	4,  // 17: granary.rings.Outbox.batches:type_name -> granary.rings.Batch
-	16, // 18: granary.rings.Stream.output:type_name -> granary.rings.Output
-	2,  // 19: granary.rings.Stream.origin:type_name -> granary.rings.Origin
-	18, // 20: granary.rings.Stream.readers:type_name -> granary.rings.Reader
-	17, // 21: granary.rings.Stream.blocks:type_name -> granary.rings.Block
-	9,  // 22: granary.rings.Faults.kept:type_name -> granary.rings.Failure
-	12, // 23: granary.rings.Note.mark:type_name -> granary.rings.Mark
-	15, // 24: granary.rings.Note.outbox:type_name -> granary.rings.Outbox
-	19, // 25: granary.rings.Note.stream:type_name -> granary.rings.Stream
-	20, // 26: granary.rings.Note.faults:type_name -> granary.rings.Faults
-	6,  // 27: granary.rings.Note.timeline:type_name -> granary.rings.Timeline
-	7,  // 28: granary.rings.Note.waiting:type_name -> granary.rings.Waiting
-	10, // 29: granary.rings.Outcome.answers:type_name -> granary.rings.Answer
-	20, // 30: granary.rings.Outcome.faults:type_name -> granary.rings.Faults
-	15, // 31: granary.rings.Outcome.sends:type_name -> granary.rings.Outbox
-	19, // 32: granary.rings.Outcome.publications:type_name -> granary.rings.Stream
-	22, // 33: granary.rings.Outcome.actors:type_name -> granary.rings.Actors
-	21, // 34: granary.rings.Entry.notes:type_name -> granary.rings.Note
-	8,  // 35: granary.rings.Entry.sections:type_name -> granary.rings.Section
-	23, // 36: granary.rings.Entry.outcome:type_name -> granary.rings.Outcome
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	10, // 8: granary.rings.Failure.loan:type_name -> granary.rings.Loan
+	9,  // 9: granary.rings.Answer.failures:type_name -> granary.rings.Failure
+	0,  // 10: granary.rings.Receipt.verdict:type_name -> granary.rings.Receipt.Verdict
+	11, // 11: granary.rings.Receipt.answers:type_name -> granary.rings.Answer
+	2,  // 12: granary.rings.Mark.origin:type_name -> granary.rings.Origin
+	11, // 13: granary.rings.Mark.answers:type_name -> granary.rings.Answer
+	14, // 14: granary.rings.Mark.reaches:type_name -> granary.rings.Reach
+	1,  // 15: granary.rings.Reach.range:type_name -> granary.rings.Range
+	3,  // 16: granary.rings.Reach.stamp:type_name -> granary.rings.Stamp
+	15, // 17: granary.rings.Reach.trails:type_name -> granary.rings.Trail
+	4,  // 18: granary.rings.Outbox.batches:type_name -> granary.rings.Batch
+	17, // 19: granary.rings.Stream.output:type_name -> granary.rings.Output
+	2,  // 20: granary.rings.Stream.origin:type_name -> granary.rings.Origin
+	19, // 21: granary.rings.Stream.readers:type_name -> granary.rings.Reader
+	18, // 22: granary.rings.Stream.blocks:type_name -> granary.rings.Block
+	9,  // 23: granary.rings.Faults.kept:type_name -> granary.rings.Failure
+	13, // 24: granary.rings.Note.mark:type_name -> granary.rings.Mark
+	16, // 25: granary.rings.Note.outbox:type_name -> granary.rings.Outbox
+	20, // 26: granary.rings.Note.stream:type_name -> granary.rings.Stream
+	21, // 27: granary.rings.Note.faults:type_name -> granary.rings.Faults
+	6,  // 28: granary.rings.Note.timeline:type_name -> granary.rings.Timeline
+	7,  // 29: granary.rings.Note.waiting:type_name -> granary.rings.Waiting
+	11, // 30: granary.rings.Outcome.answers:type_name -> granary.rings.Answer
+	21, // 31: granary.rings.Outcome.faults:type_name -> granary.rings.Faults
+	16, // 32: granary.rings.Outcome.sends:type_name -> granary.rings.Outbox
+	20, // 33: granary.rings.Outcome.publications:type_name -> granary.rings.Stream
+	23, // 34: granary.rings.Outcome.actors:type_name -> granary.rings.Actors
+	22, // 35: granary.rings.Entry.notes:type_name -> granary.rings.Note
+	8,  // 36: granary.rings.Entry.sections:type_name -> granary.rings.Section
+	24, // 37: granary.rings.Entry.outcome:type_name -> granary.rings.Outcome
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_granary_rings_ledger_proto_init() }
@@ -2504,7 +2582,7 @@ func file_granary_rings_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_granary_rings_ledger_proto_rawDesc), len(file_granary_rings_ledger_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
