@@ -21,7 +21,9 @@ func (t Thread) Subgroup() int { return t.Local() >> subgroupBits }
 func (t Thread) SubgroupLocal() int { return t.Local() & (SubgroupSize - 1) }
 
 // SubgroupLen returns the number of work-items in this subgroup.
-func (t Thread) SubgroupLen() int { return min(SubgroupSize, t.GroupLen()-t.Subgroup()*SubgroupSize) }
+func (t Thread) SubgroupLen() int {
+	return int(min(SubgroupSize, uint32(t.GroupLen()-t.Subgroup()*SubgroupSize)))
+}
 
 // SubgroupShuffle returns the v of the work-item whose SubgroupLocal is from. If the
 // subgroup has none such, it returns this work-item's own.
@@ -60,16 +62,16 @@ func SubgroupMatch[T integer](t Thread, v T) uint32 {
 	if !hasSubgroups() {
 		return matchInMemory(t, v, v)
 	}
-	mask := firstBits(t.SubgroupLen())
+	var others uint32
 	for bit := range uint32(8 * unsafe.Sizeof(v)) {
-		set := v&(1<<bit) != 0
-		alike := ballot(set)
-		if !set {
-			alike = ^alike
+		zero := v&(1<<bit) == 0 // of the ways to write this, NVRTC makes the fewest instructions of this one
+		unlike := ballot(zero)
+		if zero {
+			unlike = ^unlike
 		}
-		mask &= alike
+		others |= unlike
 	}
-	return mask
+	return firstBits(t.SubgroupLen()) &^ others
 }
 
 func firstBits(n int) uint32 { return ^uint32(0) >> (uint32(-n) & (SubgroupSize - 1)) }

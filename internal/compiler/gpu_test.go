@@ -37,3 +37,20 @@ func TestWhichKernelsAreUnrolled(t *testing.T) {
 		}
 	}
 }
+
+func TestWhichAtomicsAreFenced(t *testing.T) {
+	const shared = "s := kernels.Shared[[64]float32](t); s[t.Local()] = 1; "
+	for body, want := range map[string]bool{
+		"kernels.AtomicAdd(&out[0], in[i])":                                                   false,
+		"kernels.AtomicStore(&out[0], in[i])":                                                 true,
+		"out[i+1] = 1; if kernels.AtomicAdd(&out[0], 1) == 9 { out[0] = out[1] }":             true,
+		shared + "if kernels.AtomicAdd(&s[0], 1) == 9 { out[0] = s[1] }":                      true,
+		shared + "t.Barrier(); if kernels.AtomicAdd(&s[0], 1) == 9 { out[0] = s[1] }":         false,
+		shared + "if in[0] > 0 { t.Barrier() }; kernels.AtomicAdd(&s[0], 1); out[i] = s[1]":   true,
+		shared + "out[i] = kernels.SubgroupShuffle(t, kernels.AtomicAdd(&s[0], 1), 0) + s[1]": true,
+	} {
+		if got := strings.Contains(emitted(t, compiler.CUDA, body), "#define FENCED 1"); got != want {
+			t.Errorf("%s: got %t", body, got)
+		}
+	}
+}

@@ -37,17 +37,10 @@ func sortWords[K kernels.Number, W word](r *script.Run, d direction, keys script
 	spare := columns[K, W]{script.Scratch[K](r, keys.Len()), script.Scratch[W](r, values.Len())}
 	defer script.Free(r, spare.keys)
 	defer script.Free(r, spare.values)
-	if !inGroups(r) {
+	if inGroups(r) {
+		sortInGroups(r, d, bytes, home, spare)
+	} else {
 		sortAlone(r, d, bytes, home, spare, true)
-		return
-	}
-	from, to := home, spare
-	for i := range uint32(bytes) {
-		passInGroups(r, radix.Pass{Shift: 8 * i, Flip: d}, to, from)
-		from, to = to, from
-	}
-	if bytes%2 == 1 {
-		home.copyFrom(r, spare)
 	}
 }
 
@@ -111,23 +104,28 @@ func split[K kernels.Number, W word](r *script.Run, pass radix.Pass, to, from co
 	return starts
 }
 
-func passInGroups[K kernels.Number, W word](r *script.Run, pass radix.Pass, to, from columns[K, W]) {
-	// Enough blocks to fill the device a few times over, and no more, since one group
-	// scans a digit's counts for all of them.
-	n := parts(from.keys.Len(), radix.Tile)
-	block := min(parts(n, 16*max(1, r.Info().Units)), radix.MaxBlock)
-	blocks := parts(n, block)
-	all := script.Scratch[uint32](r, radix.Digits*(1+blocks+n))
-	sums, totals, counts := all.Sub(0, radix.Digits), all.Sub(radix.Digits, radix.Digits*(1+blocks)), all.Sub(radix.Digits*(1+blocks), all.Len())
-	r.Launch(radix.CountMsg[K]{Over: tiles(r, blocks), Pass: pass, Block: block, Keys: from.keys, Counts: counts, Totals: totals})
-	r.Launch(radix.PlacesMsg{Over: tiles(r, radix.Digits), Totals: totals, Sums: sums})
-	if from.values.Len() == 0 {
-		r.Launch(radix.MoveMsg[K]{Over: tiles(r, n), Pass: pass, Block: block, Counts: counts, Totals: totals, Sums: sums, Keys: from.keys, To: to.keys})
-	} else {
-		r.Launch(radix.MovePairsMsg[K, W]{
-			Over: tiles(r, n), Pass: pass, Block: block, Counts: counts, Totals: totals, Sums: sums,
-			Keys: from.keys, To: to.keys, Values: from.values, ValuesTo: to.values,
-		})
+func sortInGroups[K kernels.Number, W word](r *script.Run, d direction, bytes int, home, spare columns[K, W]) {
+	n := parts(home.keys.Len(), radix.Tile)
+	totals, table, ticket := script.Zeros[uint32](r, bytes*radix.Digits), script.Scratch[uint32](r, (1+n)*radix.Digits), script.Scratch[uint32](r, 1)
+	defer script.Free(r, totals)
+	defer script.Free(r, table)
+	defer script.Free(r, ticket)
+	// Enough blocks to fill the device a few times over, and no more, since all add to the same totals.
+	block := parts(n, 16*max(1, r.Info().Units))
+	r.Launch(radix.CountMsg[K]{Over: tiles(r, parts(n, block)), Flip: d, Block: block, Keys: home.keys, Totals: totals})
+	from, to := home, spare
+	for i := range bytes {
+		r.Launch(radix.BeginMsg{Over: tiles(r, parts(table.Len(), radix.Tile)), Totals: totals.Sub(i*radix.Digits, (i+1)*radix.Digits), Table: table, Ticket: ticket})
+		if pass := (radix.Pass{Shift: uint32(8 * i), Flip: d}); from.values.Len() == 0 {
+			r.Launch(radix.MoveMsg[K]{Over: tiles(r, n), Pass: pass, Table: table, Ticket: ticket, Keys: from.keys, To: to.keys})
+		} else {
+			r.Launch(radix.MovePairsMsg[K, W]{
+				Over: tiles(r, n), Pass: pass, Table: table, Ticket: ticket, Keys: from.keys, To: to.keys, Values: from.values, ValuesTo: to.values,
+			})
+		}
+		from, to = to, from
 	}
-	script.Free(r, all)
+	if bytes%2 == 1 {
+		home.copyFrom(r, spare)
+	}
 }

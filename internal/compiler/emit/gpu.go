@@ -1,6 +1,7 @@
 package emit
 
 import (
+	"cmp"
 	_ "embed" // for the preludes
 	"fmt"
 	"slices"
@@ -72,7 +73,7 @@ func gpu(d *dialect, l Launch) string {
 
 	var out strings.Builder
 	g := program.Group
-	fmt.Fprintf(&out, "#define GROUPS %d\n#define CONVERGED %d\n#define FENCED %d\n", bit(l.Groups), bit(converged), bit(publishes(program)))
+	fmt.Fprintf(&out, "#define GROUPS %d\n#define CONVERGED %d\n#define FENCED %d\n", bit(l.Groups), bit(converged), bit(publishes(l.Program)))
 	fmt.Fprintf(&out, "#define GROUP_x %d\n#define GROUP_y %d\n#define GROUP_z %d\n#define POLL_STEPS %d\n#define UNROLL %d\n", g[0], g[1], g[2], abi.PollSteps, abi.Unroll)
 	fmt.Fprintf(&out, "\n%s\n%s\n%s%s", d.prelude, gpuKernel, p.spaces.String(), gpuAtomics(program))
 	printTables(&out, d, tables)
@@ -180,13 +181,31 @@ func gpuAtomics(p *ir.Program) string {
 // publishes reports whether one work-item might hand data to another by way of
 // an atomic. Only then do atomics need fences, which are slow on a GPU.
 func publishes(p *ir.Program) bool {
+	isAtomic := func(in *ir.Instr) bool { return in.Op == ir.Atomic }
+	if reloads(p.Body, ir.Param) || ir.Contains(p.Body, func(in *ir.Instr) bool {
+		return isAtomic(in) && in.Bits != ir.AtomicAdd && in.Bits != ir.AtomicMin && in.Bits != ir.AtomicMax
+	}) {
+		return true
+	}
+	// What goes through shared memory from one side of a barrier to the other needs no more than that.
+	for rest := p.Body; len(rest) > 0; {
+		n := 1 + slices.IndexFunc(rest, func(in *ir.Instr) bool { return in.Op == ir.Barrier || in.Op == ir.Clear })
+		n = cmp.Or(n, len(rest))
+		if ir.Contains(rest[:n], isAtomic) && reloads(rest[:n], ir.Shared) {
+			return true
+		}
+		rest = rest[n:]
+	}
+	return false
+}
+
+// reloads reports whether body has both a store and a load in some region of that space.
+func reloads(body []*ir.Instr, space ir.Space) bool {
 	stored := map[*ir.Region]bool{}
-	for in := range ir.All(p.Body) {
-		if in.Op == ir.Store && in.Region.Space != ir.Private {
+	for in := range ir.All(body) {
+		if in.Op == ir.Store && in.Region.Space == space {
 			stored[in.Region] = true
 		}
 	}
-	return ir.Contains(p.Body, func(in *ir.Instr) bool {
-		return in.Op == ir.Load && stored[in.Region] || in.Op == ir.Atomic && in.Bits != ir.AtomicAdd && in.Bits != ir.AtomicMin && in.Bits != ir.AtomicMax
-	})
+	return ir.Contains(body, func(in *ir.Instr) bool { return in.Op == ir.Load && stored[in.Region] })
 }

@@ -30,7 +30,7 @@ typedef u64 ref;
 	ATOMIC_UPDATE(space, type, word, to, from, type##_atomic_swap, native_swap, v) \
 	INLINE type type##_atomic_load(space type *p) { \
 		FENCE(); \
-		const word old = fetch_add((volatile space word *)p, (word)0); \
+		const word old = PEEK((volatile space word *)p, word); \
 		FENCE(); \
 		return from(old); \
 	}

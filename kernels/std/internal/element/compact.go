@@ -11,7 +11,7 @@ import (
 type picking struct {
 	// picked first has a padded flag for each element, and then the picked ones' indexes.
 	picked [tile.Size + 2*tile.Group]uint16
-	sums   tile.Sums[int32]
+	sums   [tile.Subgroups]int32
 }
 
 func flag(mark, mask uint8) int32 {
@@ -47,7 +47,7 @@ func Tally(t kernels.Thread, mask uint8, marks []uint8, counts []int) {
 	for _, f := range flags(t, marks, mask) {
 		mine += f
 	}
-	if _, total := tile.Before(t, kernels.Shared[tile.Sums[int32]](t), mine, 0); t.LocalX() == 0 {
+	if _, total := tile.Offset(t, kernels.Shared[[tile.Subgroups]int32](t), mine); t.LocalX() == 0 {
 		counts[t.GroupX()] = int(total)
 	}
 }
@@ -66,7 +66,7 @@ func pick(t kernels.Thread, mask uint8, marks []uint8, starts []int, put func(pl
 		f := int32(s.picked[me*(tile.Run+2)+j])
 		run, mine = run|f<<j, mine+f
 	}
-	place, total := tile.Before(t, &s.sums, mine, 0)
+	place, total := tile.Offset(t, &s.sums, mine)
 	for j := range tile.Run {
 		if run>>j&1 != 0 {
 			s.picked[place&(tile.Size-1)] = uint16(me*tile.Run + j)

@@ -25,13 +25,13 @@ var granaryFollowAlone = granaryPackage.Kernel("FollowAlone", "kernel group=1x1x
 
 var granaryFinishAlone = granaryPackage.Kernel("FinishAlone", "kernel group=1x1x1", "flip", "bytes", "limit", "stay", "starts", "keys", "spare", "values", "spareValues")
 
-var granaryCount = granaryPackage.Kernel("Count", "kernel group=256x1x1", "pass", "block", "keys", "counts", "totals")
+var granaryCount = granaryPackage.Kernel("Count", "kernel group=256x1x1", "flip", "block", "keys", "totals")
 
-var granaryPlaces = granaryPackage.Kernel("Places", "kernel group=256x1x1", "totals", "sums")
+var granaryBegin = granaryPackage.Kernel("Begin", "kernel group=256x1x1", "totals", "table", "ticket")
 
-var granaryMove = granaryPackage.Kernel("Move", "kernel group=256x1x1", "pass", "block", "counts", "totals", "sums", "keys", "to")
+var granaryMove = granaryPackage.Kernel("Move", "kernel group=256x1x1", "pass", "table", "ticket", "keys", "to")
 
-var granaryMovePairs = granaryPackage.Kernel("MovePairs", "kernel group=256x1x1", "pass", "block", "counts", "totals", "sums", "keys", "to", "values", "valuesTo")
+var granaryMovePairs = granaryPackage.Kernel("MovePairs", "kernel group=256x1x1", "pass", "table", "ticket", "keys", "to", "values", "valuesTo")
 
 var granaryHeads = granaryPackage.Kernel("Heads", "kernel group=64x1x1", "keys", "marks", "ones")
 
@@ -179,49 +179,49 @@ func (m FinishAloneMsg[K, V]) BindLaunch(l *kernels.Launch) {
 type CountMsg[K kernels.Number] struct {
 	// Over is the range of work-items.
 	Over   kernels.Extent
-	Pass   Pass
+	Flip   uint32
 	Block  int
 	Keys   memory.Slice[K]
-	Counts memory.Slice[uint32]
 	Totals memory.Slice[uint32]
 }
 
 // BindLaunch makes CountMsg a kernels.Message.
 func (m CountMsg[K]) BindLaunch(l *kernels.Launch) {
-	var _ func(kernels.Thread, Pass, int, []K, []uint32, []uint32) = Count[K] // if this does not compile, run go generate
+	var _ func(kernels.Thread, uint32, int, []K, []uint32) = Count[K] // if this does not compile, run go generate
 	bind.Start(l, granaryCount, m.Over, func(args bind.Args) func(kernels.Thread) {
-		p0 := bind.ValueAt[Pass](args, 0)
+		p0 := bind.ValueAt[uint32](args, 0)
 		p1 := bind.ValueAt[int](args, 1)
 		p2 := bind.SliceAt[K](args, 2)
 		p3 := bind.SliceAt[uint32](args, 3)
-		p4 := bind.SliceAt[uint32](args, 4)
-		return func(t kernels.Thread) { Count[K](t, p0, p1, p2, p3, p4) }
+		return func(t kernels.Thread) { Count[K](t, p0, p1, p2, p3) }
 	}, bind.Type[K]())
-	bind.Value(l, m.Pass)
+	bind.Value(l, m.Flip)
 	bind.Value(l, m.Block)
 	bind.Slice(l, "Keys", m.Keys)
-	bind.Slice(l, "Counts", m.Counts)
 	bind.Slice(l, "Totals", m.Totals)
 }
 
-// PlacesMsg is a launch of the kernel Places.
-type PlacesMsg struct {
+// BeginMsg is a launch of the kernel Begin.
+type BeginMsg struct {
 	// Over is the range of work-items.
 	Over   kernels.Extent
 	Totals memory.Slice[uint32]
-	Sums   memory.Slice[uint32]
+	Table  memory.Slice[uint32]
+	Ticket memory.Slice[uint32]
 }
 
-// BindLaunch makes PlacesMsg a kernels.Message.
-func (m PlacesMsg) BindLaunch(l *kernels.Launch) {
-	var _ func(kernels.Thread, []uint32, []uint32) = Places // if this does not compile, run go generate
-	bind.Start(l, granaryPlaces, m.Over, func(args bind.Args) func(kernels.Thread) {
+// BindLaunch makes BeginMsg a kernels.Message.
+func (m BeginMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, []uint32, []uint32, []uint32) = Begin // if this does not compile, run go generate
+	bind.Start(l, granaryBegin, m.Over, func(args bind.Args) func(kernels.Thread) {
 		p0 := bind.SliceAt[uint32](args, 0)
 		p1 := bind.SliceAt[uint32](args, 1)
-		return func(t kernels.Thread) { Places(t, p0, p1) }
+		p2 := bind.SliceAt[uint32](args, 2)
+		return func(t kernels.Thread) { Begin(t, p0, p1, p2) }
 	})
 	bind.Slice(l, "Totals", m.Totals)
-	bind.Slice(l, "Sums", m.Sums)
+	bind.Slice(l, "Table", m.Table)
+	bind.Slice(l, "Ticket", m.Ticket)
 }
 
 // MoveMsg is a launch of the kernel Move.
@@ -229,32 +229,26 @@ type MoveMsg[K kernels.Number] struct {
 	// Over is the range of work-items.
 	Over   kernels.Extent
 	Pass   Pass
-	Block  int
-	Counts memory.Slice[uint32]
-	Totals memory.Slice[uint32]
-	Sums   memory.Slice[uint32]
+	Table  memory.Slice[uint32]
+	Ticket memory.Slice[uint32]
 	Keys   memory.Slice[K]
 	To     memory.Slice[K]
 }
 
 // BindLaunch makes MoveMsg a kernels.Message.
 func (m MoveMsg[K]) BindLaunch(l *kernels.Launch) {
-	var _ func(kernels.Thread, Pass, int, []uint32, []uint32, []uint32, []K, []K) = Move[K] // if this does not compile, run go generate
+	var _ func(kernels.Thread, Pass, []uint32, []uint32, []K, []K) = Move[K] // if this does not compile, run go generate
 	bind.Start(l, granaryMove, m.Over, func(args bind.Args) func(kernels.Thread) {
 		p0 := bind.ValueAt[Pass](args, 0)
-		p1 := bind.ValueAt[int](args, 1)
+		p1 := bind.SliceAt[uint32](args, 1)
 		p2 := bind.SliceAt[uint32](args, 2)
-		p3 := bind.SliceAt[uint32](args, 3)
-		p4 := bind.SliceAt[uint32](args, 4)
-		p5 := bind.SliceAt[K](args, 5)
-		p6 := bind.SliceAt[K](args, 6)
-		return func(t kernels.Thread) { Move[K](t, p0, p1, p2, p3, p4, p5, p6) }
+		p3 := bind.SliceAt[K](args, 3)
+		p4 := bind.SliceAt[K](args, 4)
+		return func(t kernels.Thread) { Move[K](t, p0, p1, p2, p3, p4) }
 	}, bind.Type[K]())
 	bind.Value(l, m.Pass)
-	bind.Value(l, m.Block)
-	bind.Slice(l, "Counts", m.Counts)
-	bind.Slice(l, "Totals", m.Totals)
-	bind.Slice(l, "Sums", m.Sums)
+	bind.Slice(l, "Table", m.Table)
+	bind.Slice(l, "Ticket", m.Ticket)
 	bind.Slice(l, "Keys", m.Keys)
 	bind.Slice(l, "To", m.To)
 }
@@ -264,10 +258,8 @@ type MovePairsMsg[K kernels.Number, V kernels.Number] struct {
 	// Over is the range of work-items.
 	Over     kernels.Extent
 	Pass     Pass
-	Block    int
-	Counts   memory.Slice[uint32]
-	Totals   memory.Slice[uint32]
-	Sums     memory.Slice[uint32]
+	Table    memory.Slice[uint32]
+	Ticket   memory.Slice[uint32]
 	Keys     memory.Slice[K]
 	To       memory.Slice[K]
 	Values   memory.Slice[V]
@@ -276,24 +268,20 @@ type MovePairsMsg[K kernels.Number, V kernels.Number] struct {
 
 // BindLaunch makes MovePairsMsg a kernels.Message.
 func (m MovePairsMsg[K, V]) BindLaunch(l *kernels.Launch) {
-	var _ func(kernels.Thread, Pass, int, []uint32, []uint32, []uint32, []K, []K, []V, []V) = MovePairs[K, V] // if this does not compile, run go generate
+	var _ func(kernels.Thread, Pass, []uint32, []uint32, []K, []K, []V, []V) = MovePairs[K, V] // if this does not compile, run go generate
 	bind.Start(l, granaryMovePairs, m.Over, func(args bind.Args) func(kernels.Thread) {
 		p0 := bind.ValueAt[Pass](args, 0)
-		p1 := bind.ValueAt[int](args, 1)
+		p1 := bind.SliceAt[uint32](args, 1)
 		p2 := bind.SliceAt[uint32](args, 2)
-		p3 := bind.SliceAt[uint32](args, 3)
-		p4 := bind.SliceAt[uint32](args, 4)
-		p5 := bind.SliceAt[K](args, 5)
-		p6 := bind.SliceAt[K](args, 6)
-		p7 := bind.SliceAt[V](args, 7)
-		p8 := bind.SliceAt[V](args, 8)
-		return func(t kernels.Thread) { MovePairs[K, V](t, p0, p1, p2, p3, p4, p5, p6, p7, p8) }
+		p3 := bind.SliceAt[K](args, 3)
+		p4 := bind.SliceAt[K](args, 4)
+		p5 := bind.SliceAt[V](args, 5)
+		p6 := bind.SliceAt[V](args, 6)
+		return func(t kernels.Thread) { MovePairs[K, V](t, p0, p1, p2, p3, p4, p5, p6) }
 	}, bind.Type[K](), bind.Type[V]())
 	bind.Value(l, m.Pass)
-	bind.Value(l, m.Block)
-	bind.Slice(l, "Counts", m.Counts)
-	bind.Slice(l, "Totals", m.Totals)
-	bind.Slice(l, "Sums", m.Sums)
+	bind.Slice(l, "Table", m.Table)
+	bind.Slice(l, "Ticket", m.Ticket)
 	bind.Slice(l, "Keys", m.Keys)
 	bind.Slice(l, "To", m.To)
 	bind.Slice(l, "Values", m.Values)
@@ -481,7 +469,7 @@ func (m ClassifyMsg[K]) BindLaunch(l *kernels.Launch) {
 
 func init() {
 	bind.Link(
-		PlacesMsg{},
+		BeginMsg{},
 		PairMsg{},
 		PickMsg{},
 	)

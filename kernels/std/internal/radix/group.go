@@ -1,215 +1,231 @@
 package radix
 
 import (
+	"math/bits"
+	"unsafe"
+
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/std/internal/tile"
 )
 
-// On a GPU a pass is three launches, since no group may wait for another. Count
-// counts the digits of each tile, Places adds those up, and Move orders each tile
-// in shared memory, so that keys with one digit leave it side by side. A group has
-// a work-item for each digit.
+// On a GPU, Count reads the keys once and counts all their digits. After that a pass reads
+// and writes each key once: a group of Move orders a tile in shared memory, so that keys with
+// one digit leave it side by side, and learns from the tiles before it where they go.
+// A group has a work-item for each digit.
 const (
-	// share is the number of keys that a work-item ranks. A count of up to 15 fits
-	// four bits, and an odd stride has no conflicts among banks.
+	// share is the number of keys that a work-item ranks. With more, a tile of 64-bit keys
+	// would not fit in shared memory.
 	share = 15
 	// Tile is the number of keys that a group moves.
 	Tile = share * tile.Group
-	// indexBits hold an index in a tile, or a count of its keys.
-	indexBits = 12
-	indexMask = 1<<indexBits - 1
-	// MaxBlock is the most tiles in a block, whose counts fill the other 20 bits.
-	MaxBlock = 256
 )
 
-// load returns every 256th key of a tile, from this work-item's on.
-func load[K kernels.Number](keys []K, first, me int) (loaded [share]K) {
+// at points to s[i], or past the end to the last element. That needs no check but that s is not empty.
+// After a check that only some work-items might fail, a GPU would test before each access whether one has.
+func at[T kernels.Number](s []T, i uint32) *T { return &s[min(i, uint32(len(s)-1))] }
+
+// load returns keys of a tile that lie a step apart, from its key i on. Past the end it repeats the last.
+func load[K kernels.Number](keys []K, first, i, step int) (loaded [share]K) {
 	if first+Tile <= len(keys) {
 		whole := (*[Tile]K)(keys[first:])
 		for j := range share {
-			loaded[j] = whole[j*tile.Group+me]
+			loaded[j] = whole[i+j*step]
 		}
 		return loaded
 	}
 	for j := range share {
-		if i := first + j*tile.Group + me; i < len(keys) {
-			loaded[j] = keys[i]
-		}
+		loaded[j] = *at(keys, uint32(first+i+j*step))
 	}
 	return loaded
 }
 
-// Count gives each group a block of tiles. For each tile and digit, counts takes the
-// number of such keys in the tile, and above that the number before it in the block.
-// totals has a row for each digit and a column for each block.
+// Count adds to totals, which has a row of Digits for each byte of a key, the digits of a block of tiles.
 //
 //granary:kernel group=256
-func Count[K kernels.Number](t kernels.Thread, pass Pass, block int, keys []K, counts, totals []uint32) {
-	me, seen, before := t.LocalX()&(Digits-1), kernels.Shared[[Digits]uint32](t), uint32(0)
-	for b := range MaxBlock {
-		number := t.GroupX()*block + b
-		if b >= block || number*Tile >= len(keys) {
-			break
-		}
-		loaded, present := load(keys, number*Tile, me), int32(min(Tile, len(keys)-number*Tile)-me)
+func Count[K kernels.Number](t kernels.Thread, flip uint32, block int, keys []K, totals []uint32) {
+	me, seen, bytes := t.LocalX()&(Digits-1), kernels.Shared[[8][Digits]uint32](t), uint32(unsafe.Sizeof(keys[0]))
+	for number := t.GroupX() * block; number < (t.GroupX()+1)*block && number*Tile < len(keys); number++ {
+		loaded, present := load(keys, number*Tile, me, tile.Group), int32(min(Tile, len(keys)-number*Tile)-me)
 		for j := range share {
 			if int32(j*tile.Group) < present {
-				kernels.AtomicAdd(&seen[digit(pass, loaded[j])], 1)
+				for b := range bytes {
+					kernels.AtomicAdd(&seen[b][digit(Pass{8 * b, 0}, loaded[j])], 1)
+				}
 			}
 		}
-		t.Barrier()
-		now := seen[me]
-		counts[number*Digits+me], before = before<<indexBits|(now-before), now
-		t.Barrier()
 	}
-	totals[me*(t.SizeX()/Digits)+t.GroupX()] = before
+	t.Barrier()
+	for b := range bytes {
+		kernels.AtomicAdd(&totals[int(b)*Digits+me], seen[b][(uint32(me)^flip)&(Digits-1)])
+	}
 }
 
-// Places gives each group a row of totals, and replaces it by its exclusive scan.
-// sums takes each row's sum.
+// The table of a pass has a word for each digit: in one row for the start, and then in one for each
+// tile. A word only rises, and says all that a reader needs, so no other access is ordered by it.
+// It is 0 at first, then 1 more than the tile's count, and at last settled plus the place
+// at which the next tile's keys go.
+const settled = 1 << 31
+
+// patience is how often a work-item looks at a word that is still 0. Groups take their tiles in
+// the order in which they start, so that tile's group has started, but no device promises to go on running it.
+const patience = 1 << 10
+
+// Begin readies the table and the ticket of a pass, from its row of totals. It has a group for each Tile words of the table.
 //
 //granary:kernel group=256
-func Places(t kernels.Thread, totals, sums []uint32) {
-	blocks := len(totals) / Digits
-	each := (blocks + tile.Group - 1) / tile.Group
-	first := t.GroupX()*blocks + t.LocalX()*each
-	end := min(first+each, (t.GroupX()+1)*blocks)
-	var mine uint32
-	for i := first; i < end; i++ {
-		mine += totals[i]
+func Begin(t kernels.Thread, totals, table, ticket []uint32) {
+	me := t.LocalX() & (Digits - 1)
+	for j := range share {
+		if i := t.GroupX()*Tile + j*Digits + me; i < len(table) {
+			table[i] = 0
+		}
 	}
-	before, sum := tile.Before(t, kernels.Shared[tile.Sums[uint32]](t), mine, 0)
-	for i := first; i < end; i++ {
-		totals[i], before = before, before+totals[i]
-	}
-	if t.LocalX() == 0 {
-		sums[t.GroupX()] = sum
+	if t.GroupX() == 0 {
+		start, _ := tile.Offset(t, kernels.Shared[[tile.Subgroups]uint32](t), totals[me])
+		if table[me] = settled + start; me == 0 {
+			ticket[0] = 0
+		}
 	}
 }
 
-// A ranking orders a tile by four bits at a time.
-type ranking struct {
-	// order has an index in the tile for each place, and above it the four bits that
-	// are still to be ranked.
-	order [Tile]uint16
-	// counters has a row for each two of the 16 values, which share words, and a
-	// column for each work-item. There is a gap after every 32.
-	counters [8 * (tile.Group + 8)]uint32
-	sums     tile.Sums[uint32]
-}
-
-// rank puts the low 16 bits of each entry into order, stably by the four above them.
-// Each work-item brings entries that are neighbours.
-func (r *ranking) rank(t kernels.Thread, entries *[share]uint32) {
-	const row = tile.Group + 8
-	me := t.LocalX() & (tile.Group - 1)
-	column, raked := me+me>>5, 8*me+me>>2
-	var counts uint64 // of each value, in four bits
-	for j := range share {
-		counts += 1 << (entries[j] >> 14 & 60)
+// lookBack returns the place of a tile's first key with digit d. It adds up the tiles before it,
+// as far as one that is settled, and counts for itself any that is slow to say.
+func lookBack[K kernels.Number](pass Pass, d, number uint32, table []uint32, keys []K) (place uint32) {
+	for row, looks := number, int32(0); ; {
+		switch word := kernels.AtomicAdd(at(table, row*Digits+d), 0); { // a load that needs no fence
+		case word >= settled:
+			return place + word - settled
+		case word > 0:
+			place += word - 1
+		case looks < patience:
+			looks++
+			continue
+		default:
+			for i := range uint32(Tile) {
+				if digit(pass, *at(keys, (row-1)*Tile+i)) == d {
+					place++
+				}
+			}
+		}
+		row, looks = row-1, 0
 	}
-	for v := range 8 {
-		r.counters[v*row+column] = uint32(counts)>>(4*v)&15 | uint32(counts>>32)>>(4*v)&15<<16
-	}
-	t.Barrier()
-	var words [8]uint32
-	var mine uint32
-	for j := range 8 {
-		words[j] = r.counters[raked+j]
-		mine += words[j]
-	}
-	before, total := tile.Before(t, &r.sums, mine, 0)
-	before += total << 16 // the upper eight values come after all of the lower
-	for j := range 8 {
-		r.counters[raked+j] = before
-		before += words[j]
-	}
-	t.Barrier()
-	for j := range share {
-		e := entries[j]
-		counter, half := &r.counters[int(e>>16&7)*row+column], e>>15&16
-		word := *counter
-		*counter = word + 1<<half
-		r.order[min(word>>half&0xffff, Tile-1)] = uint16(e)
-	}
-	t.Barrier()
 }
 
 type workspace[K kernels.Number] struct {
 	keys [Tile]K
-	ranking
+	// offsets takes a key's place in the ordered tile to that in the result, by its digit.
+	offsets [Digits]uint32
+	sums    [tile.Subgroups]uint32
+	number  uint32
 }
 
-// moveTile orders the group's tile, and calls put with this work-item's jth key, its
-// index in the tile and its place.
-func moveTile[K kernels.Number](t kernels.Thread, pass Pass, block int, counts, totals, sums []uint32, keys []K, put func(j int, k K, index, place uint32)) {
-	w, me, first := kernels.Shared[workspace[K]](t), t.LocalX()&(tile.Group-1), t.GroupX()*Tile
-	present, loaded := int32(min(Tile, len(keys)-first)), load(keys, first, me)
-	count, blockStart := counts[t.GroupX()*Digits+me], totals[me*(len(totals)/Digits)+int(uint32(t.GroupX())/uint32(block))]
-	for j := range share {
-		w.keys[j*tile.Group+me] = loaded[j]
-	}
-	// A key goes to its digit's place for this tile, plus its own place in the
-	// ordered tile, less that of the digit's first key there.
-	offset, _ := tile.Before(t, &w.sums, sums[me]-count&indexMask, 0)
-	offset += blockStart + count>>indexBits
+// ordered is a work-item's part of an ordered tile: every 256th key, from its own on.
+type ordered[K kernels.Number] struct {
+	// first is where the tile began, and left the number of its keys from this work-item's on.
+	first  int
+	left   int32
+	keys   [share]K
+	places [share]uint32
+}
 
-	var entries [share]uint32
+// put stores a value at each key's place.
+func put[K, V kernels.Number](o *ordered[K], to []V, values *[share]V) {
 	for j := range share {
-		i := me*share + j
-		d := digit(pass, w.keys[i])
-		if int32(i) >= present {
-			d = Digits - 1 // what pads the last tile stays at its end
+		if p := at(to, o.places[j]); int32(j*tile.Group) < o.left {
+			*p = values[j]
 		}
-		entries[j] = d&15<<16 | d>>4<<indexBits | uint32(i)
 	}
-	w.rank(t, &entries)
-	for j := range share {
-		e := uint32(w.order[me*share+j])
-		entries[j] = e>>indexBits<<16 | e&indexMask
-	}
-	w.rank(t, &entries)
+}
 
-	offsets := (*[Digits]uint32)(w.counters[:])
-	offsets[me] = offset
+// orderTile takes the next tile. It calls ranked with each key's index in the tile, before and after it is ordered.
+func orderTile[K kernels.Number](t kernels.Thread, pass Pass, table, ticket []uint32, keys []K, ranked func(before int, after uint32)) ordered[K] {
+	w, counts := kernels.Shared[workspace[K]](t), kernels.Shared[[tile.Subgroups][Digits]uint32](t)
+	me, own, next := t.LocalX()&(tile.Group-1), &counts[t.Subgroup()], &ticket[0]
+	_, _ = *at(table, 0), *at(keys, 0) // so that all fail together, if any
+	if me == 0 {
+		w.number = kernels.AtomicAdd(next, 1) - 1
+	}
 	t.Barrier()
-	var places [share]uint32
+
+	// Each subgroup ranks a stretch of the tile, 32 neighbours at a time, which keeps equal digits in order.
+	number, local := w.number, uint32(t.SubgroupLocal())
+	first, index := int(number)*Tile, t.Subgroup()*share*kernels.SubgroupSize+int(local)
+	present, loaded := int32(min(Tile, len(keys)-first)), load(keys, first, index, kernels.SubgroupSize)
+	var entries [share]uint32 // a digit, and later above it the number of such keys earlier in the stretch
 	for j := range share {
-		i := j*tile.Group + me
-		entries[j] = min(uint32(w.order[i]), Tile-1)
-		loaded[j] = w.keys[entries[j]]
-		places[j] = offsets[digit(pass, loaded[j])] + uint32(i)
+		entries[j] = digit(pass, loaded[j])
 	}
-	for j := range share {
-		if int32(j*tile.Group+me) < present {
-			put(j, loaded[j], entries[j], places[j])
+	if present < Tile {
+		for j := range share {
+			if int32(index+j*kernels.SubgroupSize) >= present {
+				entries[j] = Digits - 1 // what pads the last tile stays at its end
+			}
 		}
 	}
+	for j := range share {
+		peers := kernels.SubgroupMatch(t, uint8(entries[j]))
+		last, earlier := uint32(bits.Len32(peers)-1), uint32(bits.OnesCount32(peers&(1<<local-1)))
+		var before uint32
+		if last == local {
+			before = kernels.AtomicAdd(&own[uint8(entries[j])], earlier+1) - (earlier + 1)
+		}
+		entries[j] += (kernels.SubgroupShuffle(t, before, int(last)) + earlier) * Digits
+	}
+	t.Barrier()
+
+	var starts [tile.Subgroups]uint32
+	var count uint32
+	for s := range starts {
+		starts[s], count = count, count+counts[s][me]
+	}
+	word := at(table, (number+1)*Digits+uint32(me))
+	kernels.AtomicMax(word, count+1)
+	start, _ := tile.Offset(t, &w.sums, count)
+	for s := range starts {
+		counts[s][me] = start + starts[s]
+	}
+	t.Barrier()
+
+	// Here and below all loads come before any store, so that they overlap.
+	for j, e := range &entries {
+		entries[j] = min(own[uint8(e)]+e/Digits, Tile-1)
+	}
+	for j, place := range &entries {
+		w.keys[place] = loaded[j]
+		ranked(index+j*kernels.SubgroupSize, place)
+	}
+	place := lookBack(pass, uint32(me), number, table, keys)
+	kernels.AtomicMax(word, settled|(place+count))
+	w.offsets[me] = place - start
+	t.Barrier()
+
+	for j := range share {
+		loaded[j] = w.keys[j*tile.Group+me]
+		entries[j] = w.offsets[digit(pass, loaded[j])] + uint32(j*tile.Group+me)
+	}
+	return ordered[K]{first, present - int32(me), loaded, entries}
 }
 
-// Move moves each tile's keys to their places.
+// Move moves each tile's keys to their places. It has a group for each tile.
 //
 //granary:kernel group=256
-func Move[K kernels.Number](t kernels.Thread, pass Pass, block int, counts, totals, sums []uint32, keys, to []K) {
-	moveTile(t, pass, block, counts, totals, sums, keys, func(_ int, k K, _, place uint32) { to[place] = k })
+func Move[K kernels.Number](t kernels.Thread, pass Pass, table, ticket []uint32, keys, to []K) {
+	_ = *at(to, 0)
+	o := orderTile(t, pass, table, ticket, keys, func(int, uint32) {})
+	put(&o, to, &o.keys)
 }
 
 // MovePairs is Move for keys with values.
 //
 //granary:kernel group=256
-func MovePairs[K, V kernels.Number](t kernels.Thread, pass Pass, block int, counts, totals, sums []uint32, keys, to []K, values, valuesTo []V) {
-	// The values are all loaded before any is stored, to have many loads in flight.
-	var (
-		places [share]uint32
-		moved  [share]V
-	)
-	first := t.GroupX() * Tile
-	moveTile(t, pass, block, counts, totals, sums, keys, func(j int, k K, index, place uint32) {
-		to[place], places[j], moved[j] = k, place, values[first+int(index)]
-	})
+func MovePairs[K, V kernels.Number](t kernels.Thread, pass Pass, table, ticket []uint32, keys, to []K, values, valuesTo []V) {
+	_, _, _ = *at(to, 0), *at(values, 0), *at(valuesTo, 0)
+	indexes := kernels.Shared[[Tile]uint16](t)
+	o := orderTile(t, pass, table, ticket, keys, func(before int, after uint32) { indexes[after] = uint16(before) })
+	put(&o, to, &o.keys)
+	var moved [share]V
 	for j := range share {
-		if first+j*tile.Group+t.LocalX() < len(keys) {
-			valuesTo[places[j]] = moved[j]
-		}
+		moved[j] = *at(values, uint32(o.first)+uint32(indexes[j*tile.Group+t.LocalX()]))
 	}
+	put(&o, valuesTo, &moved)
 }

@@ -40,7 +40,7 @@ func Narrow[K kernels.Number](t kernels.Thread, pass Pass, threshold []Threshold
 	me, seen, prefix := t.LocalX()&(Digits-1), kernels.Shared[[Digits]uint32](t), threshold[0].Prefix
 	for b := range Sheet / Tile {
 		first := t.GroupX()*Sheet + b*Tile
-		loaded := load(keys, first, me)
+		loaded := load(keys, first, me, tile.Group)
 		for j := range share {
 			if first+j*tile.Group+me < len(keys) && within(pass, loaded[j], prefix) {
 				kernels.AtomicAdd(&seen[digit(pass, loaded[j])], 1)

@@ -9,6 +9,8 @@ const (
 	Run = 16
 	// Group is the number of work-items that share a tile. Every GPU allows so many.
 	Group = Run * Run
+	// Subgroups is the number of those in a group.
+	Subgroups = Group / kernels.SubgroupSize
 	// Size is the number of elements in a tile: a run for each work-item.
 	Size = Group * Run
 )
@@ -23,12 +25,30 @@ type Sums[T kernels.Number] struct {
 	runs  [Run + 1]T
 }
 
-// Before returns carry plus the v of the work-items before this one, and carry plus
-// those of all. A barrier must lie between two calls on the same Sums.
-//
-// It adds runs, then their totals, and then goes through each run again from the
-// sum of all before it. That takes four barriers, where kernels.GroupScan has eleven.
+// Offset returns the sum of the v of the work-items before this one, and that of all. It has a
+// barrier inside, and another must lie between two calls on the same sums. Its order suits only integers.
+func Offset[T kernels.Number](t kernels.Thread, sums *[Subgroups]T, v T) (before, total T) {
+	through := kernels.SubgroupScan(t, v, func(a, b T) T { return a + b })
+	if t.SubgroupLocal() == kernels.SubgroupSize-1 {
+		sums[t.Subgroup()] = through
+	}
+	t.Barrier()
+	before = through - v
+	for i := range int32(Subgroups) {
+		if total += sums[i]; i < int32(t.Subgroup()) {
+			before += sums[i]
+		}
+	}
+	return before, total
+}
+
+// Before is Offset from a carry, for any number. Floats are added in the order that package std
+// promises: runs, then their totals, and then each run again from the sum of all before it.
 func Before[T kernels.Number](t kernels.Thread, s *Sums[T], v, carry T) (before, total T) {
+	if T(1)/2 == 0 {
+		before, total = Offset(t, (*[Subgroups]T)(s.runs[:]), v)
+		return carry + before, carry + total
+	}
 	me := t.LocalX() & (Group - 1)
 	s.items[Padded(me)] = v
 	t.Barrier()
