@@ -8,7 +8,7 @@ type RingDriver interface {
 	Driver
 	// RingTraits says how the device runs a ring.
 	RingTraits() RingTraits
-	// LoadRing makes a resident kernel ready to launch. It may take seconds.
+	// LoadRing makes a ring's kernel ready to launch. It may take seconds.
 	LoadRing(ctx context.Context, code RingCode) (RingModule, error)
 }
 
@@ -27,15 +27,14 @@ const (
 	// RingOnHost runs each worker as a short call on the thread that launches it,
 	// so a sender may run an idle worker itself.
 	RingOnHost RingMode = iota
-	// RingResident runs all workers in one launch, which stays until the host
-	// stops it. Each side sees the other's writes to mapped memory meanwhile.
+	// RingResident is RingPerBatch on a device that sees the host's writes to mapped memory
+	// while it runs, and is seen. A few workers then stay between launches, until the host stops them.
 	RingResident
-	// RingPerBatch runs all workers in launches that end by themselves. The host
-	// leaves mapped memory alone during one.
+	// RingPerBatch runs all workers in launches that end by themselves.
 	RingPerBatch
 )
 
-// RingCode is a resident kernel in the form that a driver loads.
+// RingCode is a ring's kernel in the form that a driver loads.
 type RingCode struct {
 	Name string
 	// Source is in the device's dialect of C. Its kernel granary_ring takes the
@@ -48,10 +47,9 @@ type RingCode struct {
 	Linked func(memory [][]byte, task uint64, worker int) error
 }
 
-// RingLaunch is one run of a resident kernel.
+// RingLaunch is one run of a ring's kernel.
 type RingLaunch struct {
-	// Memory starts with that of the queues, which is Mapped or, in RingPerBatch,
-	// Pinned. One allocation may appear many times.
+	// Memory may have one allocation many times. The kernel writes none that is Pinned.
 	Memory []Memory
 	Task   uint64
 	// The workers are Count from First on. Only in RingOnHost is First ever not 0.
@@ -59,11 +57,12 @@ type RingLaunch struct {
 	// Stop and Yield are words of mapped memory in a launch that stays, and
 	// otherwise nil. The kernel soon returns when either is not 0. The ring's owner
 	// sets Stop. Yield is the driver's, for parking the kernel around a call that
-	// would wait for it: the driver then clears it and launches again, until Stop.
+	// would wait for it. The kernel also returns by itself if its host falls silent. Its
+	// owner launches it again, until Stop.
 	Stop, Yield *uint32
 }
 
-// A RingModule is a resident kernel that is loaded on a device.
+// A RingModule is a ring's kernel that is loaded on a device.
 type RingModule interface {
 	// Launch returns when the kernel has. Its caller sees to it that that is soon,
 	// so Driver.Halt need not end it. Launches of different workers may run at

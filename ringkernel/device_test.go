@@ -13,9 +13,7 @@ import (
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
-	"github.com/granary/granary/gpu/cpu"
-	"github.com/granary/granary/internal/launch/pool"
-	"github.com/granary/granary/internal/ring"
+	"github.com/granary/granary/internal/testing/testdevice"
 	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/ringkernel"
 )
@@ -24,8 +22,8 @@ const testTime = time.Minute
 
 var silence = slog.New(slog.DiscardHandler)
 
-// The two with a slash drive device cpu as the host drives a GPU.
-var devices = flag.String("device", "cpu,go,cpu/resident,cpu/batch", "where the cases run")
+// The last two drive device cpu as the host drives a GPU.
+var devices = flag.String("device", "cpu,go,cpu-resident,cpu-batch", "where the cases run")
 
 // A rig is one test on one device.
 type rig struct {
@@ -45,49 +43,26 @@ func newRig(t *testing.T, name string, opts actors.Options) rig {
 	ctx, cancel := context.WithTimeout(t.Context(), testTime)
 	t.Cleanup(cancel)
 	r := rig{T: t, ctx: ctx, name: name}
-	if mode, ok := map[string]gpu.RingMode{"cpu/resident": gpu.RingResident, "cpu/batch": gpu.RingPerBatch}[name]; ok {
-		r.device = openInMode(r, mode)
-		return r
-	}
 	opts.Logger, opts.Threads = silence, 2
 	d, err := actors.Open(ctx, name, opts)
 	if err != nil {
 		testenv.Missing(t, "device %s: %v", name, err)
 	}
-	t.Cleanup(func() { r.must(d.Close(context.WithoutCancel(ctx))) })
+	t.Cleanup(func() {
+		if r.must(d.Close(context.WithoutCancel(ctx))); d.Stats().Memory.InUse != 0 {
+			r.Errorf("the rings left %d bytes in use", d.Stats().Memory.InUse)
+		}
+	})
 	r.device = d
 	return r
 }
 
-type modal struct {
-	gpu.RingDriver
-	mode gpu.RingMode
-	site *ring.Site
-}
-
-// A resident worker spins, so there is one, for all lanes.
-func (m *modal) RingTraits() gpu.RingTraits {
-	return gpu.RingTraits{Mode: m.mode, Workers: map[gpu.RingMode]int{gpu.RingResident: 1, gpu.RingPerBatch: 3}[m.mode]}
-}
-
-func (m *modal) Rings(context.Context) (*ringkernel.Site, error) {
-	return (*ringkernel.Site)(m.site.For(nil)), nil
-}
-
-func openInMode(r rig, mode gpu.RingMode) *modal {
-	driver, err := cpu.Compiled().Open(r.ctx, "cpu", gpu.Options{})
-	if err != nil {
-		testenv.Missing(r, "device cpu: %v", err)
-	}
-	m, same := &modal{RingDriver: driver.(gpu.RingDriver), mode: mode}, func(err error) error { return err }
-	memory := pool.New(m, 1<<32, pool.Hooks{Check: same})
-	m.site = ring.NewSite(r.Context(), memory, same, silence)
-	r.Cleanup(func() {
-		if m.site.Wait(); memory.Stats().InUse != 0 {
-			r.Errorf("the rings left %d bytes in use", memory.Stats().InUse)
+func init() {
+	for name, mode := range map[string]gpu.RingMode{"cpu-resident": gpu.RingResident, "cpu-batch": gpu.RingPerBatch} {
+		if err := actors.Register(testdevice.AsCard(name, mode, 3)); err != nil {
+			panic(err)
 		}
-	})
-	return m
+	}
 }
 
 func (r rig) must(err error) {

@@ -61,10 +61,13 @@ type Options struct {
 	// SpillSize bounds the sends and publications that did not fit in a queue. The
 	// default is 2^20, or as many as fit in 64 MiB.
 	SpillSize int
+	// RoundSize bounds the messages of a large batch that go to a GPU at once. The default
+	// is 2^18, or as many as fit in 32 MiB. The ring takes memory for three such rounds.
+	RoundSize int
 	// StepBudget bounds the trips of all loops for one message. The default is 2^24.
 	StepBudget int64
 	// ParkAfter is how long a kernel that is resident on a GPU outlasts its last
-	// message. The default is 1 ms.
+	// lone Ask. The default is 1 ms.
 	ParkAfter time.Duration
 }
 
@@ -186,7 +189,7 @@ func (m *member) spec() (ring.Spec, error) {
 	s := ring.Spec{
 		Code: code, Linked: d.handler, Variables: program.Watch(code.Variables), InitialKeys: o.InitialKeys, MaxKeys: o.MaxKeys, IdleExpiry: o.IdleExpiry,
 		Buffers: map[string]pool.Region{}, Refuse: o.RefuseWhenFull,
-		Sizes: ring.Sizes{Lanes: o.Lanes, QueueSize: o.QueueSize, SpillSize: o.SpillSize, StepBudget: o.StepBudget, ParkAfter: o.ParkAfter},
+		Sizes: ring.Sizes{Lanes: o.Lanes, QueueSize: o.QueueSize, SpillSize: o.SpillSize, RoundSize: o.RoundSize, StepBudget: o.StepBudget, ParkAfter: o.ParkAfter},
 	}
 	if e := o.EventTime; e != nil {
 		s.Clock, s.AsTheyCome = timeline.Clock{Event: true, Lateness: int64(e.Lateness), Producers: e.Producers}, e.AsTheyCome

@@ -138,7 +138,7 @@ func TestAgreesWithAMap(t *testing.T) {
 		for seed := range seeds {
 			agreeWithAMap(r, seed, func(n uint64) uint64 { return n << 40 })
 			// The keys differ only at their ends, and have every length.
-			if r.name != "cpu/resident" { // whose worker spins, and so crawls on a busy machine
+			if r.name != "cpu-resident" { // whose worker spins, and so crawls on a busy machine
 				agreeWithAMap(r, seed+100, func(n uint64) string { return fmt.Sprint(strings.Repeat("\x00", int(n%252)), n) })
 			}
 		}
@@ -150,8 +150,8 @@ func agreeWithAMap[K ringkernel.KeyType](r rig, seed uint64, keyOf func(uint64) 
 	random := rand.New(rand.NewPCG(seed, 0))
 	reopen := func() *ledgers[K] {
 		lanes := 1 + random.IntN(7)
-		if strings.Contains(r.name, "/") {
-			lanes += 63 // as on a GPU, where the larger batches go as chains
+		if r.name != "cpu" && r.name != "go" {
+			lanes += 63 // as on a GPU, where the larger batches go as rounds
 		}
 		return open[K](r, ledgerRing, ringkernel.Options{Lanes: lanes, QueueSize: 4 << random.IntN(6), MaxKeyLen: 255})
 	}

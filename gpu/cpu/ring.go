@@ -11,7 +11,7 @@ import (
 // maxRingWorkers is about as many as one host keeps fed with messages.
 const maxRingWorkers = 16
 
-// A ringWorker runs one worker of a resident kernel.
+// A ringWorker runs one worker of a ring's kernel.
 type ringWorker func(l *gpu.RingLaunch, worker int) error
 
 type ringModule struct {

@@ -55,7 +55,7 @@ func (d *Device) newGeneration(driver gpu.Driver, number int64) *generation {
 		Transfer: func() error { return d.injections.strike(g.life, g.life, OnTransfer) },
 		Traffic:  &vitals.Of(d).Traffic,
 	})
-	g.rings = ring.NewSite(g.life, g.pool, g.check, d.opts.Logger)
+	g.rings = ring.NewSite(g.life, g.pool, g.check, d.groupKeys, d.opts.Logger)
 	g.rings.CountIn(&vitals.Of(d).Rings)
 	return g
 }

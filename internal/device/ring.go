@@ -3,6 +3,8 @@ package device
 import (
 	"context"
 
+	"github.com/granary/granary/internal/ring"
+	"github.com/granary/granary/internal/ring/group"
 	"github.com/granary/granary/ringkernel"
 )
 
@@ -15,4 +17,8 @@ func (d *Device) Rings(ctx context.Context) (*ringkernel.Site, error) {
 		return nil, err
 	}
 	return (*ringkernel.Site)(g.rings.For(d.owner)), nil
+}
+
+func (d *Device) groupKeys(ctx context.Context, g ring.Grouping) error {
+	return d.Run(ctx, group.Keys(g))
 }

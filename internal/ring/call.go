@@ -22,6 +22,9 @@ type Call struct {
 	// For OpWrite and OpRead they are one state.
 	Messages, Replies []byte
 
+	// Arrays, unless nil, stands for Numbers, Messages and Replies in a call of Do.
+	Arrays *Arrays
+
 	// Times, unless nil, has the time of each message of OpTell.
 	Times []int64
 	// Pending is for whoever takes the call, if that is no Engine.
@@ -53,7 +56,12 @@ type Failure struct {
 func byIndex(a, b Failure) int { return a.Index - b.Index }
 
 // Len returns the number of messages.
-func (c *Call) Len() int { return len(c.Numbers) + len(c.Strings) }
+func (c *Call) Len() int {
+	if c.Arrays != nil {
+		return c.Arrays.Keys.Len
+	}
+	return len(c.Numbers) + len(c.Strings)
+}
 
 // Reset makes an ended call as new, and reports false if that cannot be.
 func (c *Call) Reset() bool {

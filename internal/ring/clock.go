@@ -12,7 +12,7 @@ import (
 const Tick = 100 * time.Millisecond
 
 // A clock is the time by which lanes expire their actors. It belongs to the queues,
-// since the device reads the time from mapped memory and each collection may bring
+// since the device reads the time from their memory and each collection may bring
 // an earlier deadline. queues.mu guards all but start.
 type clock struct {
 	start time.Time
@@ -67,7 +67,7 @@ func (q *queues) sweepBy(deadline uint32) {
 func (q *queues) sweep() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.clock.due, q.clock.swept = 0, time.Now(); q.mapped == nil || q.life.paused.Load() || !q.clock.timed {
+	if q.clock.due, q.clock.swept = 0, time.Now(); q.memory == nil || q.life.paused.Load() || !q.clock.timed {
 		return
 	}
 	q.tick()

@@ -12,24 +12,10 @@ import (
 // maxEventBatch is how many events are copied under one hold of the lock.
 const maxEventBatch = 256
 
-// collectTurn follows a launch that has ended by itself, and reports whether a lane
-// of the group has moved since the last.
-func (q *queues) collectTurn(g *group) bool {
+// collectTurn follows a launch on the host, and reports whether a lane of the group has moved since the last.
+func (q *queues) collectTurn(g *laneGroup) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.takeMoves(g)
-}
-
-// collectBatch is collectTurn for a launch that needs mapped memory to itself.
-func (q *queues) collectBatch(g *group, launch func()) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	launch()
-	return q.takeMoves(g)
-}
-
-// takeMoves is called under the lock.
-func (q *queues) takeMoves(g *group) bool {
 	for _, l := range g.lanes {
 		q.collect(l)
 	}
@@ -37,20 +23,6 @@ func (q *queues) takeMoves(g *group) bool {
 	moved := g.moves > 0
 	g.moves = 0
 	return moved
-}
-
-// poll collects some lanes of a resident kernel, and returns their group's moves.
-func (q *queues) poll(g *group, lanes ...*lane) int {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.mapped == nil {
-		return 0
-	}
-	for _, l := range lanes {
-		q.collect(l)
-	}
-	q.tick()
-	return g.moves
 }
 
 // collect takes a lane's replies, under the lock, and passes its other news to
@@ -77,7 +49,7 @@ func (q *queues) collect(l *lane) {
 		// A handler that fails gives back the nodes of sends that were never counted.
 		traffic += uint32(atomic.LoadUint64(&r.Faults[ring]))
 	}
-	if traffic != l.traffic {
+	if traffic != l.traffic && q.mail == nil {
 		l.traffic = traffic
 		q.kickAll() // an inbox has filled, or the spill area has emptied
 	}
@@ -115,7 +87,7 @@ func (q *queues) takeReplies(l *lane, head uint32) {
 // answered counts n replies to a call, under the lock.
 func (q *queues) answered(c *Call, n int) {
 	if c.pending -= n; n > 0 && transfers(c.op) {
-		copy(c.state, q.mapped[q.geometry.Transfer:])
+		copy(c.state, q.memory[q.geometry.Transfer:])
 		<-q.transfer
 	}
 	if c.pending > 0 || c.sending {
@@ -169,7 +141,11 @@ func (q *queues) releaseEvents(l *lane, n int) {
 	defer q.mu.Unlock()
 	l.eventHead += uint32(n)
 	atomic.StoreUint32(&l.positions.EventHead, l.eventHead)
-	l.ringDoorbell()
+	if q.mail != nil {
+		q.mail.events -= n
+		q.mail.note(l, 0)
+		q.line.open = false
+	}
 	wake(l.group.kicks)
 	wake(q.eventful)
 	q.signal()

@@ -1,6 +1,7 @@
 package ring
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 
@@ -14,7 +15,9 @@ type device struct {
 	pool   *pool.Pool
 	// check tells the device's actor of a driver's error, and returns the one to pass on.
 	check func(error) error
+	group func(context.Context, Grouping) error
 	log   *slog.Logger
+	steps steps
 	// compiles has a token for each kernel that is being compiled.
 	compiles chan struct{}
 }

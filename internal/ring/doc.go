@@ -11,11 +11,12 @@
 //	plan       sizes and offsets, which never change
 //	life       whether the rings are paused, closing or ended
 //	kernel     the loaded code, and the memory of its arguments
-//	queues     the lanes in mapped memory: who may add to them, replies, the clock
+//	queues     the lanes: who may add to them, replies, the clock, the mail and the line
+//	courier    launches the kernel on a GPU, and carries the mail
 //	runners    launch the kernel when a lane has work, and park it
 //	editor     gives device-only memory to one user, with the kernel parked
 //	input      sends a call, and waits for its replies
-//	chains     send a large batch in one copy
+//	batches    send a large batch as rounds
 //	events     deliver publications and faults
 //	table      grows the actors' tables, and reads and replaces their contents
 //	snapshots  write and restore all of a ring's actors
@@ -25,15 +26,15 @@
 //
 // A goroutine takes these in order, and may skip any:
 //
-//	chains.turn  for a whole large batch
 //	editor.lock  for an edit
 //	runner.mu    for a launch; an edit takes it only to see that none is running
-//	queues.mu    for a look at mapped memory; in gpu.RingPerBatch, for a launch too
+//	queues.mu    for a look at the queues
 //
-// The first two are channels, so that a wait for them ends with its context.
+// The first is a channel, so that a wait for it ends with its context.
 // Nothing is taken under events.mu or Site.mu. Totals.mu comes before queues.mu.
 //
-// Two tokens keep senders waiting, and never the kernel. The queues' gate is taken
-// after chains.turn and before editor.lock. Their transfer area is taken with
+// Tokens keep senders waiting, and never the kernel. A round takes its part of memory,
+// and then waits for the queues' gate to be free. The gate is taken before editor.lock.
+// Their transfer area is taken with
 // nothing held, and is given back by whoever collects the reply.
 package ring

@@ -1,6 +1,7 @@
 package ring
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,7 @@ import (
 	"github.com/granary/granary/internal/ring/timeline"
 )
 
-// An Engine is one resident kernel with the rings that it serves. Any goroutine
+// An Engine is one kernel with the rings that it serves. Any goroutine
 // may use it. The package comment describes its parts.
 type Engine struct {
 	*life
@@ -21,27 +22,28 @@ type Engine struct {
 	plan    *plan
 	queues  *queues
 	runners *runners
-	chains  *chains
+	batches *batches
+	device  *device
 	table   *table
 }
 
 // newEngine joins the parts around a kernel that is loaded and has its memory.
 // Nothing happens until run.
 func newEngine(p *plan, l *life, k *kernel) *Engine {
-	q := newQueues(p, l, k.mapped(), k.explain)
+	q := newQueues(p, l, k)
 	r := newRunners(p, l, k, q)
 	edits := &editor{life: l, queues: q, runners: r, lock: newToken()}
 	in := &input{plan: p, life: l, queues: q, runners: r}
 	if k.linked == nil {
 		in.variables = VariablesOf(p.specs...)
 	}
-	c := &chains{plan: p, life: l, kernel: k, queues: q, editor: edits, input: in, turn: newToken()}
+	b := newBatches(p, l, k, q, edits)
 	t := newTable(p, l, k, q, r, edits)
 	return &Engine{
-		plan: p, life: l, queues: q, runners: r, input: in, chains: c, table: t,
+		plan: p, life: l, queues: q, runners: r, input: in, batches: b, device: k.device, table: t,
 		events:    &events{p, newAudience(p, l, k.log), q, k.explain},
 		snapshots: &snapshots{plan: p, editor: edits, table: t, input: in},
-		lifecycle: &lifecycle{name: p.name(), life: l, kernel: k, queues: q, runners: r, editor: edits, chains: c, gone: make(chan struct{})},
+		lifecycle: &lifecycle{name: p.name(), life: l, kernel: k, queues: q, runners: r, editor: edits, batches: b, gone: make(chan struct{})},
 	}
 }
 
@@ -55,15 +57,32 @@ func (e *Engine) Do(ctx context.Context, c *Call) ([]Failure, error) {
 	if c.Times != nil {
 		return nil, c.CheckTimes(e.plan.clock)
 	}
-	if e.chains.suit(c) && e.checkVariables(c.Op) == nil {
-		if failures, err := e.chains.do(ctx, c); !errors.Is(err, errNoChains) {
+	if c.Arrays != nil {
+		return e.doArrays(ctx, c)
+	}
+	if e.batches.suit(c) && e.checkVariables(c.Op) == nil && e.plan.specs[c.Ring].CheckKeys(c) == nil {
+		failures, err := e.batches.do(ctx, c, c.arrays(), nil)
+		if !errors.Is(err, errNoRounds) {
 			return failures, err
 		}
+		e.batches.warn(err)
 	}
 	return e.doQueued(ctx, c)
 }
 
-// AdvanceTime is refused: rings that keep event time have no resident kernel.
+func (e *Engine) doArrays(ctx context.Context, c *Call) ([]Failure, error) {
+	if !e.plan.shape.Mail || c.Len() == 0 {
+		return e.device.onHost(ctx, c, e.Do)
+	}
+	held, _, err := e.device.hold(c.Arrays)
+	defer release(held)
+	if err = cmp.Or(err, e.checkVariables(c.Op)); err != nil {
+		return nil, e.plan.unsent(c, err)
+	}
+	return e.batches.do(ctx, c, *c.Arrays, held)
+}
+
+// AdvanceTime is refused: rings that keep event time have no Engine.
 func (*Engine) AdvanceTime(context.Context, int64) error {
 	return fmt.Errorf("%w: %w", ErrOptions, timeline.ErrWallClock)
 }

@@ -40,10 +40,12 @@ func (q *queues) offer(c *Call, kick bool) (changed <-chan struct{}, err error) 
 	first := c.Sent
 	blocked := q.scatter(c, min(c.Len(), first+maxOffer))
 	for _, l := range q.touched {
-		l.publish()
-		if kick {
+		if l.publish(); kick {
 			wake(l.group.kicks)
 		}
+	}
+	if q.mail != nil && len(q.touched) > 0 && (kick || !q.offerLine()) {
+		q.stir()
 	}
 	q.touched = q.touched[:0]
 	if blocked == nil {
@@ -65,12 +67,13 @@ func (q *queues) scatter(c *Call, end int) (blocked *lane) {
 	case layout.OpTell, layout.OpAsk:
 		_ = c.Messages[:end*size]
 	case layout.OpWrite:
-		copy(q.mapped[q.geometry.Transfer:], c.Messages[:shape.State])
+		copy(q.memory[q.geometry.Transfer:], c.Messages[:shape.State])
 		size = 0
 	default:
 		size = len(c.Messages)
 	}
-	owner, op, ring := c, c.Op, uint16(c.Ring)
+	owner, op, ring := c, c.Op, uint8(c.Ring)
+	round := uint8(q.control.Admitted)
 	if op == layout.OpTell {
 		owner = nil
 	}
@@ -97,7 +100,7 @@ func (q *queues) scatter(c *Call, end int) (blocked *lane) {
 		l.tail++
 		l.tickets[at] = ticket{owner, i}
 		record := unsafe.Pointer(&l.inputs[at*stride])
-		*(*layout.Record)(record) = layout.Record{Hash: uint32(hash), Op: op, Ring: ring}
+		*(*layout.Record)(record) = layout.Record{Hash: uint32(hash), Op: op, Ring: ring, Round: round}
 		if words := (*uint64)(unsafe.Add(record, layout.Header)); c.Strings == nil {
 			*words = key[0]
 		} else {
@@ -119,60 +122,33 @@ func (q *queues) scatter(c *Call, end int) (blocked *lane) {
 
 // broadcast queues a message in every lane at once. The caller has the gate.
 func (q *queues) broadcast(ctx context.Context, ring int, message []byte) error {
-	return q.until(ctx, func() (bool, error) { return q.offerToAll(&Call{Ring: ring, op: layout.OpBroadcast}, message, nil) })
+	return q.until(ctx, func() (bool, error) { return q.offerToAll(ring, message) })
 }
 
-// queueChains queues a chain in each lane that has a first message, in all at once.
-// They stand for that many messages.
-func (q *queues) queueChains(ctx context.Context, ring int, chain layout.Chain, firsts []uint32, messages int) (*Call, error) {
-	inputs := &Call{Ring: ring, Sent: messages, ring: ring, op: layout.OpChain}
-	return inputs, q.gated(ctx, func() error {
-		return q.until(ctx, func() (bool, error) {
-			done, err := q.offerToAll(inputs, layout.BytesOf(&chain), firsts)
-			if done {
-				q.chained = inputs
-			}
-			return done, err
-		})
-	})
-}
-
-// awaitChains returns when the latest chained batch has run, which may be after its
-// sender has left.
-func (q *queues) awaitChains(ctx context.Context) error {
-	return q.until(ctx, func() (bool, error) { return q.chained == nil || q.chained.done.Load(), q.life.open() })
-}
-
-// offerToAll queues a broadcast in every lane, or a chain in every lane that has a
-// first message; or else nothing. It is called under the lock.
-func (q *queues) offerToAll(c *Call, message []byte, firsts []uint32) (done bool, err error) {
+// offerToAll queues a broadcast in every lane, or in none. It is called under the lock.
+func (q *queues) offerToAll(ring int, message []byte) (done bool, err error) {
 	if err := q.life.open(); err != nil {
 		return false, err
 	}
 	for i := range q.lanes {
 		if l := &q.lanes[i]; l.full() {
 			if q.collect(l); l.full() {
-				return false, q.refusal(c.Ring)
+				return false, q.refusal(ring)
 			}
 		}
 	}
 	q.tick()
+	header := layout.Record{Op: layout.OpBroadcast, Ring: uint8(ring), Round: uint8(q.control.Admitted)}
 	for i := range q.lanes {
-		header, whose := layout.Record{Op: c.op, Ring: uint16(c.Ring)}, ticket{}
-		if firsts != nil {
-			if header.Hash, whose.call = firsts[i], c; firsts[i] == 0 {
-				continue
-			}
-			c.pending++
-		}
 		l := &q.lanes[i]
 		at := int(l.tail & (q.geometry.Queue - 1))
 		record := l.inputs[at*q.shape.RecordBytes:]
-		*layout.At[layout.Record](record, 0), l.tickets[at] = header, whose
+		*layout.At[layout.Record](record, 0), l.tickets[at] = header, ticket{}
 		copy(record[q.shape.PayloadAt:], message)
 		l.tail++
 		l.publish()
 	}
+	q.line.open = false
 	q.kickAll()
 	return true, nil
 }

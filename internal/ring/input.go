@@ -7,7 +7,6 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/launch/program"
 	"github.com/granary/granary/internal/ring/layout"
 )
@@ -92,7 +91,10 @@ func (in *input) send(ctx context.Context, c *Call, stays bool) error {
 			}()
 		}
 	}
-	alone := stays && in.mode == gpu.RingOnHost && c.Len() < worthAThread
+	alone := stays && c.Len() < worthAThread
+	if in.shape.Mail { // where only the line needs no launch
+		alone = stays && c.Len() == 1 && c.Op == layout.OpAsk
+	}
 	for {
 		if err == nil {
 			err = ctx.Err()

@@ -29,6 +29,11 @@ type kernel struct {
 	linked *linked.Kernel // on device go
 	args   []gpu.Memory
 	blocks [layout.Args]*pool.Block
+	// queues is the host's copy of those, or the only one.
+	queues []byte
+	// line is nil unless the device can see the host's writes while it runs.
+	line      gpu.Memory
+	lineBlock *pool.Block
 }
 
 // newKernel compiles and loads the code, and gives it its first memory.
@@ -97,11 +102,34 @@ func (k *kernel) allocate() error {
 			return fmt.Errorf("a bound buffer: %w", err)
 		}
 	}
-	if err := k.allocArg(layout.MappedArg, k.mappedBytes); err != nil {
+	if err := k.allocateQueues(); err != nil {
 		return err
 	}
-	first := layout.Lane{Progress: layout.Report{Head: firstPosition, EventTail: firstPosition}, Seen: layout.Positions{Tail: firstPosition, EventHead: firstPosition}}
+	first := layout.Lane{Progress: firstReport}
 	return errors.Join(k.writeGeometry(g), k.write(layout.WorkArg, g.LaneStates, slices.Repeat(layout.BytesOf(&first), int(g.Lanes))))
+}
+
+var firstReport = layout.Report{Head: firstPosition, EventTail: firstPosition}
+
+func (k *kernel) allocateQueues() (err error) {
+	g, s := &k.geometry, k.shape
+	if err := k.allocArg(layout.QueuesArg, k.queuesBytes); err != nil {
+		return err
+	}
+	if k.queues = k.args[layout.QueuesArg].Bytes(); s.Mail {
+		k.queues = layout.Bytes(make([]uint64, k.queuesBytes/8))
+	}
+	for i := range int(g.Lanes) {
+		*layout.At[layout.Positions](k.queues, int(g.Positions)+i*s.PositionsBytes()) = layout.Positions{Tail: firstPosition, EventHead: firstPosition}
+		*layout.At[layout.Report](k.queues, int(g.Reports)+i*layout.SizeOf[layout.Report]()) = firstReport
+	}
+	if s.Mail {
+		err = k.write(layout.QueuesArg, 0, k.queues[:g.Inputs])
+	}
+	if err == nil && k.mode == gpu.RingResident && s.HasLine() {
+		k.lineBlock, k.line, err = k.alloc(8*(s.AnswerAt()+s.AnswerWords()), gpu.Mapped)
+	}
+	return err
 }
 
 // bind keeps a buffer from being freed under the kernel, or copies a host slice.
@@ -122,9 +150,7 @@ func (k *kernel) bind(arg int, b pool.Region) error {
 // allocArg gives an argument new memory.
 func (k *kernel) allocArg(arg, size int) error {
 	kind := gpu.Device
-	if arg == layout.MappedArg && k.mode == gpu.RingPerBatch {
-		kind = gpu.Pinned
-	} else if arg == layout.MappedArg {
+	if arg == layout.QueuesArg && !k.shape.Mail {
 		kind = gpu.Mapped
 	}
 	block, memory, err := k.alloc(size, kind)
@@ -132,6 +158,20 @@ func (k *kernel) allocArg(arg, size int) error {
 		k.blocks[arg], k.args[arg] = block, memory
 	}
 	return err
+}
+
+// allocRounds is allocArg for a block that other kernels may take too, and so is freed only at close.
+func (k *kernel) allocRounds(size int) error {
+	block, err := k.pool.For(nil).Alloc(pool.Request{Size: size, Once: true})
+	if err != nil {
+		return err
+	}
+	memory, err := block.Acquire(nil)
+	if err != nil {
+		return errors.Join(err, block.Free())
+	}
+	k.blocks[layout.RoundsArg], k.args[layout.RoundsArg] = block, memory
+	return nil
 }
 
 // freeArg releases an argument's memory. Unused arguments stand for work memory.
@@ -153,8 +193,6 @@ func (k *kernel) renewTable(size int) error {
 	return err
 }
 
-func (k *kernel) mapped() []byte { return k.args[layout.MappedArg].Bytes() }
-
 func (k *kernel) write(arg int, offset uint64, data []byte) error {
 	return k.guard(func() error { return k.args[arg].Write(int(offset), data) })
 }
@@ -167,16 +205,26 @@ func (k *kernel) writeGeometry(g layout.Geometry) error {
 	return k.write(layout.WorkArg, 0, layout.BytesOf(&g))
 }
 
-// launch ends the engine if the kernel fails, since its memory may then be anyhow.
 func (k *kernel) launch(l *gpu.RingLaunch) {
-	if err := k.guard(func() error { return k.module.Launch(l) }); err != nil {
+	k.fail(k.guard(func() error { return k.module.Launch(l) }))
+}
+
+// fail ends the engine if there is an error of a launch or its mail, since its memory may then be anyhow.
+func (k *kernel) fail(err error) {
+	if err != nil {
 		k.life.end(fmt.Errorf("%w: its kernel failed: %w", ErrClosed, err))
 	}
 }
 
 func (k *kernel) close() {
+	if rounds := k.blocks[layout.RoundsArg]; rounds != nil {
+		_ = rounds.Free() // nobody else frees it, so this is the first time
+	}
 	for arg := range k.blocks {
 		k.freeArg(arg)
+	}
+	if k.lineBlock != nil {
+		k.lineBlock.Release()
 	}
 	if k.module == nil {
 		return

@@ -10,9 +10,10 @@ import (
 // A lane is the host's side of one lane's queues. queues.mu guards its positions
 // and what it points to, but the report's words may be loaded without.
 type lane struct {
-	group                   *group
+	index                   int
+	group                   *laneGroup
 	positions               *layout.Positions
-	doorbell                *uint32 // or nil
+	mail                    *mail // or nil
 	report                  *layout.Report
 	inputs, replies, events []byte
 	// tickets say, by position, whose each input is.
@@ -23,11 +24,14 @@ type lane struct {
 	eventHead             uint32
 	// moves is as the report last had it, and traffic the sum of its counts of sends.
 	moves, traffic uint32
+	// The inputs before mailed have gone by mail or by the line. listed is set while the mail has the lane.
+	mailed uint32
+	listed bool
 }
 
-// A group is the lanes that one launch serves. Whoever gives a lane work must kick
+// A laneGroup is the lanes that one launch serves. Whoever gives a lane work must kick
 // its group, or run the group's runner.
-type group struct {
+type laneGroup struct {
 	index int
 	lanes []*lane
 	kicks chan struct{}
@@ -43,37 +47,26 @@ type ticket struct {
 
 const ticketBytes = int(unsafe.Sizeof(ticket{}))
 
-// newLane finds lane i in mapped memory, and sets its first positions there.
-func newLane(p *plan, mapped []byte, i int, of *group) lane {
+// newLane finds lane i in the memory of the queues.
+func newLane(p *plan, memory []byte, i int, of *laneGroup, m *mail) lane {
 	g, s, n := &p.geometry, p.shape, int(p.geometry.Queue)
-	part := func(start uint64, bytes int) []byte { return mapped[int(start)+i*bytes:][:bytes] }
-	l := lane{
-		group: of, tickets: make([]ticket, n),
+	part := func(start uint64, bytes int) []byte { return memory[int(start)+i*bytes:][:bytes] }
+	return lane{
+		index: i, group: of, mail: m, tickets: make([]ticket, n),
 		positions: layout.At[layout.Positions](part(g.Positions, s.PositionsBytes()), 0),
 		report:    layout.At[layout.Report](part(g.Reports, layout.SizeOf[layout.Report]()), 0),
 		inputs:    part(g.Inputs, n*s.RecordBytes), replies: part(g.Replies, n*s.ReplyBytes), events: part(g.Events, n*s.EventBytes),
-		head: firstPosition, tail: firstPosition, published: firstPosition, eventHead: firstPosition,
+		head: firstPosition, tail: firstPosition, published: firstPosition, mailed: firstPosition, eventHead: firstPosition,
 	}
-	if g.Pollers != 0 {
-		l.doorbell = &layout.At[layout.Control](mapped, 0).Doorbells[i%int(g.Workers)*layout.Doorbells/int(g.Workers)]
-	}
-	*l.positions = layout.Positions{Tail: firstPosition, EventHead: firstPosition}
-	*l.report = layout.Report{Head: firstPosition, EventTail: firstPosition}
-	return l
 }
 
 // publish tells the device of the inputs up to the tail.
 func (l *lane) publish() {
+	if l.mail != nil {
+		l.mail.note(l, int(l.tail-l.published))
+	}
 	l.published = l.tail
 	atomic.StoreUint32(&l.positions.Tail, l.tail)
-	l.ringDoorbell()
-}
-
-// ringDoorbell follows a change to the positions that the device reads.
-func (l *lane) ringDoorbell() {
-	if l.doorbell != nil {
-		atomic.StoreUint32(l.doorbell, *l.doorbell+1)
-	}
 }
 
 func (l *lane) full() bool { return int(l.tail-l.head) == len(l.tickets) }

@@ -16,7 +16,7 @@ type lifecycle struct {
 	queues  *queues
 	runners *runners
 	editor  *editor
-	chains  *chains
+	batches *batches
 
 	goroutines sync.WaitGroup
 	// gone is closed when an engine that has ended holds nothing of the device's.
@@ -35,7 +35,7 @@ func (lc *lifecycle) start(freed func(), others ...func()) {
 	context.AfterFunc(lc.life.ctx, func() {
 		// Each step waits for one more kind of user of the memory, in the order of the locks.
 		lc.goroutines.Wait()
-		lc.chains.close()
+		lc.batches.close()
 		lc.editor.close()
 		lc.queues.close()
 		lc.kernel.close()
@@ -89,7 +89,7 @@ func (lc *lifecycle) Finish(ctx context.Context) (err error) {
 			err = fmt.Errorf("ring %s closed with %d messages in flight, which are dropped: %w", lc.name, left, ctx.Err())
 		}
 	}
-	lc.chains.awaitSender(ctx)
+	lc.queues.awaitSenders(ctx)
 	lc.life.end(ErrClosed)
 	select {
 	case <-lc.gone:

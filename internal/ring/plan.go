@@ -30,7 +30,8 @@ type plan struct {
 	outputs  []ir.Handle
 	buffers  []pool.Region
 
-	mappedBytes, workBytes int
+	// roundBytes is the memory of one round.
+	queuesBytes, workBytes, roundBytes int
 }
 
 func (p *plan) name() string { return p.specs[0].Code.Name }
@@ -70,7 +71,7 @@ func (p *plan) take(s Spec) error {
 		{"MaxKeyLen", int64(s.MaxKeyLen), layout.MaxKeyLen}, {"MaxKeys", int64(s.MaxKeys), MaxKeys},
 		{"InitialKeys", int64(s.InitialKeys), int64(cmp.Or(s.MaxKeys, MaxKeys))}, {"IdleExpiry", int64(s.IdleExpiry), int64(MaxExpiry)},
 		{"Lanes", int64(s.Lanes), MaxLanes}, {"QueueSize", int64(s.QueueSize), MaxQueueSize}, {"SpillSize", int64(s.SpillSize), MaxSpillSize},
-		{"StepBudget", s.StepBudget, 1 << 40}, {"ParkAfter", int64(s.ParkAfter), int64(time.Hour)},
+		{"RoundSize", int64(s.RoundSize), MaxRoundSize}, {"StepBudget", s.StepBudget, 1 << 40}, {"ParkAfter", int64(s.ParkAfter), int64(time.Hour)},
 		{"EventTime.Lateness", s.Clock.Lateness, layout.Latest}, {"EventTime.Producers", int64(s.Clock.Producers), maxProducers},
 	} {
 		if o.value < 0 || o.value > o.most {
@@ -88,7 +89,7 @@ func (p *plan) take(s Spec) error {
 	p.clock = p.clock.With(s.Clock)
 	z := &p.sizes
 	z.Lanes, z.QueueSize, z.SpillSize = max(z.Lanes, s.Lanes), max(z.QueueSize, s.QueueSize), max(z.SpillSize, s.SpillSize)
-	z.StepBudget, z.ParkAfter = max(z.StepBudget, s.StepBudget), max(z.ParkAfter, s.ParkAfter)
+	z.RoundSize, z.StepBudget, z.ParkAfter = max(z.RoundSize, s.RoundSize), max(z.StepBudget, s.StepBudget), max(z.ParkAfter, s.ParkAfter)
 	return nil
 }
 
@@ -130,7 +131,7 @@ func (p *plan) link(i int, h ir.Handle) (int, error) {
 func (p *plan) layOut(workers int) error {
 	z, s := &p.sizes, p.shape
 	z.Lanes = cmp.Or(z.Lanes, workers)
-	s.Chains = p.mode != gpu.RingOnHost && z.Lanes >= chainLanes
+	s.Mail = p.mode != gpu.RingOnHost
 	if z.QueueSize == 0 {
 		fits := defaultQueueBytes / (z.Lanes * (s.RecordBytes + s.ReplyBytes + s.EventBytes + ticketBytes))
 		z.QueueSize = 1 << (bits.Len(uint(min(max(fits, 16), defaultQueue))) - 1)
@@ -143,12 +144,13 @@ func (p *plan) layOut(workers int) error {
 	z.StepBudget, z.ParkAfter = cmp.Or(z.StepBudget, defaultBudget), cmp.Or(z.ParkAfter, defaultParking)
 	p.geometry = layout.Geometry{
 		Seed: rand.Uint64(), Budget: z.StepBudget, Lanes: uint32(z.Lanes), Workers: uint32(min(z.Lanes, workers)), Queue: uint32(z.QueueSize),
-		Spill: uint32(z.SpillSize), SpillNodes: uint32(z.SpillSize + z.SpillSize/8 + 1),
+		Spill: uint32(z.SpillSize), SpillNodes: uint32(z.SpillSize + z.SpillSize/8 + 1), Patience: corePatience,
 	}
-	if workers := int(p.geometry.Workers); p.mode == gpu.RingResident && workers >= chainLanes {
-		p.geometry.Pollers = uint32(layout.RoundUp(workers, layout.Doorbells))
+	z.RoundSize = cmp.Or(z.RoundSize, min(defaultRound, defaultRoundBytes/(s.RecordBytes+s.ReplyBytes+s.FailureBytes())))
+	for ring := range s.Rings {
+		p.roundBytes = max(p.roundBytes, p.placeRound(new(layout.Round), ring, z.RoundSize, 0))
 	}
-	p.mappedBytes, p.workBytes = s.Place(&p.geometry)
+	p.queuesBytes, p.workBytes = s.Place(&p.geometry)
 	for i := range p.specs {
 		spec := &p.specs[i]
 		spec.MaxKeys = cmp.Or(spec.MaxKeys, spec.DefaultKeys())
@@ -195,7 +197,10 @@ func (p *plan) placeTables(tables *tableSizes) (bytes int) {
 }
 
 func (p *plan) queueBytes() int64 {
-	bytes := p.mappedBytes + p.workBytes + p.sizes.Lanes*p.sizes.QueueSize*ticketBytes
+	bytes := p.queuesBytes + p.workBytes + p.sizes.Lanes*p.sizes.QueueSize*ticketBytes
+	if p.shape.Mail {
+		bytes += p.queuesBytes
+	}
 	for _, b := range p.buffers {
 		bytes += len(b.Host)
 	}

@@ -12,25 +12,26 @@ import (
 	"github.com/granary/granary/internal/ring/layout"
 )
 
-// queues is the host's side of mapped memory. This file has the ways to wait on it;
-// enqueue.go adds to the lanes, collect.go takes from them, and clock.go keeps their time.
+// queues is the host's side of the lanes. This file has the ways to wait on it; enqueue.go adds to
+// the lanes, collect.go takes from them, and clock.go keeps their time. On a device with its own
+// copy of them, mail.go and line.go keep the two in step.
 type queues struct {
 	*plan
 	life    *life
 	explain explainer
 	control *layout.Control
 	lanes   []lane
-	groups  []*group
+	groups  []*laneGroup
 	// These wake the goroutines that grow tables and that deliver events.
 	crowded, eventful chan struct{}
 	// transfer is held from the start of a read or a write until its reply.
 	transfer chan struct{}
 
-	// mu makes the host the one writer of its words in mapped memory. It guards the
+	// mu makes the host the one writer of its words in the queues. It guards the
 	// fields below, the lanes, and the state of each Call that has a ticket. Only the
 	// methods of queues take it.
 	mu     sync.Mutex
-	mapped []byte // nil once it is freed
+	memory []byte // nil once it is freed
 	// final is what the lanes last reported, by ring, once it is.
 	final []Stats
 	// touched is the lanes whose new inputs have yet to be published.
@@ -39,32 +40,39 @@ type queues struct {
 	changed chan struct{}
 	// gate keeps senders waiting.
 	gate bool
-	// chained is the inputs of the latest chained batch, or nil.
-	chained *Call
+	// mail is nil on the host. senders counts the calls that are sending rounds.
+	mail    *mail
+	line    line
+	senders int
 	clock   clock
 }
 
-func newQueues(p *plan, l *life, mapped []byte, explain explainer) *queues {
+func newQueues(p *plan, l *life, k *kernel) *queues {
 	q := &queues{
-		plan: p, life: l, explain: explain, mapped: mapped, control: layout.At[layout.Control](mapped, 0),
+		plan: p, life: l, explain: k.explain, memory: k.queues, control: layout.At[layout.Control](k.queues, 0),
 		lanes: make([]lane, p.geometry.Lanes), crowded: newToken(), eventful: newToken(), transfer: newToken(),
 		clock: clock{start: time.Now(), timed: slices.ContainsFunc(p.specs, func(s Spec) bool { return s.IdleExpiry > 0 })},
 	}
 	groups := 1
 	if p.mode == gpu.RingOnHost {
 		groups = int(p.geometry.Workers)
+	} else {
+		q.mail = new(mail)
+	}
+	if k.line != nil {
+		q.line.words = layout.Words(k.line.Bytes())
 	}
 	for i := range groups {
-		q.groups = append(q.groups, &group{index: i, kicks: newToken()})
+		q.groups = append(q.groups, &laneGroup{index: i, kicks: newToken()})
 	}
 	for i := range q.lanes {
 		g := q.groups[i%groups]
-		q.lanes[i], g.lanes = newLane(p, mapped, i, g), append(g.lanes, &q.lanes[i])
+		q.lanes[i], g.lanes = newLane(p, k.queues, i, g, q.mail), append(g.lanes, &q.lanes[i])
 	}
 	return q
 }
 
-// close lets go of mapped memory, once the engine has ended and is parked.
+// close lets go of the memory, once the engine has ended and is parked.
 func (q *queues) close() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -74,7 +82,7 @@ func (q *queues) close() {
 	if q.clock.sweeper != nil {
 		q.clock.sweeper.Stop()
 	}
-	q.mapped = nil
+	q.memory = nil
 }
 
 func (q *queues) kickAll() {
@@ -83,7 +91,7 @@ func (q *queues) kickAll() {
 	}
 }
 
-// exclusively keeps the rest of the host away from mapped memory during f.
+// exclusively keeps the rest of the host away from the queues during f.
 func (q *queues) exclusively(f func()) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -163,6 +171,16 @@ func (q *queues) drain(ctx context.Context) error {
 // reads every count of things finished before any count of things begun. If they agree,
 // there was a moment between with nothing in flight, and only the host can end that.
 func (q *queues) inFlight() int {
+	if m := q.mail; m != nil {
+		n := m.inputs + m.events + m.sending()
+		for _, r := range m.rounds {
+			n += r.n
+		}
+		if q.line.stirred {
+			n++
+		}
+		return n
+	}
 	var sends uint32
 	n := 0
 	for i := range q.lanes {
@@ -176,30 +194,14 @@ func (q *queues) inFlight() int {
 		sends += atomic.LoadUint32(&l.report.Sent)
 		n += int(l.waitingEvents())
 	}
-	// While any input of a chained batch is left, all its messages may be.
-	if c := q.chained; c != nil && c.pending > 0 {
-		n += c.Sent - c.pending
-	}
 	return n + int(sends)
-}
-
-// runnable reports whether messages wait, with nothing but a launch to wait for.
-func (q *queues) runnable() bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for i := range q.lanes {
-		if q.lanes[i].waitingEvents() != 0 {
-			return false // releaseEvents kicks when it has made room
-		}
-	}
-	return q.inFlight() > 0
 }
 
 // stats returns those of a ring's counters that the lanes report.
 func (q *queues) stats(ring int) Stats {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.mapped == nil {
+	if q.memory == nil {
 		return q.final[ring]
 	}
 	return q.count(ring)
@@ -208,6 +210,11 @@ func (q *queues) stats(ring int) Stats {
 // count is called under the lock.
 func (q *queues) count(ring int) Stats {
 	s := Stats{Queued: int64(q.inFlight())}
+	if q.mail != nil {
+		mailed, lately := q.mail.counts[ring], q.line.counts[ring]
+		s.Keys, s.Messages, s.Faults = mailed.keys+lately.keys, mailed.messages+lately.messages, mailed.faults+lately.faults
+		return s
+	}
 	for i := range q.lanes {
 		r := q.lanes[i].report
 		s.Messages += int64(atomic.LoadUint64(&r.Messages[ring]))

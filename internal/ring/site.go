@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// MaxEngines bounds the resident kernels of a device.
+	// MaxEngines bounds the rings' kernels on a device.
 	MaxEngines = 256
 	// maxCompiles run at once.
 	maxCompiles = 2
@@ -30,8 +30,8 @@ type Site struct {
 }
 
 // NewSite returns a site that lasts as long as life, whose cause its rings then give.
-func NewSite(life context.Context, p *pool.Pool, check func(error) error, log *slog.Logger) *Site {
-	return &Site{life: life, device: &device{driver: p.Driver(), pool: p, check: check, log: log, compiles: make(chan struct{}, maxCompiles)}}
+func NewSite(life context.Context, p *pool.Pool, check func(error) error, group func(context.Context, Grouping) error, log *slog.Logger) *Site {
+	return &Site{life: life, device: &device{driver: p.Driver(), pool: p, check: check, group: group, log: log, compiles: make(chan struct{}, maxCompiles)}}
 }
 
 // Wait returns when the rings of a site whose life has ended hold nothing of the driver's.
@@ -81,7 +81,15 @@ func (s *Site) plan(specs []Spec) (*plan, error) {
 		return nil, err
 	}
 	defer s.leave(0)
-	return newPlan(driver.RingTraits(), specs)
+	traits, features := driver.RingTraits(), driver.Info().Features
+	if !features.Has(gpu.Compiles) { // its handlers are Go functions
+		traits.Mode = gpu.RingOnHost
+	}
+	p, err := newPlan(traits, specs)
+	if err == nil && features.Has(gpu.Accelerator) {
+		p.geometry.Patience = busPatience
+	}
+	return p, err
 }
 
 func (s *Site) start(ctx context.Context, specs []Spec) (*Engine, error) {

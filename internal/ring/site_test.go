@@ -31,7 +31,7 @@ func TestADriverIsNotClosedUnderItsProbeOrAskedAfter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		life, end := context.WithCancelCause(t.Context())
 		driver, same := &probing{ended: make(chan struct{})}, func(err error) error { return err }
-		site := ring.NewSite(life, pool.New(driver, 1<<20, pool.Hooks{Check: same}), same, slog.New(slog.DiscardHandler))
+		site := ring.NewSite(life, pool.New(driver, 1<<20, pool.Hooks{Check: same}), same, nil, slog.New(slog.DiscardHandler))
 		go func() {
 			if _, err := site.For(nil).Cost(); !errors.Is(err, ring.ErrOptions) {
 				t.Errorf("the cost of no rings gave %v", err)

@@ -18,6 +18,7 @@ const (
 	MaxQueueSize = 1 << 20
 	MaxSpillSize = 1 << 28
 	MaxLanes     = 1 << 16
+	MaxRoundSize = 1 << 24
 	MaxExpiry    = 10 * 365 * 24 * time.Hour
 	// maxQueued bounds the lanes' queues together, so that a node's number is 32 bits.
 	maxQueued    = 1 << 28
@@ -28,11 +29,16 @@ const (
 	defaultKeys     = 1 << 24
 	defaultQueue    = 4096
 	defaultSpill    = 1 << 20
+	defaultRound    = 1 << 18
 	defaultParking  = time.Millisecond
-	// The defaults shrink until a table, the queues and the spill area stay under these.
+	// The defaults shrink until a table, the queues, the spill area and a round stay under these.
 	defaultTableBytes = 4 << 30
 	defaultQueueBytes = 16 << 20
 	defaultSpillBytes = 64 << 20
+	defaultRoundBytes = 32 << 20
+	// A resident kernel gives its host up after so many looks at the line. Either is about a second: a
+	// read across the bus takes 2 µs, and a core pauses for some tens of nanoseconds, or less.
+	busPatience, corePatience = 1 << 19, 1 << 25
 )
 
 // A Spec describes one ring. A zero number stands for its default.
@@ -60,9 +66,9 @@ type Spec struct {
 // Sizes are what rings that are opened together share. Each is the largest that
 // any of them asks for.
 type Sizes struct {
-	Lanes, QueueSize, SpillSize int
-	StepBudget                  int64
-	ParkAfter                   time.Duration
+	Lanes, QueueSize, SpillSize, RoundSize int
+	StepBudget                             int64
+	ParkAfter                              time.Duration
 }
 
 // Cost is the memory of rings that are opened together, in bytes.

@@ -1,7 +1,7 @@
 package emit
 
 import (
-	_ "embed" // for the resident loop
+	_ "embed" // for the text around the handlers
 	"fmt"
 	"strings"
 
@@ -10,8 +10,8 @@ import (
 	"github.com/granary/granary/internal/ring/layout"
 )
 
-// All dialects share the text around the handlers: the table, and then either the resident
-// loop with its nodes, or a pass with its area. Each defines the macros that ring/cpu.h lists.
+// All dialects share the text around the handlers: the table, and then either the lanes'
+// loop with its nodes and queues, or a pass with its area. Each defines the macros that ring/cpu.h lists.
 var (
 	//go:embed ring/cpu.h
 	cRingMacros string
@@ -27,16 +27,18 @@ var (
 	ringPass string
 	//go:embed ring/nodes.h
 	ringNodes string
+	//go:embed ring/queues.h
+	ringQueues string
 	//go:embed ring/loop.h
 	ringLoop string
 )
 
-// RingCPU returns the resident kernel of some rings as C for the CPU.
+// RingCPU returns the kernel of some rings as C for the CPU.
 func RingCPU(shape *layout.Shape, handlers []*ir.Handler) string {
 	return ringText(c, c.prelude+"\n"+cRingMacros, shape, handlers)
 }
 
-// RingOpenCL returns the resident kernel of some rings in OpenCL C. A work-item
+// RingOpenCL returns the kernel of some rings in OpenCL C. A work-item
 // is a worker.
 func RingOpenCL(shape *layout.Shape, handlers []*ir.Handler) string {
 	prelude := fmt.Sprintf("#define OUTGOING %du\n%s\n%s", bit(shape.Outgoing), opencl.prelude, openclRingMacros)
@@ -50,7 +52,7 @@ func RingCUDA(shape *layout.Shape, handlers []*ir.Handler) string {
 
 func ringText(d *dialect, prelude string, shape *layout.Shape, handlers []*ir.Handler) string {
 	var out, calls strings.Builder
-	outgoing, loop := ringNodes, ringLoop
+	outgoing, loop := ringNodes, ringQueues+"\n"+ringLoop
 	if shape.Passes {
 		outgoing, loop = ringArea, ringPass
 	}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/base/diskcache"
@@ -38,6 +39,7 @@ type driver struct {
 	steps   int64
 	cache   diskcache.Cache
 	gate    *gate
+	working *atomic.Int64
 	graphs  *graphs
 
 	launches, transfers chan struct{}
@@ -62,6 +64,7 @@ func New(c Context, info gpu.Info, limits Limits, _ gpu.Options) (gpu.Driver, er
 		context: c, info: info, limits: limits, gate: gateOf(info.Backend), graphs: newGraphs(),
 		launches: make(chan struct{}, maxLaunches), transfers: make(chan struct{}, maxTransfers),
 	}
+	d.working = d.gate.workOn(info.ID)
 	d.life, d.halt = context.WithCancel(context.Background())
 	d.release = holdCompilers()
 	d.overlong, _ = lru.New[string, error](maxOverlong) // only a size below 1 fails

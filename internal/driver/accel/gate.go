@@ -27,8 +27,8 @@ func Quiet(backend string, call func() error) error {
 // device. Any number of either kind may be inside at once. The two kinds take
 // turns, so that a stream of allocations cannot starve a ring.
 type gate struct {
-	// working counts the queues in use, those of resident kernels among them.
-	working atomic.Int64
+	// working has a counter for each card, by its ID.
+	working sync.Map
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -37,6 +37,12 @@ type gate struct {
 	calls     int
 	// held counts the kernels that wait to start.
 	held int
+}
+
+// workOn returns the count of the queues that are in use on a card, those of resident kernels among them.
+func (g *gate) workOn(id string) *atomic.Int64 {
+	n, _ := g.working.LoadOrStore(id, new(atomic.Int64))
+	return n.(*atomic.Int64)
 }
 
 func (g *gate) wait() {

@@ -76,8 +76,8 @@ func (d *driver) withQueue(work func(*queue) error) error {
 	if err != nil {
 		return err
 	}
-	d.gate.working.Add(1)
-	defer d.gate.working.Add(-1)
+	d.working.Add(1)
+	defer d.working.Add(-1)
 	if err = work(q); err != nil {
 		err = cmp.Or(q.flush(), err) // the driver's own failure matters more than what came of it
 	}

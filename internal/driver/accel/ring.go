@@ -13,9 +13,9 @@ import (
 
 const (
 	ringEntry = "granary_ring"
-	// A GPU's ring takes two waves on each compute unit, which leaves most of
-	// each to other kernels. The kernel has room for no larger group.
-	ringGroup, ringGroupsPerUnit, maxRingWorkers = 32, 2, 8192
+	// A GPU's ring takes four warps on each compute unit. Each worker waits for memory most of
+	// the time, so more would be faster, but each has queues and a part of the table.
+	ringGroup, ringGroupsPerUnit, maxRingWorkers = 32, 4, 16384
 	// maxCoreWorkers is about as many cores as one host keeps fed with messages.
 	maxCoreWorkers = 16
 	// residence is how long a ring's kernel stays while other work waits. No
@@ -27,8 +27,7 @@ const (
 func (d *driver) RingTraits() gpu.RingTraits {
 	t := gpu.RingTraits{Mode: gpu.RingPerBatch, Workers: min(d.info.Units, maxCoreWorkers)}
 	if seen, err := d.seesHost(d.life); err == nil && seen {
-		// A worker spins, so on the host's own cores half are left to the senders.
-		t = gpu.RingTraits{Mode: gpu.RingResident, Workers: min(max(1, d.info.Units/2), maxCoreWorkers)}
+		t.Mode = gpu.RingResident
 	}
 	if d.info.Features.Has(gpu.Accelerator) {
 		t.Workers = min(d.info.Units*ringGroupsPerUnit*ringGroup, maxRingWorkers)
@@ -60,33 +59,27 @@ func (m *ringModule) Launch(l *gpu.RingLaunch) error {
 		group = min(ringGroup, m.f.fit.MaxGroup, l.Count)
 	}
 	shape := Shape{Groups: [3]int{ceilDiv(l.Count, group), 1, 1}, Group: [3]int{group, 1, 1}}
-	shape.Together = l.Stop != nil
 	// A ring has one launch at a time, and takes no place from kernels.
 	return d.bound(func() error {
 		return d.withQueue(func(q *queue) error {
-			queues, err := q.bindRing(l)
-			switch {
-			case err != nil:
+			if err := q.bindRing(l); err != nil {
 				return err
-			case l.Stop != nil:
-				return m.stay(q, shape, l)
 			}
-			if err = q.stream.Launch(m.f.Function, shape, q.values); err == nil && queues.host != nil {
-				err = download(q, queues)
+			if l.Stop != nil {
+				defer q.reside(l)()
 			}
-			return cmp.Or(err, q.flush())
+			return cmp.Or(q.stream.Launch(m.f.Function, shape, q.values), q.flush())
 		})
 	})
 }
 
-// bindRing fills q.values, and sends a copy of any pinned memory. It returns that
-// of the ring's queues, which alone comes back.
-func (q *queue) bindRing(l *gpu.RingLaunch) (queues remote, err error) {
+// bindRing fills q.values, and sends a copy of any pinned memory.
+func (q *queue) bindRing(l *gpu.RingLaunch) (err error) {
 	q.values = q.values[:0]
 	for i, arg := range l.Memory {
 		m, ok := arg.(*memory)
 		if !ok || m.driver != q.driver {
-			return queues, fmt.Errorf("argument %d of a ring is not memory of %s", i+1, q.info.ID)
+			return fmt.Errorf("argument %d of a ring is not memory of %s", i+1, q.info.ID)
 		}
 		r := remote{buffer: m.buffer}
 		if m.buffer.Kind == gpu.Pinned {
@@ -95,32 +88,24 @@ func (q *queue) bindRing(l *gpu.RingLaunch) (queues remote, err error) {
 				err = upload(q, r)
 			}
 			if err != nil {
-				return queues, err
+				return err
 			}
 		}
-		if q.values = append(q.values, Value{Buffer: r.buffer}); i == 0 {
-			queues = r
-		}
+		q.values = append(q.values, Value{Buffer: r.buffer})
 	}
 	q.values = append(q.values, Value{Bytes: bytesOf(&l.Task)})
-	return queues, nil
+	return nil
 }
 
-// stay keeps the kernel on the device until the ring's owner sets Stop.
-// Whenever it must make way before that, it is parked and launched again, which
-// the owner does not notice: all its state is in memory.
-func (m *ringModule) stay(q *queue, shape Shape, l *gpu.RingLaunch) error {
+// reside waits until a kernel that stays may start, and parks that whenever it must make way.
+func (q *queue) reside(l *gpu.RingLaunch) (leave func()) {
 	park := func() { atomic.StoreUint32(l.Yield, 1) }
-	for {
-		atomic.StoreUint32(l.Yield, 0)
-		q.gate.enter(q, park)
-		unwatch := q.watchResidence(park)
-		err := cmp.Or(q.stream.Launch(m.f.Function, shape, q.values), q.flush())
+	atomic.StoreUint32(l.Yield, 0)
+	q.gate.enter(q, park)
+	unwatch := q.watchResidence(park)
+	return func() {
 		unwatch()
 		q.gate.leave(q)
-		if err != nil || atomic.LoadUint32(l.Stop) != 0 {
-			return err
-		}
 	}
 }
 
@@ -137,7 +122,7 @@ func (d *driver) watchResidence(park func()) (unwatch func()) {
 		defer mu.Unlock()
 		switch limit := d.limits.Watchdog; {
 		case ended:
-		case d.gate.working.Load() > 1 || limit > 0 && time.Since(start) > limit/2:
+		case d.working.Load() > 1 || limit > 0 && time.Since(start) > limit/2:
 			park()
 		default:
 			timer.Reset(residence)

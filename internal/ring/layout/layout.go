@@ -1,40 +1,42 @@
 // Package layout is the one definition of a ring's memory. The host and device
 // go use its types, and [Shape.Declarations] prints them for every C dialect.
 //
-// A resident kernel serves one or several rings. A key's hash chooses its lane.
+// One kernel serves one or several rings. A key's hash chooses its lane.
 // One worker owns a lane, with its part of each table and its queues. No pointer
 // is stored: all places are offsets into the kernel's arguments, which are
 //
-//	mapped  host and device, while the kernel runs
-//	        Control; Positions, a Report and three queues for each lane
+//	queues  Control; Positions, a Report and three queues for each lane
 //	        (inputs, replies, events); the transfer area for one state
-//	work    device only
-//	        Geometry; Common; a Lane, an inbox and scratch for each lane;
-//	        the Nodes
-//	table   device only: for each ring, for each lane, its Slots
-//	old     device only: the table before, during TaskMove
-//	chains  device only: the messages of a large batch, and then their replies
-//	bound   device only, read only: the user's buffers
+//	work    Geometry; Common; a Lane, an inbox and scratch for each lane;
+//	        the Nodes; the mail
+//	table   for each ring, for each lane, its Slots
+//	old     the table before, during TaskMove; the line, during TaskWatch
+//	rounds  the large batches that are in flight: see [Round]
+//	bound   read only: the user's buffers
 //
-// The host reaches device-only memory only while the kernel is parked, through
-// gpu.Memory. Every word of mapped memory has one writer, since read-modify-write
-// is not atomic across a bus. The host owns an input until it stores
-// Positions.Tail past it, and has it again, with the reply at the same position,
-// when it loads Report.Head past it. Events pass the other way, by Report.EventTail
-// and Positions.EventHead. Positions wrap at 2^32, and a queue's size is a power of two.
+// The host owns an input until it stores Positions.Tail past it, and has it again, with
+// the reply at the same position, when it loads Report.Head past it. Events pass the other
+// way, by Report.EventTail and Positions.EventHead. Positions wrap at 2^32, and a queue's
+// size is a power of two.
 //
-// A sharded ring has no resident kernel and no queues: see [Pass].
+// Workers on the host share the queues with their senders, and each word there has one
+// writer. Any other device has its own copy, and the two exchange what has changed between
+// launches: see [Tally]. The host reaches the table, and the rest of work memory, only while
+// the kernel is parked.
+//
+// A sharded ring has no queues: see [Pass].
 package layout
 
 // The kernel's memory arguments.
 const (
-	MappedArg = iota
+	QueuesArg = iota
 	WorkArg
 	TableArg
 	OldArg
-	ChainArg
+	RoundsArg
 	BoundArg
-	Args = BoundArg + MaxBuffers
+	Args    = BoundArg + MaxBuffers
+	LineArg = OldArg
 )
 
 // Limits.
@@ -53,33 +55,29 @@ const (
 	TurnFuel = 1024 * MessageFuel
 	// MessageFuel is what a message costs besides the steps that it takes.
 	MessageFuel = 64
-	// BatchRounds bounds TaskBatch.
-	BatchRounds = 16
 	// SweepGap is the fewest ticks between two sweeps of a lane, each of which reads
 	// all its slots. An expired actor is gone for its senders at once; a sweep frees
 	// its slot.
 	SweepGap = 10
-	// Doorbells is the number of doorbell flags, and the size of a GPU's warp. One extra
-	// warp polls them, and each flag wakes one group of workers.
-	Doorbells = 32
-	// EagerRounds is how long after its last message a worker with a doorbell still reads its
-	// lanes' Positions in every round.
-	EagerRounds = 16
-	// IdleRounds is how often it reads them after that, unless its doorbell changes.
-	IdleRounds = 16384
 )
 
-// A Task is what a launch of the resident kernel does for each of its lanes.
+// A Task is what a launch does for each of its lanes, in its low byte.
 type Task = uint64
 
 // The tasks.
 const (
-	TaskTurn  Task = iota // one turn
-	TaskBatch             // turns, until a worker has nothing to do or has had BatchRounds
-	TaskStay              // turns, until Control.Stop is set
-	TaskMove              // fill the table, which is empty, from the old one
-	TaskCount             // count the keys of a table that the host has written
+	TaskTurns  Task = iota // take turns, until a worker has nothing to do or has had its share
+	TaskMove               // fill the table, which is empty, from the old one
+	TaskCount              // count the keys of a table that the host has written
+	TaskUnpack             // apply the host's Patches
+	TaskWatch              // run the messages that come on the line, until it says to stop
 )
+
+// TaskWith adds a worker's share of turns, and a number: for TaskUnpack that of the patches,
+// and for the others Tally.Posted as the launch finds it.
+func TaskWith(task Task, turns int, number uint32) Task {
+	return task | Task(turns)<<8 | Task(number)<<32
+}
 
 // An Op is what a Record asks for.
 type Op = uint16
@@ -94,7 +92,7 @@ const (
 	OpRead  // to the transfer area
 	OpDelete
 	OpExpire    // the payload is the deadline, or 0 for none
-	OpChain     // Hash is the number of the lane's first Link, and the payload is a Chain
+	_           // the logs of sharded rings have these numbers
 	OpPublish   // Hash is the output's number
 	OpFault     // the payload is a Reply
 	OpCollect   // OpRead, which also clears Dirty
@@ -128,15 +126,13 @@ const (
 	Flags     = Live | Dirty | Fixed | Unreached
 )
 
-// Control starts mapped memory. The host writes it.
+// Control starts the queues. The host writes it.
 type Control struct {
-	// Either ends TaskStay. Stop is the ring's, and Yield its driver's.
-	Stop, Yield uint32
 	// Now is in the ticks of deadlines, from 1.
 	Now uint32
-	_   [29]uint32
-	// A doorbell changes after the Positions of any lane of its group of workers have.
-	Doorbells [Doorbells]uint32
+	// Admitted counts the rounds. Number n, from 0, is at n modulo the length.
+	Admitted uint32
+	Rounds   [RoundPlaces]Round
 }
 
 // Positions is how far the host has got in a lane's queues.
@@ -163,18 +159,12 @@ type Report struct {
 // follow, and the payload is at Shape.PayloadAt.
 type Record struct {
 	// Hash is the low half of the key's hash.
-	Hash     uint32
-	Op, Ring uint16
+	Hash uint32
+	Op   uint16
+	Ring uint8
+	// Round is the low byte of Control.Admitted when an input was queued.
+	Round uint8
 }
-
-// Link is a Record among the chains, where they are numbered from 1.
-type Link struct {
-	// Next is the number of the lane's next message, or 0.
-	Hash, Next uint32
-}
-
-// Chain says what to do with each Link of a chain, and where the replies start.
-type Chain struct{ Op, Replies uint32 }
 
 // Reply is followed by the handler's result, or by two operands of a failure.
 type Reply struct{ Status, Site uint32 }
@@ -188,13 +178,12 @@ type Geometry struct {
 	Lanes, Workers, Queue uint32
 	// At most Spill of the SpillNodes are in use, so a free one is never far.
 	Spill, SpillNodes uint32
-	// Pollers is the first of the extra workers, one for each doorbell, who copy the
-	// host's doorbells to Common while the kernel is resident. It is 0 if there are none.
-	Pollers uint32
-	// Offsets in mapped memory.
+	// Patience is how often TaskWatch looks at the line in vain before it gives its host up.
+	Patience uint32
+	// Offsets in the queues.
 	Positions, Reports, Inputs, Replies, Events, Transfer uint64
 	// Offsets in work memory.
-	Common, LaneStates, Inboxes, Scratch, Nodes uint64
+	Common, LaneStates, Inboxes, Scratch, Nodes, Asked, Patches, Tally uint64
 
 	Tables, Old [MaxRings]Table
 	Buffers     [MaxBuffers]Buffer
@@ -226,10 +215,8 @@ type Common struct {
 	SpillCursor uint32
 	_           [15]uint32
 	Keys        [MaxRings]uint32
-	// The pollers write the rest: Control's words, and how many resident launches each has ended.
-	Now                 uint32
-	_                   [23]uint32
-	Doorbells, Launches [Doorbells]uint32
+	// Served is the tag of the last message that came on the line.
+	Served, _ uint32
 }
 
 // Lane is what only a lane's worker touches.
@@ -247,13 +234,8 @@ type Lane struct {
 	Broadcasting, Unreached, Cursor uint32
 	// NextSweep is the first tick at which the lane may sweep.
 	NextSweep uint32
-	// Link is the next message of the chain at the head of the inputs, or 0.
-	Link, ChainRing uint32
-	Batch           Chain
-	// Seen is the lane's Positions, as it last read them.
-	Seen Positions
-	// Launches counts those with pollers, in each worker's first lane.
-	Launches, _ uint32
+	// Round counts the rounds that the lane has finished, and Done its messages of the next.
+	Round, Done uint32
 }
 
 // Node carries an outgoing message, which is a handler's send or publication, in the

@@ -3,7 +3,7 @@ package layout
 // OutgoingArg is the argument that holds a pass's outgoing messages, each as a Node,
 // whose Next is the index of its cause, and a Record. Busy is 1 more than the number of the
 // same handler's last one, or 0.
-const OutgoingArg = ChainArg
+const OutgoingArg = RoundsArg
 
 const (
 	// PassFuel bounds a lane's share of one launch, in loop steps, so that it returns soon.
@@ -41,6 +41,12 @@ type Pass struct {
 	_              uint32
 	// The offsets are 0.
 	Buffers [MaxBuffers]Buffer
+}
+
+// A Link starts a record of a pass, where they are numbered from 1.
+type Link struct {
+	// Next is the number of the lane's next record, or 0.
+	Hash, Next uint32
 }
 
 // A Cursor is how far a lane has got in a pass.

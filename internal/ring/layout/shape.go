@@ -33,15 +33,14 @@ type Ring struct {
 // StateAt is the offset of the state in a slot.
 func (r *Ring) StateAt() int { return Header + 8*r.KeyWords }
 
-// Shape is the sizes that are compiled into a resident kernel.
+// Shape is the sizes that are compiled into a ring's kernel.
 type Shape struct {
 	Rings []Ring
 	// Outgoing is set when some handler sends or publishes.
 	Outgoing bool
-	// Chains is set for a kernel with many lanes, as on a GPU. It knows OpChain and
-	// the doorbells.
-	Chains bool
-	// Passes is set for a kernel that runs a Pass, and is not resident.
+	// Mail is set for a device that has its own copy of the queues. It knows rounds too.
+	Mail bool
+	// Passes is set for a kernel that runs a Pass, and has no queues.
 	Passes bool
 	// Timed is set for passes whose handlers have a Clock.
 	Timed bool
@@ -83,15 +82,15 @@ func RoundUp(n, step int) int { return (n + step - 1) / step * step }
 // PositionsBytes keeps each core's Positions in a cache line of its own, but lets
 // neighbours on a GPU fetch theirs together.
 func (s *Shape) PositionsBytes() int {
-	if s.Chains {
+	if s.Mail {
 		return SizeOf[Positions]()
 	}
 	return Line
 }
 
 // Place fills in the offsets of a geometry whose counts are set, and returns the
-// sizes of mapped and work memory.
-func (s *Shape) Place(g *Geometry) (mapped, work int) {
+// sizes of the queues and of work memory.
+func (s *Shape) Place(g *Geometry) (queues, work int) {
 	take := func(end *int, bytes int) uint64 {
 		at := RoundUp(*end, Line)
 		*end = at + bytes
@@ -99,23 +98,28 @@ func (s *Shape) Place(g *Geometry) (mapped, work int) {
 	}
 	lanes := int(g.Lanes)
 	queued := lanes * int(g.Queue)
-	mapped, work = SizeOf[Control](), SizeOf[Geometry]()
-	g.Positions, g.Reports = take(&mapped, lanes*s.PositionsBytes()), take(&mapped, lanes*SizeOf[Report]())
-	g.Inputs, g.Replies = take(&mapped, queued*s.RecordBytes), take(&mapped, queued*s.ReplyBytes)
-	g.Events, g.Transfer = take(&mapped, queued*s.EventBytes), take(&mapped, s.TransferBytes)
+	queues, work = SizeOf[Control](), SizeOf[Geometry]()
+	g.Positions, g.Reports = take(&queues, lanes*s.PositionsBytes()), take(&queues, lanes*SizeOf[Report]())
+	g.Inputs, g.Replies = take(&queues, queued*s.RecordBytes), take(&queues, queued*s.ReplyBytes)
+	g.Events, g.Transfer = take(&queues, queued*s.EventBytes), take(&queues, s.TransferBytes)
 	g.Common, g.LaneStates = take(&work, SizeOf[Common]()), take(&work, lanes*SizeOf[Lane]())
 	g.Inboxes, g.Scratch = take(&work, lanes*Line), take(&work, lanes*s.ScratchBytes)
 	if s.Outgoing {
 		g.Nodes = take(&work, (queued+int(g.SpillNodes))*s.NodeBytes)
 	}
-	return mapped, work
+	if s.Mail {
+		g.Asked = take(&work, 4*s.AskWords()+4*s.AnswerWords())
+		g.Patches = take(&work, min(queues/8, MaxPatches)*SizeOf[Patch]())
+		g.Tally = take(&work, SizeOf[Tally]()+lanes*(8+LetterReport)+queued*(s.ReplyBytes+s.EventBytes))
+	}
+	return queues, work
 }
 
 // Declarations prints the types, constants and sizes in the C that all dialects
 // share. Every field is aligned as its size, so that no compiler adds padding.
 func (s *Shape) Declarations() string {
 	var out strings.Builder
-	for _, v := range []any{Control{}, Positions{}, Report{}, Record{}, Link{}, Chain{}, Reply{}, Table{}, Buffer{}, Geometry{}, Common{}, Lane{}, Node{}, Slot{}, Pass{}, Cursor{}, Clock{}, Moment{}, Cause{}} {
+	for _, v := range []any{Round{}, Control{}, Patch{}, Tally{}, Ask{}, Answer{}, Positions{}, Report{}, Record{}, Link{}, Reply{}, Table{}, Buffer{}, Geometry{}, Common{}, Lane{}, Node{}, Slot{}, Pass{}, Cursor{}, Clock{}, Moment{}, Cause{}} {
 		declare(&out, reflect.TypeOf(v))
 	}
 	define := func(names string, values ...uint64) {
@@ -123,18 +127,19 @@ func (s *Shape) Declarations() string {
 			fmt.Fprintf(&out, "#define %s %du\n", name, values[i])
 		}
 	}
-	define("LINE MAX_BUFFERS NUMBER_TAG MIXER TURN_FUEL MESSAGE_FUEL BATCH_ROUNDS SWEEP_GAP", Line, MaxBuffers, NumberTag, mixer, TurnFuel, MessageFuel, BatchRounds, SweepGap)
-	define("DOORBELLS EAGER_ROUNDS IDLE_ROUNDS POSITIONS_BYTES", widen(Doorbells, EagerRounds, IdleRounds, s.PositionsBytes())...)
-	define("TASK_TURN TASK_STAY TASK_MOVE TASK_COUNT", TaskTurn, TaskStay, TaskMove, TaskCount)
-	define("OP_TELL OP_BROADCAST OP_WRITE OP_READ OP_DELETE OP_EXPIRE OP_CHAIN OP_PUBLISH OP_FAULT OP_COLLECT OP_LOAD OP_WAKE",
-		widen(OpTell, OpBroadcast, OpWrite, OpRead, OpDelete, OpExpire, OpChain, OpPublish, OpFault, OpCollect, OpLoad, OpWake)...)
+	define("LINE MAX_BUFFERS NUMBER_TAG MIXER TURN_FUEL MESSAGE_FUEL SWEEP_GAP", Line, MaxBuffers, NumberTag, mixer, TurnFuel, MessageFuel, SweepGap)
+	define("ROUND_PLACES LETTER_REPORT POSITIONS_BYTES FAILURE_BYTES", widen(RoundPlaces, LetterReport, s.PositionsBytes(), s.FailureBytes())...)
+	define("HAS_LINE ASK_WORDS ANSWER_WORDS ANSWER_AT", widen(bit(s.HasLine()), s.AskWords(), s.AnswerWords(), s.AnswerAt())...)
+	define("TASK_MOVE TASK_COUNT TASK_UNPACK TASK_WATCH", TaskMove, TaskCount, TaskUnpack, TaskWatch)
+	define("OP_TELL OP_BROADCAST OP_WRITE OP_READ OP_DELETE OP_EXPIRE OP_PUBLISH OP_FAULT OP_COLLECT OP_LOAD OP_WAKE",
+		widen(OpTell, OpBroadcast, OpWrite, OpRead, OpDelete, OpExpire, OpPublish, OpFault, OpCollect, OpLoad, OpWake)...)
 	define("STATUS_OK STATUS_CROWDED STATUS_ABSENT STATUS_FULL STATUS_FAULT STATUS_BUDGET STATUS_OVERFLOW STATUS_BAD_KEY",
 		widen(StatusOK, StatusCrowded, StatusAbsent, StatusFull, StatusFault, StatusBudget, StatusOverflow, StatusBadKey)...)
 	define("LIVE DIRTY FIXED UNREACHED FLAGS", widen(Live, Dirty, Fixed, Unreached, Flags)...)
-	define("PASSES PASS_FUEL CHANGED", map[bool]uint64{true: 1}[s.Passes], PassFuel, uint64(Changed))
-	define("TIMED TIMER_FUEL UNDONE", map[bool]uint64{true: 1}[s.Timed], TimerFuel, uint64(Undone))
-	define("RINGS OUTGOING CHAINS PAYLOAD_AT RECORD_BYTES REPLY_BYTES NODE_BYTES EVENT_BYTES SCRATCH_BYTES",
-		widen(len(s.Rings), map[bool]int{true: 1}[s.Outgoing], map[bool]int{true: 1}[s.Chains], s.PayloadAt, s.RecordBytes, s.ReplyBytes, s.NodeBytes, s.EventBytes, s.ScratchBytes)...)
+	define("PASSES PASS_FUEL CHANGED", uint64(bit(s.Passes)), PassFuel, uint64(Changed))
+	define("TIMED TIMER_FUEL UNDONE", uint64(bit(s.Timed)), TimerFuel, uint64(Undone))
+	define("RINGS OUTGOING MAIL PAYLOAD_AT RECORD_BYTES REPLY_BYTES NODE_BYTES EVENT_BYTES SCRATCH_BYTES",
+		widen(len(s.Rings), bit(s.Outgoing), bit(s.Mail), s.PayloadAt, s.RecordBytes, s.ReplyBytes, s.NodeBytes, s.EventBytes, s.ScratchBytes)...)
 
 	byRing := func(name string, value func(Ring) int) {
 		fmt.Fprintf(&out, "#define %s(ring) (", name)
@@ -148,12 +153,16 @@ func (s *Shape) Declarations() string {
 	byRing("MAX_KEY_LEN", func(r Ring) int { return r.MaxKeyLen })
 	byRing("KEY_WORDS", func(r Ring) int { return r.KeyWords })
 	byRing("STATE_WORDS", func(r Ring) int { return r.StateWords })
+	byRing("MESSAGE_BYTES", func(r Ring) int { return r.Message })
+	byRing("RESULT_BYTES", func(r Ring) int { return r.Reply })
 	byRing("TIMERS", func(r Ring) int { return r.Timers })
 	byRing("SLOT_BYTES", func(r Ring) int { return r.SlotBytes })
 	// 64 blocks of at least a word cover the state.
 	byRing("UNDO_SHIFT", func(r Ring) int { return 3 + bits.Len(uint(max(r.StateWords, 1)-1)/64) })
 	return out.String()
 }
+
+func bit(set bool) int { return map[bool]int{true: 1}[set] }
 
 func widen[T int | uint16 | uint32](values ...T) (wide []uint64) {
 	for _, v := range values {

@@ -1,4 +1,4 @@
-// Package linked is the resident kernel of device go: the loop of the C dialects,
+// Package linked is the rings' kernel on device go: the loop of the C dialects,
 // over the same memory, calling the handlers that are linked into the program.
 //
 // Nothing can count the steps of a Go function, or stop it. So a handler works on
@@ -68,12 +68,12 @@ func (c *Call) Send(path string, key *[layout.KeyWords]uint64, message []byte) {
 	if !c.kernel.shape.Rings[ring].Fits(key[0]) {
 		panic(refusal{layout.StatusBadKey, int64(key[0]), int64(ring)})
 	}
-	c.addOutgoing(layout.Record{Op: layout.OpTell, Ring: uint16(ring)}, key, message)
+	c.addOutgoing(layout.Record{Op: layout.OpTell, Ring: uint8(ring)}, key, message)
 }
 
 // Publish queues a value for an output.
 func (c *Call) Publish(name string, value []byte) {
-	c.addOutgoing(layout.Record{Hash: uint32(c.link(ir.Output, name, len(value))), Op: layout.OpPublish, Ring: uint16(c.ring)}, &c.Key, value)
+	c.addOutgoing(layout.Record{Hash: uint32(c.link(ir.Output, name, len(value))), Op: layout.OpPublish, Ring: uint8(c.ring)}, &c.Key, value)
 }
 
 func (c *Call) addOutgoing(r layout.Record, key *[layout.KeyWords]uint64, payload []byte) {

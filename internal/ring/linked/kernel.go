@@ -61,7 +61,7 @@ func (k *Kernel) Fault(site uint32) *workitem.Fault {
 	return f
 }
 
-// A worker is what the resident loop and a pass need to run handlers.
+// A worker is what the lanes' loop and a pass need to run handlers.
 type worker struct {
 	*Kernel
 	memory  [][]byte
@@ -88,9 +88,9 @@ func (k *Kernel) Run(memory [][]byte, task layout.Task, number int) error {
 	g := layout.At[layout.Geometry](work, 0)
 	t := &turn{
 		worker: worker{Kernel: k, memory: memory, buffers: &g.Buffers, mostOutgoing: int(g.Queue + g.Spill)},
-		mapped: memory[layout.MappedArg], work: work, g: g, common: layout.At[layout.Common](work, g.Common), number: uint32(number),
+		queues: memory[layout.QueuesArg], work: work, g: g, common: layout.At[layout.Common](work, g.Common), number: uint32(number),
 	}
-	return t.supervise(g.Budget, func() { t.loop(task, uint32(number)) })
+	return t.supervise(g.Budget, func() { t.loop(task) })
 }
 
 // supervise runs a loop to its end, and starts it again after each handler that it gives up.

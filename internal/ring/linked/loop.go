@@ -1,7 +1,6 @@
 package linked
 
 import (
-	"runtime"
 	"sync/atomic"
 
 	"github.com/granary/granary/internal/ring/layout"
@@ -11,7 +10,7 @@ import (
 // functions of the same names in the emitted loop, whose comments hold here too.
 type turn struct {
 	worker
-	mapped, work []byte
+	queues, work []byte
 	g            *layout.Geometry
 	common       *layout.Common
 
@@ -24,43 +23,28 @@ type turn struct {
 	fromHost bool
 }
 
-func (t *turn) loop(task layout.Task, worker uint32) {
-	control := layout.At[layout.Control](t.mapped, 0)
-	for round := 1; ; round++ {
-		moved := false
-		for ; t.number < t.g.Lanes; t.number += t.g.Workers {
-			t.lane = layout.At[layout.Lane](t.work, int(t.g.LaneStates)+int(t.number)*layout.SizeOf[layout.Lane]())
-			t.report = layout.At[layout.Report](t.mapped, int(t.g.Reports)+int(t.number)*layout.SizeOf[layout.Report]())
-			for ring := range t.shape.Rings {
-				t.tables[ring] = t.tableIn(t.memory[layout.TableArg], &t.g.Tables, ring)
-			}
-			moves := t.lane.Progress.Moves
-			t.lane.Progress.Crowded = 0
-			switch task {
-			case layout.TaskMove:
-				t.move()
-			case layout.TaskCount:
-				t.recount(false)
-			default:
-				t.takeTurn(control)
-			}
-			moved = moved || moves != t.lane.Progress.Moves
-			t.publish()
+func (t *turn) loop(task layout.Task) {
+	for ; t.number < t.g.Lanes; t.number += t.g.Workers {
+		t.lane = layout.At[layout.Lane](t.work, int(t.g.LaneStates)+int(t.number)*layout.SizeOf[layout.Lane]())
+		t.report = layout.At[layout.Report](t.queues, int(t.g.Reports)+int(t.number)*layout.SizeOf[layout.Report]())
+		for ring := range t.shape.Rings {
+			t.tables[ring] = t.tableIn(t.memory[layout.TableArg], &t.g.Tables, ring)
 		}
-		t.number = worker
-		switch {
-		case task != layout.TaskStay && (!moved || task == layout.TaskTurn || round == layout.BatchRounds):
-			return
-		case task == layout.TaskStay && atomic.LoadUint32(&control.Stop) != 0:
-			return
-		case !moved:
-			runtime.Gosched()
+		t.lane.Progress.Crowded = 0
+		switch task {
+		case layout.TaskMove:
+			t.move()
+		case layout.TaskCount:
+			t.recount(false)
+		default:
+			t.takeTurn(layout.At[layout.Control](t.queues, 0))
 		}
+		t.publish()
 	}
 }
 
 func (t *turn) queued(start uint64, bytes int, position uint32) []byte {
-	return t.mapped[int(start)+(int(t.number)*int(t.g.Queue)+int(position%t.g.Queue))*bytes:][:bytes]
+	return t.queues[int(start)+(int(t.number)*int(t.g.Queue)+int(position%t.g.Queue))*bytes:][:bytes]
 }
 
 func (t *turn) newEvent() []byte {
@@ -69,7 +53,7 @@ func (t *turn) newEvent() []byte {
 }
 
 func (t *turn) takeTurn(control *layout.Control) {
-	l, positions := t.lane, layout.At[layout.Positions](t.mapped, int(t.g.Positions)+int(t.number)*t.shape.PositionsBytes())
+	l, positions := t.lane, layout.At[layout.Positions](t.queues, int(t.g.Positions)+int(t.number)*t.shape.PositionsBytes())
 	tail, eventEnd := atomic.LoadUint32(&positions.Tail), atomic.LoadUint32(&positions.EventHead)+t.g.Queue
 	if t.timedOut {
 		t.deliver()
@@ -166,7 +150,7 @@ func (t *table) apply(r layout.Record, key []uint64, payload []byte) layout.Stat
 		i = t.find(r.Hash, key)
 	}
 	s, state, c := t.slot(i), t.bytes(i)[t.StateAt():], t.call
-	transfer, fresh := t.mapped[t.g.Transfer:][:len(state)], s.Mark == 0
+	transfer, fresh := t.queues[t.g.Transfer:][:len(state)], s.Mark == 0
 	if r.Op > layout.OpWrite {
 		switch {
 		case fresh:

@@ -31,7 +31,7 @@ func (t *slots) vacate(hole uint32) {
 	*t.slot(hole) = layout.Slot{}
 }
 
-// A table is the slots of one ring, as the resident loop has them.
+// A table is the slots of one ring, as the lanes' loop has them.
 type table struct {
 	*turn
 	slots

@@ -50,7 +50,7 @@ func (p *pass) applyInTime(hash uint32, key []uint64, payload, reply []byte, at 
 			continue
 		}
 		fault := layout.Bytes(make([]uint64, p.shape.NodeBytes/8-1))
-		*layout.At[layout.Record](fault, 0) = layout.Record{Op: layout.OpFault, Ring: uint16(p.Ring)}
+		*layout.At[layout.Record](fault, 0) = layout.Record{Op: layout.OpFault, Ring: uint8(p.Ring)}
 		copy(fault[layout.Header:], layout.Bytes(key))
 		p.describe(fault[p.shape.PayloadAt:], status)
 		reported := p.commit(fault, key)

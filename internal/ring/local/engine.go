@@ -1,5 +1,5 @@
 // Package local opens rings on one device. Those that keep time run here, in rounds, as one
-// shard that has no log: a watermark needs a cut between messages, which a resident kernel lacks.
+// shard that has no log: a watermark needs a cut between messages, which an Engine's lanes lack.
 package local
 
 import (

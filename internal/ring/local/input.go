@@ -121,6 +121,9 @@ func (e *engine) Wait(ctx context.Context, c *ring.Call) (failures []ring.Failur
 }
 
 func (e *engine) Do(ctx context.Context, c *ring.Call) ([]ring.Failure, error) {
+	if c.Arrays != nil {
+		return e.OnHost(ctx, c, e.Do)
+	}
 	unsent := e.Start(ctx, c)
 	if c.Op == layout.OpTell {
 		return nil, unsent

@@ -12,7 +12,7 @@ INLINE i64 add_outgoing(PRIVATE Turn *T, u32 op, u32 ring) {
 	node->Busy = T->first;
 	T->first = T->last + 1;
 	NODE_RECORD(node)->Op = (u16)op;
-	NODE_RECORD(node)->Ring = (u16)ring;
+	NODE_RECORD(node)->Ring = (u8)ring;
 	return PAYLOAD(NODE_RECORD(node)) - T->work;
 }
 

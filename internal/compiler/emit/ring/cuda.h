@@ -1,30 +1,5 @@
 /* The macros that cpu.h describes, in CUDA C++. */
 
-#if __CUDA_ARCH__ >= 700
-INLINE u32 LOAD_HOST(const u32 *p) {
-	u32 v;
-	asm volatile("ld.acquire.sys.u32 %0, [%1];" : "=r"(v) : "l"(p) : "memory");
-	return v;
-}
-INLINE void STORE_HOST(u32 *p, u32 v) {
-	asm volatile("st.release.sys.u32 [%0], %1;" :: "l"(p), "r"(v) : "memory");
-}
-#define PAUSE() __nanosleep(20)
-#else
-INLINE u32 LOAD_HOST(const u32 *p) {
-	const u32 v = *(volatile const u32 *)p;
-	__threadfence_system();
-	return v;
-}
-INLINE void STORE_HOST(u32 *p, u32 v) {
-	__threadfence_system();
-	*(volatile u32 *)p = v;
-}
-#define PAUSE()
-#endif
-#define STORE_HOST32(p, v) (*(volatile u32 *)(p) = (v))
-#define STORE_HOST64(p, v) (*(volatile u64 *)(p) = (v))
-
 /* CUDA's atomics order nothing by themselves. */
 #define FENCED_WORD(name, parameters, operation) \
 	INLINE u32 name parameters { \
@@ -33,8 +8,9 @@ INLINE void STORE_HOST(u32 *p, u32 v) {
 		__threadfence(); \
 		return old; \
 	}
+#define PEEK_DEVICE(p) (*(volatile const u32 *)(p))
 INLINE u32 LOAD_DEVICE(const u32 *p) {
-	const u32 v = *(volatile const u32 *)p;
+	const u32 v = PEEK_DEVICE(p);
 	__threadfence();
 	return v;
 }
@@ -43,13 +19,25 @@ FENCED_WORD(SWAP_DEVICE, (u32 *p, u32 v), atomicExch(p, v))
 FENCED_WORD(COMPARE_SWAP_DEVICE, (u32 *p, u32 expected, u32 v), atomicCAS(p, expected, v))
 #define STORE_DEVICE SWAP_DEVICE
 
-/* A block has at most DOORBELLS threads. */
+/* One warp watches the line, and keeps what it reads in shared memory. */
+#define WATCHERS blockDim.x
+#define ANY_WATCHER(holds) __syncthreads_or(holds)
 #define ON_CHIP __shared__
+#if __CUDA_ARCH__ >= 700
+#define PAUSE() __nanosleep(20)
+#else
+#define PAUSE()
+#endif
+
 #define AHEAD 0
 #define PREFETCH(p)
 #define RING_KERNEL(parameters) extern "C" __global__ void granary_ring(parameters)
 #define WORKER ((u32)(blockIdx.x * blockDim.x + threadIdx.x))
 
+#define ANY(type) type##_any
+#define ALIAS(type) typedef type __attribute__((may_alias)) type##_any;
+ALIAS(i8) ALIAS(i16) ALIAS(i32) ALIAS(i64) ALIAS(u8) ALIAS(u16) ALIAS(u32) ALIAS(u64) ALIAS(f32) ALIAS(f64) ALIAS(ref)
+
 /* All address spaces are one. */
 #undef AT
-#define AT(type, base, offset) (*(type *)((char *)(base) + (offset)))
+#define AT(type, base, offset) (*(type##_any *)((char *)(base) + (offset)))

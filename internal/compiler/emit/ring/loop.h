@@ -1,4 +1,4 @@
-/* The resident loop. All that it knows between two messages is in device memory,
+/* The lanes' loop. All that it knows between two messages is in device memory,
    so the kernel may return there and be launched again. No worker waits for
    another: a lane that cannot go on ends its turn. */
 
@@ -33,7 +33,7 @@ INLINE u32 apply(PRIVATE Turn *T, u32 op, u32 ring, u32 hash, GLOBAL const u64 *
 		i = find(T, ring, hash, key);
 	}
 	GLOBAL Slot *s = SLOT(ring, i);
-	GLOBAL char *state = STATE(ring, s), *transfer = T->mapped + T->G->Transfer;
+	GLOBAL char *state = STATE(ring, s), *transfer = T->queues + T->G->Transfer;
 	const bool fresh = !s->Mark;
 	u32 status = STATUS_OK;
 	if (UNLIKELY(op > OP_WRITE)) {
@@ -131,40 +131,25 @@ INLINE void open_inbox(PRIVATE Turn *T) {
 	}
 }
 
-/* Where the dialect has ON_CHIP memory for a group, a short input is copied there. */
-#if defined ON_CHIP && RECORD_BYTES <= 128
-#define ON_CHIP_WORDS (RECORD_BYTES / 8)
-#else
-#define ON_CHIP_WORDS 0
-#endif
-
-#define QUEUED(type, start, bytes, position) PLACE(type, T->mapped, T->G->start + ((u64)T->lane * T->G->Queue + ((position) & (T->G->Queue - 1))) * (bytes))
-#define INPUT(position) QUEUED(Record, Inputs, RECORD_BYTES, position)
-#define NEW_EVENT QUEUED(Record, Events, EVENT_BYTES, L->Progress.EventTail++)
-
 /* Runs a lane's messages until it has none, must wait, or has spent its fuel. */
-INLINE void take_turn(PRIVATE Turn *T, bool look) {
+INLINE void take_turn(PRIVATE Turn *T) {
 	GLOBAL Lane *L = T->L;
-	GLOBAL Positions *positions = PLACE(Positions, T->mapped, T->G->Positions + (u64)T->lane * POSITIONS_BYTES);
-	/* On a GPU each load from the host crosses the bus, so a lane makes few. */
-	if (look) L->Seen.Tail = LOAD_HOST(&positions->Tail);
-	const u32 tail = L->Seen.Tail;
-	u32 head = L->Progress.Head, fetched = head, moves = 0, timed = L->Progress.NextExpiry;
-	if (head == tail && !(look && timed) && !(OUTGOING && (L->Pending || L->Ready || LOAD_DEVICE(INBOX(T->lane))))) return;
-	if (!CHAINS || L->Progress.EventTail - L->Seen.EventHead > T->G->Queue / 2) L->Seen.EventHead = LOAD_HOST(&positions->EventHead);
-	const u32 event_end = L->Seen.EventHead + T->G->Queue;
-	for (u32 ring = 0; ring < RINGS; ring++) timed |= T->G->Tables[ring].Idle;
-	if (T->polled && T->now) {
-		if (timed && HINT(&T->C->Now) > T->now) T->now = HINT(&T->C->Now);
-	} else if (!CHAINS || timed) {
-		T->now = LOAD_HOST(&PLACE(Control, T->mapped, 0)->Now);
-	}
-	if (UNLIKELY(L->Progress.NextExpiry - 1 < T->now) && L->NextSweep <= T->now) {
+	GLOBAL const Control *control = PLACE(Control, T->queues, 0);
+	const bool watching = HAS_LINE && T->asked;
+	u32 head = L->Progress.Head, fetched = head, moves = 0;
+	const u32 tail = watching ? head + 1 : HOSTS_WORD(&POSITIONS->Tail), admitted = MAIL ? control->Admitted : 0;
+	if (head == tail && L->Round == admitted && !L->Progress.NextExpiry && !(OUTGOING && (L->Pending || L->Ready || PEEK_DEVICE(INBOX(T->lane))))) return;
+	const u32 event_end = HOSTS_WORD(&POSITIONS->EventHead) + T->G->Queue;
+	T->now = watching ? PLACE(Ask, T->asked, RECORD_BYTES)->Now : HOSTS_WORD(&control->Now);
+	if (UNLIKELY(L->Progress.NextExpiry - 1 < T->now) && L->NextSweep <= T->now && !watching) {
 		recount(T, 1);
 		L->NextSweep = T->now + SWEEP_GAP;
 		moves++;
 	}
-	for (i64 fuel = TURN_FUEL; fuel > 0; moves++) {
+	/* The lane's messages of a round are from at to end in its order. */
+	GLOBAL const Round *round = control->Rounds;
+	u32 at = 0, end = 0;
+	for (i64 fuel = watching ? 1 : TURN_FUEL; fuel > 0; moves++) {
 		/* A message starts only with room for its fault, and no publications pending. */
 		if (UNLIKELY(L->Progress.EventTail == event_end)) break;
 		fuel -= MESSAGE_FUEL;
@@ -174,43 +159,55 @@ INLINE void take_turn(PRIVATE Turn *T, bool look) {
 			L->Progress.Received++;
 			continue;
 		}
-		if (OUTGOING && !L->Ready && LOAD_DEVICE(INBOX(T->lane))) open_inbox(T);
+		if (OUTGOING && !L->Ready && PEEK_DEVICE(INBOX(T->lane))) open_inbox(T);
 
+		const bool queued = head != tail && (!MAIL || watching || (at == end && INPUT(head)->Round == (u8)L->Round));
+		if (MAIL && !queued && at == end && L->Round != admitted) {
+			round = &control->Rounds[L->Round % ROUND_PLACES];
+			at = PLACE(u32, T->rounds, round->Starts)[T->lane] + L->Done;
+			end = PLACE(u32, T->rounds, round->Starts)[T->lane + 1];
+			if (at == end) {
+				ADD_DEVICE(&TALLY->Finished[L->Round++ % ROUND_PLACES], 1);
+				L->Done = 0;
+				continue;
+			}
+		}
 		/* The host and other actors take turns, but the host waits out a spill. */
-		const bool input = head != tail && !(OUTGOING && (LOAD_DEVICE(&T->C->Spilled) || (L->Ready && (L->HostsTurn ^= 1) == 0)));
-		if (!input && !(OUTGOING && L->Ready)) break;
-		for (; AHEAD && fetched != tail && fetched - head < AHEAD; fetched++) {
+		const bool hosts = (queued || at != end) && !(OUTGOING && (PEEK_DEVICE(&T->C->Spilled) || (L->Ready && (L->HostsTurn ^= 1) == 0)));
+		if (!hosts && !(OUTGOING && L->Ready)) break;
+		for (; AHEAD && !MAIL && fetched != tail && fetched - head < AHEAD; fetched++) {
 			GLOBAL const Record *later = INPUT(fetched);
 			const u32 ring = RINGS > 1 ? later->Ring : 0;
-			GLOBAL const char *at = PLACE(char, SLOT(ring, home(T, ring, later->Hash)), 0);
-			PREFETCH(at);
-			PREFETCH(at + LINE);
-			PREFETCH(at + 2 * LINE);
+			GLOBAL const char *slot = PLACE(char, SLOT(ring, home(T, ring, later->Hash)), 0);
+			PREFETCH(slot);
+			PREFETCH(slot + LINE);
+			PREFETCH(slot + 2 * LINE);
 		}
-		const u32 link = CHAINS && input ? L->Link : 0;
-		GLOBAL const Record *r = link ? PLACE(Record, T->chains, (u64)(link - 1) * RECORD_BYTES) : input ? INPUT(head) : NODE_RECORD(NODE(L->Ready));
-#if ON_CHIP_WORDS
-		/* Each word that is read as it is needed would be a trip of its own. */
-		u64 words[ON_CHIP_WORDS];
-		for (u32 i = 0; i < ON_CHIP_WORDS; i++) words[i] = input ? PLACE(const u64, r, 0)[i] : 0;
-		for (u32 i = 0; input && i < ON_CHIP_WORDS; i++) T->record[i] = words[i];
-		if (input) r = PLACE(Record, T->record, 0);
-#endif
-		const u32 op = link ? L->Batch.Op : r->Op, ring = RINGS == 1 ? 0 : link ? L->ChainRing : r->Ring;
-		if (CHAINS && op == OP_CHAIN) {
-			L->Link = r->Hash;
-			L->ChainRing = ring;
-			L->Batch.Op = PLACE(Chain, r, PAYLOAD_AT)->Op;
-			L->Batch.Replies = PLACE(Chain, r, PAYLOAD_AT)->Replies;
-			QUEUED(Reply, Replies, REPLY_BYTES, head)->Status = STATUS_OK;
-			continue;
+
+		const bool of_round = MAIL && hosts && !queued;
+		GLOBAL Reply *reply = PLACE(Reply, SCRATCH, 0);
+		GLOBAL const u64 *key;
+		GLOBAL const char *payload;
+		GLOBAL char *result;
+		u32 op, ring, hash, index = 0;
+		if (of_round) {
+			op = round->Op;
+			ring = RINGS == 1 ? 0 : round->Ring;
+			index = PLACE(u32, T->rounds, round->Order)[at];
+			key = PLACE(u64, T->rounds, round->Keys) + (u64)index * KEY_WORDS(ring);
+			payload = T->rounds + round->Messages + (u64)index * MESSAGE_BYTES(ring);
+			result = T->rounds + round->Replies + (u64)index * RESULT_BYTES(ring);
+			hash = (u32)hash_key(T->G->Seed, ring, key);
+		} else {
+			GLOBAL const Record *r = watching ? PLACE(Record, T->asked, 0) : hosts ? INPUT(head) : NODE_RECORD(NODE(L->Ready));
+			op = r->Op;
+			ring = RINGS == 1 ? 0 : r->Ring;
+			key = RECORD_KEY(r);
+			payload = PAYLOAD(r);
+			hash = r->Hash;
+			if (HAS_REPLY(op)) reply = watching ? PLACE(Reply, T->asked, 4 * ASK_WORDS) : REPLY(head);
+			result = PLACE(char, reply, sizeof(Reply));
 		}
-		const bool asked = op != OP_TELL && op != OP_BROADCAST;
-		GLOBAL Reply *reply = !asked ? PLACE(Reply, SCRATCH, 0)
-			: link ? PLACE(Reply, T->chains, L->Batch.Replies + (u64)(link - 1) * REPLY_BYTES)
-			: QUEUED(Reply, Replies, REPLY_BYTES, head);
-		GLOBAL const u64 *key = RECORD_KEY(r);
-		u32 hash = r->Hash;
 		if (UNLIKELY(op == OP_BROADCAST)) {
 			GLOBAL const Slot *s = next_unreached(T, ring);
 			if (!s) {
@@ -222,27 +219,30 @@ INLINE void take_turn(PRIVATE Turn *T, bool look) {
 		}
 
 		T->steps = T->G->Budget;
-		const u32 status = apply(T, op, ring, hash, key, PAYLOAD(r), PLACE(char, reply, sizeof(Reply)));
+		const u32 status = apply(T, op, ring, hash, key, payload, result);
 		fuel -= T->G->Budget - T->steps;
-		reply->Status = status;
+		if (!of_round) reply->Status = status;
 		if (UNLIKELY(status == STATUS_CROWDED)) {
 			L->Progress.Crowded = ring + 1;
 			break;
 		}
 		if (UNLIKELY(status > STATUS_ABSENT)) {
 			L->Progress.Faults[ring]++;
-			if (!asked) {
-				GLOBAL Record *event = NEW_EVENT;
+			if (of_round || !HAS_REPLY(op)) {
+				GLOBAL Record *event = !HAS_REPLY(op) ? NEW_EVENT
+					: PLACE(Record, T->rounds, round->Failures + (u64)(ADD_DEVICE(&TALLY->Failed[L->Round % ROUND_PLACES], 1) - round->Failed) * FAILURE_BYTES);
+				event->Hash = index;
 				event->Op = OP_FAULT;
-				event->Ring = (u16)ring;
+				event->Ring = (u8)ring;
 				copy_words(RECORD_KEY(event), key, KEY_WORDS(ring));
 				reply = PLACE(Reply, event, PAYLOAD_AT);
 			}
 			describe(T, reply, status);
 		}
-		if (link) {
-			head += !(L->Link = PLACE(Link, r, 0)->Next);
-		} else if (input) {
+		if (of_round) {
+			at++;
+			L->Done++;
+		} else if (hosts) {
 			head += op != OP_BROADCAST;
 		} else {
 			L->Ready = free_node(T, L->Ready);
@@ -253,94 +253,73 @@ INLINE void take_turn(PRIVATE Turn *T, bool look) {
 	L->Progress.Moves += moves;
 }
 
-/* Tells the host. What a message caused is published before its end is. A
-   releasing store waits for the bus, so only the words that need one get it. */
-INLINE void report(PRIVATE Turn *T, bool events) {
-	GLOBAL const Report *progress = &T->L->Progress;
-	for (u32 ring = 0; ring < RINGS; ring++) {
-		STORE_HOST64(&T->R->Messages[ring], progress->Messages[ring]);
-		STORE_HOST64(&T->R->Faults[ring], progress->Faults[ring]);
-		STORE_HOST32(&T->R->Keys[ring], progress->Keys[ring]);
-	}
-	STORE_HOST32(&T->R->NextExpiry, progress->NextExpiry);
-	STORE_HOST32(&T->R->Crowded, progress->Crowded);
-	if (events) STORE_HOST(&T->R->EventTail, progress->EventTail);
-	if (OUTGOING) STORE_HOST(&T->R->Received, progress->Received);
-	STORE_HOST(&T->R->Head, progress->Head);
-	STORE_HOST(&T->R->Moves, progress->Moves);
-}
-
-/* Copies the host's words to device memory until the kernel must return. Reads of
-   one line of the host's go one after another, about 2 us each, so all workers
-   cannot do so themselves, and even a poller reads the first line seldom. */
-INLINE void poll_doorbells(GLOBAL Control *host, GLOBAL Common *C, u32 doorbell) {
-	for (u32 round = 1, stop = 0; !stop; round++) {
-		if (round % 4 == 0) stop = HINT(round % 8 ? &host->Stop : &host->Yield);
-		HINT(&C->Doorbells[doorbell]) = HINT(&host->Doorbells[doorbell]);
-		if (round % 1024 == 0 && doorbell == 0) HINT(&C->Now) = HINT(&host->Now);
-		PAUSE();
-	}
-	HINT(&C->Launches[doorbell]) = C->Launches[doorbell] + 1;
-}
-
 RING_KERNEL(RING_PARAMETERS) {
 	GLOBAL const Geometry *G = PLACE(Geometry, work, 0);
 	GLOBAL char *const bound[MAX_BUFFERS] = {b0, b1, b2, b3, b4, b5, b6, b7};
+	const u32 kind = task & 255, turns = (u32)task >> 8;
+	const bool watching = HAS_LINE && kind == TASK_WATCH;
+	if (WORKER >= G->Workers && !watching) return;
 	Turn turn;
 	PRIVATE Turn *T = &turn;
-	GLOBAL Lane *on_chip = 0;
-#ifdef ON_CHIP
-	/* Each look at the host empties the cache, and these are needed right after.
-	   Odd lengths keep neighbours out of one bank. */
-	ON_CHIP u64 geometry[sizeof(Geometry) / 8], lanes[DOORBELLS][sizeof(Lane) / 8 | 1], records[DOORBELLS][ON_CHIP_WORDS | 1];
-	if (WORKER % DOORBELLS == 0) copy_words(geometry, G, sizeof(Geometry) / 8);
-	BARRIER();
-	G = PLACE(Geometry, geometry, 0);
-	T->record = records[WORKER % DOORBELLS];
-	if (G->Lanes == G->Workers) on_chip = PLACE(Lane, lanes[WORKER % DOORBELLS], 0);
-#endif
-	T->mapped = mapped;
+	T->queues = queues;
 	T->work = work;
-	T->chains = chains;
+	T->rounds = rounds;
 	T->G = G;
 	T->C = PLACE(Common, work, G->Common);
+	T->worker = WORKER;
+	T->asked = 0;
 	T->a = T->b = T->site = T->last = T->now = 0;
 	for (u32 i = 0; i < MAX_BUFFERS; i++) T->bound[i] = bound[i] + G->Buffers[i].Offset;
-	GLOBAL Control *host = PLACE(Control, mapped, 0);
-	const bool doorbells = T->polled = CHAINS && task == TASK_STAY && G->Pollers;
-	if (doorbells && WORKER - G->Pollers < DOORBELLS) poll_doorbells(host, T->C, WORKER - G->Pollers);
-	if (WORKER >= G->Workers) return;
-	GLOBAL Lane *const first = PLACE(Lane, work, G->LaneStates + (u64)WORKER * sizeof(Lane));
-	const u32 doorbell = WORKER * DOORBELLS / G->Workers, launch_number = doorbells ? ++first->Launches : 0;
-	if (on_chip) copy_words(on_chip, first, sizeof(Lane) / 8);
-	for (u32 round = 1, idle = 0, last_flag = 0;; round++) {
-		/* Thousands of idle workers would fill the bus with their looks at the host.
-		   So one that has been idle for a while checks its doorbell flag instead. It still
-		   looks now and then, and so depends on no other. */
-		const u32 flag = doorbells ? HINT(&T->C->Doorbells[doorbell]) : 0, ended = doorbells ? HINT(&T->C->Launches[doorbell]) : 0;
-		const bool direct = !doorbells || (round + WORKER / DOORBELLS * 64) % IDLE_ROUNDS == 0;
-		const bool look = direct || idle < EAGER_ROUNDS || flag != last_flag;
+#if MAIL
+	if (kind == TASK_UNPACK) {
+		unpack(T, task >> 32);
+		return;
+	}
+#endif
+#if HAS_LINE
+	LINE_MEMORY(asked);
+	u32 tag = watching ? T->C->Served : 0;
+#endif
+	for (u32 n = 1;; n++) {
+		u32 first = WORKER, step = G->Workers;
 		bool moved = 0;
-		last_flag = flag;
-		for (T->lane = WORKER; T->lane < G->Lanes; T->lane += G->Workers) {
-			T->L = on_chip ? on_chip : PLACE(Lane, work, G->LaneStates + (u64)T->lane * sizeof(Lane));
-			T->R = PLACE(Report, mapped, G->Reports + (u64)T->lane * sizeof(Report));
+#if HAS_LINE
+		/* No other launch runs beside the watchers, so the first of them has every lane. */
+		if (watching) {
+			if (!receive(T, PLACE(u64, old, 0), asked, ++tag)) return;
+			T->asked = asked;
+			first = WORKER ? G->Lanes : PLACE(Ask, asked, RECORD_BYTES)->Lane;
+			step = G->Lanes;
+		}
+#endif
+		for (T->lane = first; T->lane < G->Lanes; T->lane += step) {
+			T->L = LANE(T->lane);
+			T->R = REPORT(T->lane);
 			for (u32 ring = 0; ring < RINGS; ring++) {
 				T->slots[ring] = G->Tables[ring].Slots;
 				T->part[ring] = table + G->Tables[ring].Offset + (u64)T->lane * T->slots[ring] * SLOT_BYTES(ring);
 			}
-			const u32 moves = T->L->Progress.Moves, crowded = T->L->Progress.Crowded, events = T->L->Progress.EventTail;
+			const u32 moves = T->L->Progress.Moves, crowded = T->L->Progress.Crowded;
 			T->L->Progress.Crowded = 0;
-			if (task == TASK_MOVE) move(T, old);
-			else if (task == TASK_COUNT) recount(T, 0);
-			else take_turn(T, look);
+#if HAS_LINE
+			if (watching) note_change(T, -1);
+#endif
+			if (kind == TASK_MOVE) move(T, old);
+			else if (kind == TASK_COUNT) recount(T, 0);
+			else take_turn(T);
 			moved |= moves != T->L->Progress.Moves;
-			if (moves != T->L->Progress.Moves || crowded != T->L->Progress.Crowded || task == TASK_COUNT) report(T, events != T->L->Progress.EventTail);
+#if !MAIL
+			if (moves != T->L->Progress.Moves || crowded != T->L->Progress.Crowded || kind == TASK_COUNT) report(T);
+#elif HAS_LINE
+			if (watching) note_change(T, 1);
+#endif
 		}
-		if (task != TASK_STAY ? !moved || task == TASK_TURN || round == BATCH_ROUNDS
-			: (doorbells && ended == launch_number) || (direct && (doorbells || moved || round % 8 == 0) && (LOAD_HOST(&host->Stop) || LOAD_HOST(&host->Yield)))) break;
-		idle = moved ? 0 : round == 1 ? EAGER_ROUNDS : idle + (idle < EAGER_ROUNDS);
-		if (doorbells ? idle == EAGER_ROUNDS : !moved) PAUSE();
+#if HAS_LINE
+		if (watching) answer(T, PLACE(u64, old, 0), tag);
+#endif
+		if (!watching && (!moved || n >= turns)) break;
 	}
-	if (on_chip) copy_words(first, on_chip, sizeof(Lane) / 8);
+#if MAIL
+	for (T->lane = WORKER; T->lane < G->Lanes; T->lane += G->Workers) post(T, task >> 32);
+#endif
 }

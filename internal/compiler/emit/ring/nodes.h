@@ -1,4 +1,4 @@
-/* The nodes that carry the resident loop's outgoing messages: a handler's sends and publications. */
+/* The nodes that carry the lanes' outgoing messages: a handler's sends and publications. */
 
 #define NODE(n) PLACE(Node, T->work, T->G->Nodes + (u64)((n) - 1) * NODE_BYTES)
 #define INBOX(lane) PLACE(u32, T->work, T->G->Inboxes + (u64)(lane) * LINE)
@@ -37,7 +37,7 @@ INLINE i64 add_outgoing(PRIVATE Turn *T, u32 op, u32 ring) {
 	if (!n) return 0;
 	GLOBAL Record *r = NODE_RECORD(NODE(n));
 	r->Op = (u16)op;
-	r->Ring = (u16)ring;
+	r->Ring = (u8)ring;
 	NODE(n)->Next = 0;
 	if (T->outgoing++) NODE(T->last)->Next = n;
 	else T->first = n;
@@ -56,7 +56,10 @@ INLINE i64 publication(PRIVATE Turn *T, u32 ring, GLOBAL const u64 *key, u32 out
 /* Pushes each send on its lane's inbox, and lines up the rest for the host. All
    are counted first, so that the host never sees more received than sent. */
 INLINE void commit(PRIVATE Turn *T) {
-	STORE_HOST(&T->R->Sent, T->L->Progress.Sent += T->outgoing);
+	T->L->Progress.Sent += T->outgoing;
+#if !MAIL
+	STORE_HOST(&T->R->Sent, T->L->Progress.Sent);
+#endif
 	for (u32 n = T->first, next, pending = 0; n; n = next) {
 		GLOBAL Node *node = NODE(n);
 		GLOBAL Record *r = NODE_RECORD(node);

@@ -5,14 +5,7 @@
 
 #if defined GRANARY_SVM && (__OPENCL_C_VERSION__ == 200 || defined __opencl_c_atomic_order_acq_rel && defined __opencl_c_atomic_scope_device)
 
-#if __OPENCL_C_VERSION__ == 200 || defined __opencl_c_atomic_scope_all_devices
-#define HOST_SCOPE memory_scope_all_svm_devices
-#else
-#define HOST_SCOPE memory_scope_device
-#endif
 #define WORD(p) ((volatile __global atomic_uint *)(p))
-#define LOAD_HOST(p) atomic_load_explicit(WORD(p), memory_order_acquire, HOST_SCOPE)
-#define STORE_HOST(p, v) atomic_store_explicit(WORD(p), (u32)(v), memory_order_release, HOST_SCOPE)
 #define LOAD_DEVICE(p) atomic_load_explicit(WORD(p), memory_order_acquire, memory_scope_device)
 #define STORE_DEVICE(p, v) atomic_store_explicit(WORD(p), (u32)(v), memory_order_release, memory_scope_device)
 #define ADD_DEVICE(p, v) atomic_fetch_add_explicit(WORD(p), (u32)(v), memory_order_acq_rel, memory_scope_device)
@@ -26,7 +19,7 @@ INLINE u32 COMPARE_SWAP_DEVICE(GLOBAL u32 *p, u32 old, u32 v) {
 
 /* OpenCL 1.2 has no acquire and release, and a compute unit's cache may hold a
    stale line of another's send. Volatile accesses go past that cache. */
-#if OUTGOING || defined GRANARY_SVM
+#if OUTGOING
 #undef GLOBAL
 #define GLOBAL volatile __global
 #endif
@@ -42,8 +35,6 @@ INLINE u32 COMPARE_SWAP_DEVICE(GLOBAL u32 *p, u32 old, u32 v) {
 		DEVICE_FENCE(); \
 		return old; \
 	}
-FENCED_WORD(LOAD_HOST, (volatile __global u32 *p), *p)
-FENCED_WORD(STORE_HOST, (volatile __global u32 *p, u32 v), *p = v)
 FENCED_WORD(ADD_DEVICE, (volatile __global u32 *p, u32 v), atomic_add(p, v))
 FENCED_WORD(SWAP_DEVICE, (volatile __global u32 *p, u32 v), atomic_xchg(p, v))
 FENCED_WORD(COMPARE_SWAP_DEVICE, (volatile __global u32 *p, u32 expected, u32 v), atomic_cmpxchg(p, expected, v))
@@ -52,8 +43,7 @@ FENCED_WORD(COMPARE_SWAP_DEVICE, (volatile __global u32 *p, u32 expected, u32 v)
 
 #endif
 
-#define STORE_HOST32(p, v) (*(volatile __global u32 *)(p) = (v))
-#define STORE_HOST64(p, v) (*(volatile __global u64 *)(p) = (v))
+#define PEEK_DEVICE LOAD_DEVICE
 #define AHEAD 0
 #define PREFETCH(p)
 #define PAUSE()
@@ -61,8 +51,9 @@ FENCED_WORD(COMPARE_SWAP_DEVICE, (volatile __global u32 *p, u32 expected, u32 v)
 #define WORKER ((u32)get_global_id(0))
 
 /* A handler's regions are expressions, so overloads find their address spaces. */
-#define AT_IN(space, type) INLINE space type *type##_at(space const void *base, i64 offset) { return (space type *)((space char *)base + offset); }
-#define AT_ANY(type) AT_IN(GLOBAL, type) AT_IN(LOCAL, type) AT_IN(PRIVATE, type) AT_IN(CONSTANT, type)
+#define ANY(type) type##_any
+#define AT_IN(space, type) INLINE space type##_any *type##_at(space const void *base, i64 offset) { return (space type##_any *)((space char *)base + offset); }
+#define AT_ANY(type) typedef type __attribute__((may_alias)) type##_any; AT_IN(GLOBAL, type) AT_IN(LOCAL, type) AT_IN(PRIVATE, type) AT_IN(CONSTANT, type)
 AT_ANY(i8) AT_ANY(i16) AT_ANY(i32) AT_ANY(i64) AT_ANY(u8) AT_ANY(u16) AT_ANY(u32) AT_ANY(u64) AT_ANY(f32) AT_ANY(ref)
 #ifdef cl_khr_fp64
 AT_ANY(f64)

@@ -157,7 +157,7 @@ RING_KERNEL(RING_PARAMETERS) {
 	Turn turn;
 	PRIVATE Turn *T = &turn;
 	T->G = G;
-	T->work = chains;
+	T->work = rounds;
 	T->scratch = work + G->Scratch + (u64)WORKER * SCRATCH_BYTES;
 	T->slots = G->Slots;
 	T->slot_bytes = G->SlotBytes;

@@ -1,4 +1,4 @@
-/* The key table and the undo record, which the resident loop and passes share. The types
+/* The key table and the undo record, which the lanes' loop and passes share. The types
    and sizes come from Go package layout, which says who writes each word. Package linked
    is the same in Go, and must change with this. */
 
@@ -11,13 +11,14 @@ typedef struct {
 	/* at is the slot of the record's key, or the free one that it would take. */
 	u32 slots, slot_bytes, cause, at;
 #else
-	GLOBAL char *mapped, *chains, *part[RINGS];
+	GLOBAL char *queues, *rounds, *part[RINGS];
 	GLOBAL const Geometry *G;
 	GLOBAL Common *C;
 	GLOBAL Lane *L;
 	GLOBAL Report *R;
-	GLOBAL u64 *record;
-	u32 lane, polled, slots[RINGS];
+	/* The message that came on the line, and then its reply; or 0. */
+	GLOBAL char *asked;
+	u32 worker, lane, slots[RINGS];
 #endif
 	/* Outgoing messages are at offsets in work. */
 	GLOBAL char *work, *bound[MAX_BUFFERS];
@@ -30,8 +31,6 @@ typedef struct {
 } Turn;
 
 #define PLACE(type, base, offset) ((GLOBAL type *)((GLOBAL char *)(base) + (offset)))
-/* A word that orders nothing, and whose staleness costs only time. */
-#define HINT(p) (*(volatile GLOBAL u32 *)(p))
 #define HANDLER_PARAMETERS PRIVATE Turn *T, GLOBAL char *state, GLOBAL const u64 *key, GLOBAL const char *message, GLOBAL char *reply
 #define REFUSE(status, at, x, y) return T->site = at, T->a = (i64)(x), T->b = (i64)(y), status
 
@@ -61,7 +60,7 @@ typedef struct {
 #define SCRATCH PLACE(char, T->work, T->G->Scratch + (u64)T->lane * SCRATCH_BYTES)
 #endif
 
-#define RING_PARAMETERS GLOBAL char *mapped, GLOBAL char *work, GLOBAL char *table, GLOBAL char *old, GLOBAL char *chains, \
+#define RING_PARAMETERS GLOBAL char *queues, GLOBAL char *work, GLOBAL char *table, GLOBAL char *old, GLOBAL char *rounds, \
 	GLOBAL char *b0, GLOBAL char *b1, GLOBAL char *b2, GLOBAL char *b3, \
 	GLOBAL char *b4, GLOBAL char *b5, GLOBAL char *b6, GLOBAL char *b7, u64 task
 
@@ -71,7 +70,7 @@ INLINE u32 count_up(PRIVATE Turn *T, GLOBAL u32 *counter, u32 n) { return T->G->
 #endif
 
 INLINE void copy_words(GLOBAL void *to, GLOBAL const void *from, u32 words) {
-	for (u32 i = 0; i < words; i++) ((GLOBAL u64 *)to)[i] = ((GLOBAL const u64 *)from)[i];
+	for (u32 i = 0; i < words; i++) ((GLOBAL ANY(u64) *)to)[i] = ((GLOBAL const ANY(u64) *)from)[i];
 }
 
 /* Maps a hash to [0, n) by its high bits. */
@@ -113,7 +112,7 @@ INLINE void vacate(PRIVATE Turn *T, u32 ring, u32 hole) {
 		copy_words(SLOT(ring, hole), SLOT(ring, i), STRIDE(ring) / 8);
 		hole = i;
 	}
-	*PLACE(u64, SLOT(ring, hole), 0) = 0;
+	*PLACE(ANY(u64), SLOT(ring, hole), 0) = 0;
 }
 
 /* The undo record takes the state in up to 64 blocks, each before its first write. */

@@ -9,10 +9,10 @@ import (
 )
 
 func TestCloseLetsALargeBatchHaveItsReplies(t *testing.T) {
-	for _, name := range []string{"cpu/resident", "cpu/batch"} {
+	for _, name := range []string{"cpu-resident", "cpu-batch"} {
 		r := newRig(t, name, actors.Options{})
 		const n = 100_000
-		sums := open[uint64](r, sumRing, ringkernel.Options{Lanes: 64}) // enough for chains
+		sums := open[uint64](r, sumRing, ringkernel.Options{Lanes: 64}) // enough for rounds
 		replies, ended := make([]int64, n), make(chan error, 1)
 		go func() { ended <- sums.AskBatch(r.ctx, make([]uint64, n), ones(n), replies) }()
 		for sums.Stats().Messages == 0 && len(ended) == 0 {
