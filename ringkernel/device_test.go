@@ -13,6 +13,7 @@ import (
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/testing/standin"
 	"github.com/granary/granary/internal/testing/testdevice"
 	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/ringkernel"
@@ -33,8 +34,15 @@ type rig struct {
 	device ringkernel.Device
 }
 
-func onEachDevice(t *testing.T, test func(rig)) {
-	for name := range strings.SplitSeq(*devices, ",") {
+func onEachDevice(t *testing.T, test func(rig)) { onDevices(t, *devices, test) }
+
+// onEachCard is for the devices that have rounds and mail.
+func onEachCard(t *testing.T, test func(rig)) {
+	onDevices(t, "cpu-resident,cpu-batch,opencl,"+testdevice.StandIn, test)
+}
+
+func onDevices(t *testing.T, names string, test func(rig)) {
+	for name := range strings.SplitSeq(names, ",") {
 		t.Run(name, func(t *testing.T) { test(newRig(t, name, actors.Options{})) })
 	}
 }
@@ -43,6 +51,10 @@ func newRig(t *testing.T, name string, opts actors.Options) rig {
 	ctx, cancel := context.WithTimeout(t.Context(), testTime)
 	t.Cleanup(cancel)
 	r := rig{T: t, ctx: ctx, name: name}
+	if name == testdevice.StandIn {
+		standin.Install(t)
+		name = "cuda"
+	}
 	opts.Logger, opts.Threads = silence, 2
 	d, err := actors.Open(ctx, name, opts)
 	if err != nil {
@@ -58,6 +70,9 @@ func newRig(t *testing.T, name string, opts actors.Options) rig {
 }
 
 func init() {
+	if err := os.Setenv("POCL_WORK_GROUP_SPECIALIZATION", "0"); err != nil { // or it compiles for each shape of group
+		panic(err)
+	}
 	for name, mode := range map[string]gpu.RingMode{"cpu-resident": gpu.RingResident, "cpu-batch": gpu.RingPerBatch} {
 		if err := actors.Register(testdevice.AsCard(name, mode, 3)); err != nil {
 			panic(err)

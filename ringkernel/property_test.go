@@ -3,15 +3,21 @@ package ringkernel_test
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/granary/granary/actors"
+	"github.com/granary/granary/internal/testing/testdevice"
+	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/ringkernel"
 )
 
@@ -129,8 +135,14 @@ func (s *sender[K]) stream(r *ledgers[K], keys []K, entries []entry) error {
 	return nil
 }
 
+var underOclgrind = flag.Bool("oclgrind", false, "this process is TestOclgrindFindsNothing's")
+
 func TestAgreesWithAMap(t *testing.T) {
-	onEachDevice(t, func(r rig) {
+	names := *devices + ",opencl," + testdevice.StandIn
+	if *underOclgrind {
+		names = "opencl"
+	}
+	onDevices(t, names, func(r rig) {
 		seeds := uint64(1)
 		if r.name == "cpu" {
 			seeds = 3
@@ -138,27 +150,41 @@ func TestAgreesWithAMap(t *testing.T) {
 		for seed := range seeds {
 			agreeWithAMap(r, seed, func(n uint64) uint64 { return n << 40 })
 			// The keys differ only at their ends, and have every length.
-			if r.name != "cpu-resident" { // whose worker spins, and so crawls on a busy machine
+			if !*underOclgrind {
 				agreeWithAMap(r, seed+100, func(n uint64) string { return fmt.Sprint(strings.Repeat("\x00", int(n%252)), n) })
 			}
 		}
 	})
 }
 
+// Oclgrind reads its settings once, and exits with 0 whatever it finds.
+func TestOclgrindFindsNothing(t *testing.T) {
+	t.Parallel()
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-oclgrind", "-test.run", "TestAgreesWithAMap")
+	cmd.Env = append(os.Environ(), testenv.Oclgrind(t)...)
+	if out, err := cmd.CombinedOutput(); err != nil || !regexp.MustCompile(`^PASS\n(coverage: .*\n)?$`).Match(out) {
+		t.Errorf("%v:\n%.8000s", err, out)
+	}
+}
+
 func agreeWithAMap[K ringkernel.KeyType](r rig, seed uint64, keyOf func(uint64) K) {
-	const senders, keysEach, rounds, steps = 6, 150, 3, 25
+	const rounds = 3
+	senders, keysEach, steps := uint64(6), uint64(150), 25
+	if *underOclgrind {
+		senders, keysEach, steps = 2, 20, 8
+	}
 	random := rand.New(rand.NewPCG(seed, 0))
 	reopen := func() *ledgers[K] {
 		lanes := 1 + random.IntN(7)
 		if r.name != "cpu" && r.name != "go" {
 			lanes += 63 // as on a GPU, where the larger batches go as rounds
 		}
-		return open[K](r, ledgerRing, ringkernel.Options{Lanes: lanes, QueueSize: 4 << random.IntN(6), MaxKeyLen: 255})
+		return open[K](r, ledgerRing, ringkernel.Options{Lanes: lanes, QueueSize: 4 << random.IntN(6), RoundSize: 32 << random.IntN(5), MaxKeyLen: 255})
 	}
 	var all []*sender[K]
-	for i := range uint64(senders) {
+	for i := range senders {
 		s := &sender[K]{rig: r, Rand: rand.New(rand.NewPCG(seed, i+1)), model: map[K]account{}}
-		for n := range uint64(keysEach) {
+		for n := range keysEach {
 			s.keys = append(s.keys, keyOf(n*senders+i))
 		}
 		all = append(all, s)

@@ -31,8 +31,7 @@ type card struct {
 	compiler    nvrtc.Compiler
 	arch        int // 10 × major + minor
 	busID, uuid string
-	sharedBytes int // the most that a block may have
-	together    bool
+	sharedBytes int     // the most that a block may have
 	exclusive   bool    // to one process
 	peers       []*card // those that it and that can reach each other
 	// unfit, unless nil, says why it is not offered.
@@ -129,7 +128,7 @@ func (c *card) describe() (err error) {
 		c.limits.Watchdog = watchdog
 		c.info.Note = "it drives a display, whose watchdog ends long kernels"
 	}
-	c.sharedBytes, c.together = get(driver.MaxSharedBytes), get(driver.CooperativeLaunch) != 0
+	c.sharedBytes = get(driver.MaxSharedBytes)
 	mode, unified := get(driver.ComputeMode), get(driver.UnifiedAddressing) != 0
 	c.exclusive = mode == driver.ComputeModeExclusive
 	c.arch = 10*major + minor

@@ -92,12 +92,6 @@ func (f *function) measure() (err error) {
 	if o.BestGroup == 0 {
 		return fmt.Errorf("not one block of the kernel fits on %s; give it less shared memory", f.info.Name)
 	}
-	o.Resident = 1
-	if f.together {
-		each, err := f.lib.ActiveBlocks(f.handle, o.BestGroup)
-		o.Resident = max(1, each*f.info.Units)
-		return err
-	}
 	return nil
 }
 

@@ -30,7 +30,7 @@ func (s *session) loadProduct(name string) (accel.Function, error) {
 }
 
 func (*product) Occupancy() accel.Occupancy {
-	return accel.Occupancy{MaxGroup: 1, BestGroup: 1, Resident: 1}
+	return accel.Occupancy{MaxGroup: 1, BestGroup: 1}
 }
 
 func (p *product) enqueue(q *stream, timed bool, args []accel.Value) error {

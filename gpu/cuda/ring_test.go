@@ -29,8 +29,11 @@ func resident(t *testing.T, machine *standin.Machine, d *actors.Device) *totals 
 	t.Helper()
 	r, err := ringkernel.Open[uint64](t.Context(), d, totalRing, ringkernel.Options{ParkAfter: time.Hour})
 	ok(t, err)
-	if _, err := r.Ask(t.Context(), 0, 0); err != nil || machine.Count("cuLaunchCooperativeKernel") == 0 {
-		t.Fatalf("the ring is not resident: %v", err)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	for before := machine.Count("resident"); machine.Count("resident") == before; {
+		_, err := r.Ask(ctx, 0, 0)
+		ok(t, err)
 	}
 	return r
 }
@@ -69,7 +72,7 @@ func TestARingLeavesBeforeTheWatchdogComes(t *testing.T) {
 	r := resident(t, machine, openDevice(t, "cuda"))
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second) // the self-test would park it too, but later
 	defer cancel()
-	for launches := machine.Count("cuLaunchCooperativeKernel"); machine.Count("cuLaunchCooperativeKernel") == launches; time.Sleep(time.Millisecond) {
+	for launches := machine.Count("resident"); machine.Count("resident") == launches; time.Sleep(time.Millisecond) {
 		ok(t, ctx.Err())
 	}
 	ok(t, r.Close(t.Context()))

@@ -133,9 +133,7 @@ func (f *function) describe(k *driver.Launch, shape accel.Shape, args []accel.Va
 		return err
 	}
 	k.Reset()
-	// One block runs at once by itself, also on a card with no cooperative launch.
 	k.Grid, k.Block, k.SharedBytes = shape.Groups, shape.Group, shape.SharedBytes
-	k.Together = shape.Together && shape.Groups != [3]int{1, 1, 1}
 	for _, arg := range args {
 		if arg.Bytes != nil {
 			k.AddValue(arg.Bytes)

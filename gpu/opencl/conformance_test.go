@@ -120,7 +120,7 @@ func TestRandomKernelsAgreeWithPlainGo(t *testing.T) {
 	}
 }
 
-// Staging, the mirrored queues of a ring, and its atomics in OpenCL 1.2.
+// Staging, a ring with no line, and its atomics in OpenCL 1.2.
 func TestAsADiscreteCard(t *testing.T) {
 	need(t)
 	t.Parallel()
@@ -135,16 +135,8 @@ var testsOwnLine = regexp.MustCompile(`(?m)^\s*(=== |--- |PASS$|coverage: |\w+\.
 
 // Oclgrind exits with 0 whatever it finds, so its output is the verdict.
 func TestOclgrindFindsNothing(t *testing.T) {
-	const driver = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
-	if _, err := os.Stat(driver); err != nil {
-		testenv.Missing(t, "oclgrind: %v", err)
-	}
+	env := testenv.Oclgrind(t)
 	t.Parallel()
-	env := []string{
-		"OCL_ICD_VENDORS=" + driver, "OCLGRIND_DATA_RACES=1", "OCLGRIND_CHECK_API=1", "OCLGRIND_NUM_THREADS=1",
-		// The optimiser makes switches on 3-bit integers, which Oclgrind 21.10 gets wrong.
-		"OCLGRIND_BUILD_OPTIONS=-cl-opt-disable", "GRANARY_CACHE_DIR=" + t.TempDir(), "GRANARY_LOOP_STEPS=65536",
-	}
 	findings := func(pattern string, least int) string {
 		return strings.TrimSpace(testsOwnLine.ReplaceAllString(rerun(t, pattern, least, env...), ""))
 	}

@@ -64,7 +64,7 @@ func (c *session) prepare(k *kernel, s accel.Source) error {
 	if wave := known[int](fit, clKernelPreferredWorkGroupSizeMultiple); wave > 0 && wave <= best {
 		best -= best % wave
 	}
-	k.fit = accel.Occupancy{MaxGroup: most, BestGroup: best, Resident: c.info.Units}
+	k.fit = accel.Occupancy{MaxGroup: most, BestGroup: best}
 	local := known[uint64](fit, clKernelLocalMemSize)
 	if local > c.localBytes {
 		return fmt.Errorf("a group shares %d bytes, and %s has %d for that; share less", local, c.info.ID, c.localBytes)

@@ -13,8 +13,6 @@ import (
 const (
 	// firstRead is how much comes down with the tally. Longer letters take a second copy.
 	firstRead = 4 << 10
-	// maxResidence keeps a watch inside the watchdog of a GPU that drives a display.
-	maxResidence = 500 * time.Millisecond
 	// watchers is the size of a warp.
 	watchers = 32
 )
@@ -97,9 +95,8 @@ func (c *courier) watch(kicks <-chan struct{}, brief bool) (more bool) {
 			k.launch(&launch)
 		}
 	}()
-	idle, limit := time.NewTicker(c.sizes.ParkAfter), time.NewTimer(maxResidence)
+	idle := time.NewTicker(c.sizes.ParkAfter)
 	defer idle.Stop()
-	defer limit.Stop()
 	for last, watching := c.queues.pollLine(), !brief; watching; {
 		select {
 		case <-idle.C:
@@ -107,8 +104,6 @@ func (c *courier) watch(kicks <-chan struct{}, brief bool) (more bool) {
 			last, watching = tag, tag != last
 		case <-kicks:
 			more, watching = true, false
-		case <-limit.C:
-			watching = false
 		case <-c.life.Done():
 			watching = false
 		}

@@ -78,7 +78,7 @@ type Source struct {
 	// contraction, with denormals, and with correctly rounded division and square
 	// root; it spells out what Fast changes.
 	Raw, Fast bool
-	// Resident source uses atomics on memory that it shares with the host.
+	// Resident source is a ring's, whose atomics acquire and release where the device has such.
 	Resident bool
 }
 
@@ -122,9 +122,7 @@ type Shape struct {
 	Groups, Group [3]int
 	// SharedBytes is dynamic shared memory. OpenCL takes it as a last argument.
 	SharedBytes int
-	// Together asks that all work-groups run at once: a cooperative launch.
-	Together bool
-	Timed    bool
+	Timed       bool
 }
 
 // A Value is one argument: Bytes by value if that is not nil, or else a pointer
@@ -146,9 +144,6 @@ type Occupancy struct {
 	// MaxGroup is the most work-items in one of its work-groups, and BestGroup
 	// the number that keeps the device busiest.
 	MaxGroup, BestGroup int
-	// Resident counts the work-groups of BestGroup that are sure to run at once
-	// in a launch with Shape.Together. It is at least 1.
-	Resident int
 }
 
 // A PeerStream can copy from another Context of its back end.

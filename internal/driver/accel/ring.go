@@ -21,6 +21,8 @@ const (
 	// residence is how long a ring's kernel stays while other work waits. No
 	// driver promises to run anything beside it.
 	residence = 2 * time.Millisecond
+	// maxResidence keeps a launch inside the watchdog of a GPU that drives a display, which not every driver reports.
+	maxResidence = 500 * time.Millisecond
 )
 
 // RingTraits takes a probe that fails for a no. LoadRing reports the failure.
@@ -59,7 +61,7 @@ func (m *ringModule) Launch(l *gpu.RingLaunch) error {
 		group = min(ringGroup, m.f.fit.MaxGroup, l.Count)
 	}
 	shape := Shape{Groups: [3]int{ceilDiv(l.Count, group), 1, 1}, Group: [3]int{group, 1, 1}}
-	// A ring has one launch at a time, and takes no place from kernels.
+	// A ring has few launches at a time, and takes no place from kernels.
 	return d.bound(func() error {
 		return d.withQueue(func(q *queue) error {
 			if err := q.bindRing(l); err != nil {
@@ -120,9 +122,9 @@ func (d *driver) watchResidence(park func()) (unwatch func()) {
 	timer = time.AfterFunc(residence, func() {
 		mu.Lock()
 		defer mu.Unlock()
-		switch limit := d.limits.Watchdog; {
+		switch {
 		case ended:
-		case d.working.Load() > 1 || limit > 0 && time.Since(start) > limit/2:
+		case d.working.Load() > 1 || time.Since(start) > min(cmp.Or(d.limits.Watchdog/2, maxResidence), maxResidence):
 			park()
 		default:
 			timer.Reset(residence)

@@ -28,7 +28,7 @@ type api struct {
 
 	linkCreate, linkAdd, linkComplete, linkDestroy *symbol.Func
 
-	bestBlock, activeBlocks, launch, launchTogether *symbol.Func
+	bestBlock, launch *symbol.Func
 
 	graphCreate, graphDestroy, graphAddKernel, graphInstantiate, graphLaunch, graphExecDestroy *symbol.Func
 }
@@ -106,10 +106,7 @@ func declare() (a api) {
 	a.linkDestroy = t.Add("cuLinkDestroy", "CUlinkState")
 
 	a.bestBlock = t.Add("cuOccupancyMaxPotentialBlockSize", "int *, int *, CUfunction, CUoccupancyB2DSize, size_t, int")
-	a.activeBlocks = t.Add("cuOccupancyMaxActiveBlocksPerMultiprocessor", "int *, CUfunction, int, size_t")
-	const shape = "CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream, void **"
-	a.launch = t.Add("cuLaunchKernel", shape+", void **")
-	a.launchTogether = t.Add("cuLaunchCooperativeKernel", shape)
+	a.launch = t.Add("cuLaunchKernel", "CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream, void **, void **")
 
 	a.graphCreate = t.Add("cuGraphCreate", "CUgraph *, unsigned")
 	a.graphDestroy = t.Add("cuGraphDestroy", "CUgraph")

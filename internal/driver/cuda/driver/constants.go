@@ -16,7 +16,6 @@ const (
 	CapabilityMajor         Attribute = 75
 	CapabilityMinor         Attribute = 76
 	ConcurrentManagedAccess Attribute = 89
-	CooperativeLaunch       Attribute = 95
 	MaxSharedBytes          Attribute = 97
 )
 

@@ -50,7 +50,6 @@ var Constants = map[string]any{
 	"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR":          CapabilityMajor,
 	"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR":          CapabilityMinor,
 	"CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS":         ConcurrentManagedAccess,
-	"CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH":                CooperativeLaunch,
 	"CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": MaxSharedBytes,
 	"CU_COMPUTEMODE_PROHIBITED":                             ComputeModeProhibited,
 	"CU_COMPUTEMODE_EXCLUSIVE_PROCESS":                      ComputeModeExclusive,

@@ -119,21 +119,12 @@ func (l *Library) BestBlock(f Function, limit int) (int, error) {
 	return int(block), err
 }
 
-// ActiveBlocks returns how many blocks of a size fit on one multiprocessor at once.
-func (l *Library) ActiveBlocks(f Function, block int) (int, error) {
-	var blocks int32
-	err := l.call(l.activeBlocks, uintptr(unsafe.Pointer(&blocks)), uintptr(f), uintptr(block), 0)
-	return int(blocks), err
-}
-
 // A Launch is a kernel's grid and arguments. It may be used again after Reset,
 // and then allocates nothing.
 type Launch struct {
 	// Grid and Block must fit in 32 bits, as SharedBytes must.
 	Grid, Block [3]int
 	SharedBytes int
-	// Together makes it cooperative: only then are all blocks sure to run at once.
-	Together bool
 
 	words    []uint64
 	starts   []int // of each argument, in words
@@ -171,10 +162,6 @@ func (k *Launch) arguments() unsafe.Pointer {
 func (l *Library) Launch(s Stream, f Function, k *Launch) error {
 	arguments := k.arguments()
 	g, b := &k.Grid, &k.Block
-	if k.Together {
-		return l.call(l.launchTogether, uintptr(f), uintptr(g[0]), uintptr(g[1]), uintptr(g[2]), uintptr(b[0]), uintptr(b[1]), uintptr(b[2]),
-			uintptr(k.SharedBytes), uintptr(s), uintptr(arguments))
-	}
 	return l.call(l.launch, uintptr(f), uintptr(g[0]), uintptr(g[1]), uintptr(g[2]), uintptr(b[0]), uintptr(b[1]), uintptr(b[2]),
 		uintptr(k.SharedBytes), uintptr(s), uintptr(arguments), 0)
 }

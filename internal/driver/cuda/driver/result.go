@@ -38,7 +38,6 @@ var classes = map[Result]struct {
 	1:   {"INVALID_VALUE", nil},
 	500: {"NOT_FOUND", nil},
 	701: {"LAUNCH_OUT_OF_RESOURCES", nil},
-	720: {"COOPERATIVE_LAUNCH_TOO_LARGE", nil},
 	912: {"INVALID_CLUSTER_SIZE", nil},
 
 	2: {"OUT_OF_MEMORY", gpu.ErrOutOfMemory},

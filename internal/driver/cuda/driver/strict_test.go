@@ -57,19 +57,19 @@ func (r *rig) objects(err error, words string) {
 	}
 }
 
-// kernel compiles a body that has the parameter words.
+// kernel compiles a body that has the parameter words. By its name, it is taken to be resident if those are mapped.
 func (r *rig) kernel(body string) driver.Function {
 	r.Helper()
-	source := nvrtc.Source{Name: "k.cu", Text: `extern "C" __global__ void k(volatile int *words) {` + body + "}"}
+	source := nvrtc.Source{Name: "k.cu", Text: `extern "C" __global__ void granary_ring(volatile int *words) {` + body + "}"}
 	image, _, err := must(nvrtc.Find(90, r.Version)).Compile(source)
 	r.ok(err)
 	module, _, err := r.LoadModule(image)
 	r.ok(err)
-	return must(r.Function(module, "k"))
+	return must(r.Function(module, "granary_ring"))
 }
 
-func (r *rig) launch(f driver.Function, blocks int, together bool, words driver.Pointer) error {
-	k := driver.Launch{Grid: [3]int{blocks, 1, 1}, Block: [3]int{32, 1, 1}, Together: together}
+func (r *rig) launch(f driver.Function, blocks int, words driver.Pointer) error {
+	k := driver.Launch{Grid: [3]int{blocks, 1, 1}, Block: [3]int{32, 1, 1}}
 	k.AddPointer(words)
 	return r.Launch(r.stream, f, &k)
 }
@@ -120,7 +120,7 @@ func TestCopiesAreChecked(t *testing.T) {
 func TestWorkStartsOnlyWhenTheHostAsks(t *testing.T) {
 	r := newRig(t)
 	words, p := r.mapped()
-	r.ok(r.launch(r.kernel("words[0] = 1;"), 1, false, p))
+	r.ok(r.launch(r.kernel("words[0] = 1;"), 1, p))
 	time.Sleep(20 * time.Millisecond) // nothing is to happen
 	before := atomic.LoadInt32(&words[0])
 	r.ok(r.Wait(r.stream))
@@ -133,10 +133,8 @@ func TestNothingSynchronisesBehindAResidentKernel(t *testing.T) {
 	r := newRig(t)
 	words, p := r.mapped()
 	spare := must(r.Alloc(4))
-	// Each block waits for the other, so this ends only if both run at once.
-	f := r.kernel("words[1 + blockIdx.x] = 1; while (!words[0] || !words[2 - blockIdx.x]) __nanosleep(100);")
-	r.objects(r.launch(f, 1000, true, p), "more blocks than fit")
-	r.ok(r.launch(f, 2, true, p))
+	f := r.kernel("while (!words[0]) __nanosleep(100);")
+	r.ok(r.launch(f, 1, p))
 	if must(r.Done(r.stream)) {
 		t.Fatal("the kernel ended by itself")
 	}
@@ -160,7 +158,7 @@ func TestABadKernelPoisonsTheContext(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			_, p := r.mapped()
-			r.ok(r.launch(r.kernel(body), 2, true, p))
+			r.ok(r.launch(r.kernel(body), 2, p))
 			first := r.Wait(r.stream)
 			if _, later := r.Alloc(4); !errors.Is(first, gpu.ErrDeviceLost) || !errors.Is(later, gpu.ErrDeviceLost) {
 				t.Errorf("got %v and then %v", first, later)

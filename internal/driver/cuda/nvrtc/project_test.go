@@ -83,7 +83,7 @@ func bundles(unit *source.Unit, e source.Entry) (found []*source.Bundle, err err
 	return nil, err
 }
 
-// emit gives a ring a resident kernel and keys that are numbers in one turn, and passes and strings in the
+// emit gives a ring queues and keys that are numbers in one turn, and passes and strings in the
 // other. A ring that keeps time always runs in passes.
 func emit(e source.Entry, b *source.Bundle, turn int) (string, error) {
 	if e.Kind == source.Ring {
@@ -176,6 +176,7 @@ func emitRing(b *source.Bundle, maxKeyLen int) (string, error) {
 		MaxKeyLen: maxKeyLen, State: int(size(r.StateType)), Message: int(size(r.MessageType)), Reply: int(size(r.ReplyType)),
 		Links: make([]int, len(r.Handles)),
 	}}, post)
+	shape.Mail = true
 	if shape.Passes = maxKeyLen > 0 || r.Timed; r.Timed {
 		shape.KeepTime()
 	}

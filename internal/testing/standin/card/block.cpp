@@ -193,7 +193,7 @@ static void run_block(Worker &w) {
 	}
 }
 
-/* Runs blocks until next passes the last, or just one if the launch is cooperative. */
+/* Runs blocks until next passes the last. */
 static void run_blocks(const Grid &g, atomic<uint64_t> &next) {
 	Worker w{g};
 	for (auto &value : g.values) w.arguments.push_back((void *)value.data());
@@ -210,7 +210,6 @@ static void run_blocks(const Grid &g, atomic<uint64_t> &next) {
 		w.block = {unsigned(b % g.grid.x), unsigned(b / g.grid.x % g.grid.y), unsigned(b / g.grid.x / g.grid.y)};
 		memset(shared, 0xA5, module->thread_bytes);
 		run_block(w);
-		if (g.together) break;
 	}
 	worker = nullptr;
 	lock_guard held(state.lock);

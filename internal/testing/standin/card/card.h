@@ -46,7 +46,7 @@ struct Grid {
 	uint3 grid, block;
 	vector<vector<max_align_t>> values;
 	vector<pair<char *, char *>> host_ranges;
-	bool together, resident;
+	bool resident;
 };
 }
 

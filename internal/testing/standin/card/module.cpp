@@ -43,8 +43,6 @@ static CUresult launch(Call &call, Grid g, unsigned shared_bytes, CUstream s, vo
 		return call.refuse("with a grid or block out of range");
 	if (shared_bytes > unsigned(g.function->dynamic_bytes)) return call.refuse("with more shared memory than the function asked for");
 	if (threads > unsigned(max_threads(g.function))) return call.refuse("past the function's bounds", CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
-	if (g.together && blocks > unsigned(active_blocks(g.function, threads) * multiprocessors))
-		return call.refuse("with more blocks than fit", CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
 	if (const size_t stack = g.function->module->local_bytes; stack > current->stack) {
 		TRY(call.synchronise(current));
 		current->stack = stack;
@@ -60,7 +58,7 @@ static CUresult launch(Call &call, Grid g, unsigned shared_bytes, CUstream s, vo
 		}
 		if (pinned(a)) g.host_ranges.emplace_back(a->bytes, a->bytes + a->size);
 	}
-	g.resident = g.together || g.function->ring;
+	if ((g.resident = g.function->ring && !g.host_ranges.empty())) state.counts["resident"]++;
 	current->resident_kernels += g.resident;
 	return call.enqueue(s, [g = move(g)] { run(g); });
 }
@@ -162,17 +160,7 @@ CUresult cuOccupancyMaxPotentialBlockSize(int *grid, int *block, CUfunction f, C
 	return *grid = multiprocessors * active_blocks(f, *block), CUDA_SUCCESS;
 }
 
-CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction f, int threads, size_t) {
-	WITH_FUNCTION(f);
-	return threads < 1 ? call.refuse("with an empty block") : (*blocks = active_blocks(f, threads), CUDA_SUCCESS);
-}
-
 CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, CUstream s, void **arguments, void **extra) {
 	IN_CONTEXT;
 	return extra ? call.refuse("with extra options") : launch(call, {f, {gx, gy, gz}, {bx, by, bz}}, shared, s, arguments);
-}
-
-CUresult cuLaunchCooperativeKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, CUstream s, void **arguments) {
-	IN_CONTEXT;
-	return launch(call, {f, {gx, gy, gz}, {bx, by, bz}, {}, {}, true}, shared, s, arguments);
 }
