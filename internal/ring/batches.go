@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// roundsInFlight lets one go up, one run and one come down.
-	roundsInFlight = 3
+	// RoundsInFlight lets one go up, one run and one come down.
+	RoundsInFlight = 3
 	// A round costs about what leastRound messages do in the queues. With fewer lanes than
 	// roundLanes, the host's caches hold the ends of all queues, and those are cheaper.
 	leastRound, roundLanes = 4096, 64
@@ -40,17 +40,20 @@ type batches struct {
 }
 
 func newBatches(p *plan, l *life, k *kernel, q *queues, ed *editor) *batches {
-	b := &batches{plan: p, life: l, kernel: k, queues: q, editor: ed, free: make(chan *part, roundsInFlight)}
-	for i := range roundsInFlight {
+	b := &batches{plan: p, life: l, kernel: k, queues: q, editor: ed, free: make(chan *part, RoundsInFlight)}
+	for i := range RoundsInFlight {
 		b.free <- &part{start: i * p.roundBytes}
 	}
 	return b
 }
 
+func worthARound(messages, lanes int) bool {
+	return lanes >= roundLanes && messages >= min(2*lanes, leastRound)
+}
+
 // suit reports whether a call should go as rounds. While the rings are paused, the queues take more.
 func (b *batches) suit(c *Call) bool {
-	lanes := b.sizes.Lanes
-	return b.shape.Mail && c.Op <= layout.OpAsk && lanes >= roundLanes && c.Len() >= min(2*lanes, leastRound) && !b.life.paused.Load()
+	return b.shape.Mail && c.Op <= layout.OpAsk && worthARound(c.Len(), b.sizes.Lanes) && !b.life.paused.Load()
 }
 
 // errNoRounds means that nothing was sent.
@@ -64,7 +67,7 @@ func (b *batches) reserve(ctx context.Context) error {
 		if b.ready.Load() {
 			return nil
 		}
-		err := b.kernel.allocRounds(roundsInFlight * b.roundBytes)
+		err := b.kernel.allocRounds(RoundsInFlight * b.roundBytes)
 		if b.ready.Store(err == nil); !errors.Is(err, gpu.ErrOutOfMemory) {
 			return err
 		}
@@ -132,7 +135,7 @@ func (b *batches) take(ctx context.Context, refuse bool) (*part, error) {
 	default:
 	}
 	if refuse {
-		return nil, fmt.Errorf("%w, with %d rounds in flight; send later", ErrQueueFull, roundsInFlight)
+		return nil, fmt.Errorf("%w, with %d rounds in flight; send later", ErrQueueFull, RoundsInFlight)
 	}
 	select {
 	case p := <-b.free:

@@ -32,6 +32,15 @@ func (d *device) guard(call func() error) error {
 
 // alloc returns memory that goes back when its block is released.
 func (d *device) alloc(size int, kind gpu.Kind) (*pool.Block, gpu.Memory, error) {
+	block, memory, err := d.allocShared(size, kind)
+	if err != nil {
+		return nil, nil, err
+	}
+	return block, memory, block.Free()
+}
+
+// allocShared returns memory that other kernels may take too, until its block is freed. That must also be released.
+func (d *device) allocShared(size int, kind gpu.Kind) (*pool.Block, gpu.Memory, error) {
 	block, err := d.pool.For(nil).Alloc(pool.Request{Size: size, Kind: kind, Once: true})
 	if err != nil {
 		return nil, nil, err
@@ -40,5 +49,5 @@ func (d *device) alloc(size int, kind gpu.Kind) (*pool.Block, gpu.Memory, error)
 	if err != nil {
 		return nil, nil, errors.Join(err, block.Free())
 	}
-	return block, memory, block.Free()
+	return block, memory, nil
 }

@@ -160,18 +160,13 @@ func (k *kernel) allocArg(arg, size int) error {
 	return err
 }
 
-// allocRounds is allocArg for a block that other kernels may take too, and so is freed only at close.
+// allocRounds is allocArg for the rounds, which the grouping takes too.
 func (k *kernel) allocRounds(size int) error {
-	block, err := k.pool.For(nil).Alloc(pool.Request{Size: size, Once: true})
-	if err != nil {
-		return err
+	block, memory, err := k.allocShared(size, gpu.Device)
+	if err == nil {
+		k.blocks[layout.RoundsArg], k.args[layout.RoundsArg] = block, memory
 	}
-	memory, err := block.Acquire(nil)
-	if err != nil {
-		return errors.Join(err, block.Free())
-	}
-	k.blocks[layout.RoundsArg], k.args[layout.RoundsArg] = block, memory
-	return nil
+	return err
 }
 
 // freeArg releases an argument's memory. Unused arguments stand for work memory.

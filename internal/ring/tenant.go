@@ -64,7 +64,7 @@ type Memory struct {
 
 // Alloc returns memory of the device's own.
 func (t *Tenant) Alloc(size int) (*Memory, error) {
-	block, memory, err := t.site.device.alloc(size, gpu.Device)
+	block, memory, err := t.site.device.allocShared(size, gpu.Device)
 	if err != nil {
 		return nil, err
 	}
@@ -79,9 +79,23 @@ func (m *Memory) Write(offset int, from []byte) error {
 	return m.device.guard(func() error { return m.Memory.Write(offset, from) })
 }
 
+// Region returns n elements of a size, for a Grouping.
+func (m *Memory) Region(offset uint64, n, size int) pool.Region {
+	return pool.Region{Block: m.block, Offset: int(offset), Bytes: n * size, Len: n}
+}
+
+// Groups reports whether the device should group so many keys among so many lanes, and not the host.
+func (t *Tenant) Groups(keys, lanes int) bool {
+	return t.Traits.Mode != gpu.RingOnHost && worthARound(keys, lanes)
+}
+
+// Group has the device do a grouping.
+func (t *Tenant) Group(g Grouping) error { return t.site.device.group(t.ctx, g) }
+
 // Release gives the memory back. It takes nil too.
 func (m *Memory) Release() {
 	if m != nil {
+		_ = m.block.Free() // nobody else frees it, so this is the first time
 		m.block.Release()
 	}
 }
@@ -116,7 +130,7 @@ func (t *Tenant) Load(ctx context.Context, specs []Spec) (*Code, error) {
 	return c, nil
 }
 
-// Launch runs the pass that is in work memory. Only on the host may several run at once.
+// Launch runs the pass that is in work memory. Several may run at once.
 func (c *Code) Launch(l *gpu.RingLaunch) error {
 	c.kernel.launch(l)
 	return c.kernel.life.Err()

@@ -53,9 +53,8 @@ type Clock struct {
 	Timers          [MaxTimers]Due
 }
 
-// A Moment ends a record of a timed pass. Before its message, the actor's timers fire
+// A Moment is that of a message of a timed pass. Before the message, the actor's timers fire
 // up to the watermark. Those of OpWake do so if the time is the one that the host knows.
-// The reply ends with a Due: a new time at which to wake the actor, or zero.
 type Moment struct{ Time, Watermark int64 }
 
 // A Cause ends a node of a timed pass. Origin is a hash of the ring and the key that sent

@@ -96,7 +96,7 @@ const (
 	OpPublish   // Hash is the output's number
 	OpFault     // the payload is a Reply
 	OpCollect   // OpRead, which also clears Dirty
-	OpLoad      // the payload is a Slot and a state; one that is not live deletes
+	OpLoad      // the payload is a whole slot; one that is not live deletes
 	OpWake      // see Moment
 	OpWatermark // this and the next are only in a sharded ring's batch
 	OpAside

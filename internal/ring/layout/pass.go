@@ -18,15 +18,23 @@ const (
 // A Pass is one operation on many keys of one table, which is how a sharded ring runs.
 // It starts work memory, and is followed by a Cursor for each lane. The host writes it
 // before a launch, and reads it after.
-//
-// A record is a Link, a key and a payload. Its reply is a Reply and then the handler's
-// result or, for OpRead and OpCollect, the actor's whole slot.
 type Pass struct {
 	Budget int64
-	// Offsets in work memory. Message is the payload of all records of a broadcast.
-	Message, Records, Replies, Scratch uint64
-	Op, Ring, Count                    uint32
-	RecordBytes, ReplyBytes            uint32
+	Seed   uint64
+	// These are offsets in work memory, of arrays like those of a Round. With one lane there
+	// is no Order. A reply is the handler's result or, for OpRead and OpCollect, the actor's
+	// whole slot, as is the message of OpLoad.
+	Keys, Messages, Replies, Order, Starts, Notes, Scratch uint64
+	// At is each message's moment, but for what Times and Watermarks have. Either may be 0.
+	Times, Watermarks uint64
+	At                Moment
+	Op, Ring          uint32
+	// MessageBytes is 0 if all have one message, and ReplyBytes if nobody wants replies.
+	MessageBytes, ReplyBytes uint32
+	// Noted counts the notes. One is made for Changed alone if Listing has that bit.
+	Noted, Listing uint32
+	// Shift is how many of a hash's top bits choose the lane. The next are those of a Slot.
+	Shift uint32
 	// Worker w owns the lanes w, w+Workers and so on.
 	Lanes, Workers uint32
 	// Each lane has Slots, of which it may fill Room. It then stops, unless the table is Final.
@@ -38,21 +46,24 @@ type Pass struct {
 	// Sent counts outgoing messages. A lane that finds Outgoing of them stops, but if
 	// that is 0 its handler faults.
 	Outgoing, Sent uint32
-	_              uint32
 	// The offsets are 0.
 	Buffers [MaxBuffers]Buffer
 }
 
-// A Link starts a record of a pass, where they are numbered from 1.
-type Link struct {
-	// Next is the number of the lane's next record, or 0.
-	Hash, Next uint32
+// A Note says that there is more to a message of a pass than its reply.
+type Note struct {
+	Index, _ uint32
+	// Wake is a new time at which to wake the actor, or zero.
+	Wake Due
+	// Outcome is StatusCrowded if the lane stopped here, with Changed if timers fired first.
+	Outcome  Reply
+	Operands [2]int64
 }
 
 // A Cursor is how far a lane has got in a pass.
 type Cursor struct {
-	// Next is the number of its next record, from 1, or 0 at the end.
-	Next uint32
+	// Done counts its messages that have run.
+	Done uint32
 	// Stopped is StatusCrowded or StatusOverflow, if that kept it from going on.
 	Stopped Status
 	// Keys counts its actors, and Erased is set if it has removed any.

@@ -119,7 +119,7 @@ func (s *Shape) Place(g *Geometry) (queues, work int) {
 // share. Every field is aligned as its size, so that no compiler adds padding.
 func (s *Shape) Declarations() string {
 	var out strings.Builder
-	for _, v := range []any{Round{}, Control{}, Patch{}, Tally{}, Ask{}, Answer{}, Positions{}, Report{}, Record{}, Link{}, Reply{}, Table{}, Buffer{}, Geometry{}, Common{}, Lane{}, Node{}, Slot{}, Pass{}, Cursor{}, Clock{}, Moment{}, Cause{}} {
+	for _, v := range []any{Round{}, Control{}, Patch{}, Tally{}, Ask{}, Answer{}, Positions{}, Report{}, Record{}, Reply{}, Table{}, Buffer{}, Geometry{}, Common{}, Lane{}, Node{}, Slot{}, Moment{}, Pass{}, Note{}, Cursor{}, Clock{}, Cause{}} {
 		declare(&out, reflect.TypeOf(v))
 	}
 	define := func(names string, values ...uint64) {

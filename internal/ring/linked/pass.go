@@ -15,7 +15,8 @@ type pass struct {
 	lane   uint32
 	cursor *layout.Cursor
 	table  slots
-	// These are of the record in hand, and outlast a handler that is given up.
+	// These are of the message in hand, and outlast a handler that is given up.
+	index   uint32
 	changed layout.Status
 	fired   int64
 }
@@ -25,32 +26,51 @@ func (p *pass) run() {
 	for ; p.lane < p.Lanes; p.lane += p.Workers {
 		p.cursor = layout.At[layout.Cursor](p.work, layout.SizeOf[layout.Pass]()+int(p.lane)*layout.SizeOf[layout.Cursor]())
 		p.table = slots{shape, p.memory[layout.TableArg][int(p.lane)*size:][:size], p.Slots, int(p.SlotBytes)}
-		for p.cursor.Next != 0 {
-			index := int(p.cursor.Next - 1)
-			record, reply := p.work[int(p.Records)+index*int(p.RecordBytes):], p.work[int(p.Replies)+index*int(p.ReplyBytes):]
-			link, payload := layout.At[layout.Link](record, 0), record[shape.StateAt():]
-			if layout.Op(p.Op) == layout.OpBroadcast {
-				payload = p.work[p.Message:]
+		starts := layout.At[[2]uint32](p.work, p.Starts+4*uint64(p.lane))
+		for starts[0]+p.cursor.Done != starts[1] {
+			if p.index = starts[0] + p.cursor.Done; p.Order != 0 {
+				p.index = *layout.At[uint32](p.work, p.Order+4*uint64(p.index))
 			}
-			p.failure, p.site = refusal{}, 0
-			var status layout.Status
-			if op := layout.Op(p.Op); p.shape.Timed && (op <= layout.OpBroadcast || op == layout.OpWake) {
-				at := layout.At[layout.Moment](record, int(p.RecordBytes)-layout.SizeOf[layout.Moment]())
-				status = p.applyInTime(link.Hash, shape.KeyOf(record), payload, reply[layout.Header:], *at, layout.At[layout.Due](reply, int(p.ReplyBytes)-8))
-				status, p.changed, p.fired = status|p.changed, 0, 0
-			} else {
-				status = p.apply(op, link.Hash, shape.KeyOf(record), payload, reply[layout.Header:])
-			}
-			if p.describe(reply, status); p.stops(status &^ layout.Changed) {
-				_ = p.Fault(p.site) // nobody will ask for it
-				p.cursor.Stopped = status &^ layout.Changed
+			if !p.deliver(shape, uint64(p.index)) {
 				break
 			}
-			if p.cursor.Next = link.Next; p.late.Load() {
+			if p.cursor.Done++; p.late.Load() {
 				break
 			}
 		}
 	}
+}
+
+// deliver runs a message, and reports false if the lane must stop at it.
+func (p *pass) deliver(shape *layout.Ring, index uint64) bool {
+	op, key := layout.Op(p.Op), layout.Words(p.work[p.Keys:])[int(index)*shape.KeyWords:][:shape.KeyWords]
+	hash, payload, reply := uint32(shape.Hash(p.Seed, key)<<p.Shift>>32), p.work[p.Messages+index*uint64(p.MessageBytes):], p.work[p.Replies+index*uint64(p.ReplyBytes):][:p.ReplyBytes]
+	p.failure, p.site = refusal{}, 0
+	var status layout.Status
+	var wake layout.Due
+	if p.shape.Timed && (op <= layout.OpBroadcast || op == layout.OpWake) {
+		at := p.At
+		if p.Times != 0 {
+			at.Time = *layout.At[int64](p.work, p.Times+8*index)
+		}
+		if p.Watermarks != 0 {
+			at.Watermark = *layout.At[int64](p.work, p.Watermarks+8*index)
+		}
+		status = p.applyInTime(hash, key, payload, reply, at, &wake)
+		status, p.changed, p.fired = status|p.changed, 0, 0
+	} else {
+		status = p.apply(op, hash, key, payload, reply)
+	}
+	if status &= ^layout.Changed | p.Listing; status == layout.StatusOK && wake == 0 {
+		return true
+	}
+	if p.stops(status &^ layout.Changed) {
+		_ = p.Fault(p.site) // nobody will ask for it
+		p.cursor.Stopped, status = status&^layout.Changed, status&layout.Changed|layout.StatusCrowded
+	}
+	note := layout.At[layout.Note](p.work, int(p.Notes)+int(atomic.AddUint32(&p.Noted, 1)-1)*layout.SizeOf[layout.Note]())
+	*note = layout.Note{Index: p.index, Wake: wake, Outcome: layout.Reply{Status: status, Site: p.site}, Operands: [2]int64{p.failure.a, p.failure.b}}
+	return p.cursor.Stopped == 0
 }
 
 func (p *pass) stops(status layout.Status) bool {
@@ -117,7 +137,7 @@ func (p *pass) apply(op layout.Op, hash uint32, key []uint64, payload, reply []b
 	c.outgoing, c.deletes = c.outgoing[:0], false
 	switch op {
 	case layout.OpLoad:
-		copy(state, payload[layout.Header:])
+		copy(state, payload[t.StateAt():])
 	case layout.OpWrite:
 		copy(state[:8*t.StateWords], payload)
 	default:
@@ -170,7 +190,7 @@ func (p *pass) commit(outgoing []byte, key []uint64) bool {
 	fit := n == 0 || first+n <= p.Outgoing
 	for i := first; i < min(first+n, p.Outgoing); i, outgoing = i+1, outgoing[size:] {
 		node := p.memory[layout.OutgoingArg][int(i)*p.shape.NodeBytes:][:p.shape.NodeBytes]
-		layout.At[layout.Node](node, 0).Next = p.cursor.Next - 1
+		layout.At[layout.Node](node, 0).Next = p.index
 		if copy(node[layout.Header:], outgoing); !fit {
 			layout.At[layout.Record](node, layout.Header).Op = layout.Undone
 		} else if p.shape.Timed {

@@ -29,7 +29,7 @@ func (p *pass) makeDirty(s *layout.Slot) {
 func (p *pass) applyInTime(hash uint32, key []uint64, payload, reply []byte, at layout.Moment, wake *layout.Due) (status layout.Status) {
 	op, clock := layout.Op(p.Op), &p.call.Clock
 	s, dues := p.lookUp(hash, key)
-	if *wake = 0; op == layout.OpWake && (s == nil || dues[0] != layout.DueAt(at.Time)) {
+	if op == layout.OpWake && (s == nil || dues[0] != layout.DueAt(at.Time)) {
 		return layout.StatusAbsent
 	}
 	for firing := true; firing; s, dues = p.lookUp(hash, key) {

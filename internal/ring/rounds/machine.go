@@ -24,9 +24,7 @@ import (
 // A Machine is what the shards of one group of rings share on a device.
 type Machine struct {
 	*ring.Tenant
-	// launching is held for a launch, unless those run on the host.
-	launching sync.Mutex
-	bytes     atomic.Int64
+	bytes atomic.Int64
 
 	mu      sync.Mutex
 	idle    []*worker
@@ -65,7 +63,7 @@ func (m *Machine) Threads() int {
 	if m.onHost() {
 		return m.Traits.Workers
 	}
-	return 1
+	return ring.RoundsInFlight
 }
 
 func (m *Machine) onHost() bool { return m.Traits.Mode == gpu.RingOnHost }

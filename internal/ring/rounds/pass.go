@@ -133,8 +133,9 @@ func (p *Program) Run(ctx context.Context, t *Table, pass *Pass) error {
 		}
 		n := min(len(again), most)
 		l.indexes, again = append(l.indexes[:0], again[:n]...), again[n:]
-		for ; len(l.indexes) < most && next < pass.N; next++ {
-			l.indexes = append(l.indexes, int32(next))
+		if l.first, l.n = next, n; n == 0 {
+			l.n = min(most, pass.N-next)
+			next += l.n
 		}
 		shuffled = shuffled || t.laneBits > 0
 		sent := len(pass.sent) + len(pass.TimerFailures)
@@ -142,7 +143,7 @@ func (p *Program) Run(ctx context.Context, t *Table, pass *Pass) error {
 		if err != nil {
 			return err
 		}
-		stuck := len(left) == len(l.indexes) && sent == len(pass.sent)+len(pass.TimerFailures)
+		stuck := len(left) == l.n && sent == len(pass.sent)+len(pass.TimerFailures)
 		again, most, l.refusing = append(left, again...), l.most, false
 		switch {
 		case l.crowded:
@@ -152,7 +153,7 @@ func (p *Program) Run(ctx context.Context, t *Table, pass *Pass) error {
 				return err
 			}
 		case !l.overflowed || w.widen(p) || !stuck:
-		case len(l.indexes) > 1: // the lanes may have taken each other's room
+		case l.n > 1: // the lanes may have taken each other's room
 			most = 1
 		default:
 			most, l.refusing = 1, true

@@ -131,10 +131,10 @@ var devices = []string{"cpu", "opencl", testdevice.StandIn}
 
 func TestPassesCheckpointsAndPagesAgreeWithAModel(t *testing.T) {
 	testdevice.Each(t, devices, func(t *testing.T, d *actors.Device) {
-		for _, spec := range []ring.Spec{{}, {MaxKeyLen: 20, Sizes: ring.Sizes{Lanes: 8, SpillSize: 64}}} {
+		for _, spec := range []ring.Spec{{}, {Sizes: ring.Sizes{Lanes: 64}}, {MaxKeyLen: 20, Sizes: ring.Sizes{Lanes: 8, SpillSize: 64}}} {
 			r, random := open(t, d, spec), rand.New(rand.NewPCG(1, 2))
 			model, saved, copied := map[string]uint64{}, map[string]uint64{}, r.newTable(*r.shape, 0)
-			for round := range 12 {
+			for round := range 12 + spec.Lanes/32 {
 				r.ask(random, model, 1+random.IntN(1<<round), 3<<round)
 				whole := r.table.Whole() || round == 5
 				changed, err := r.Checkpoint(t.Context(), r.table, whole)

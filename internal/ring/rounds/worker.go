@@ -17,7 +17,7 @@ type worker struct {
 	// image is work memory itself, or the host's copy of it. outgoing is a copy of the area.
 	image, outgoing []byte
 	indexes         []int32
-	// lanes has that of each record.
+	// lanes has that of each message, when the host groups them.
 	lanes  []uint32
 	args   [layout.Args]gpu.Memory
 	launch gpu.RingLaunch
@@ -81,9 +81,23 @@ func (w *worker) widen(p *Program) bool {
 	return err == nil
 }
 
-// run launches the pass that is in the image, and fetches what it wrote: the first
-// head bytes, and those from replies up to end.
-func (w *worker) run(p *Program, t *Table, workers, head, replies, end int) error {
+// put and get copy a part of the image to work memory and back, unless those are one.
+func (w *worker) put(from, to uint64) error {
+	if w.work.Bytes() != nil {
+		return nil
+	}
+	return w.work.Write(int(from), w.image[from:to])
+}
+
+func (w *worker) get(from uint64, size int) error {
+	if w.work.Bytes() != nil || size == 0 {
+		return nil
+	}
+	return w.work.Read(int(from), w.image[from:][:size])
+}
+
+// run launches the pass that is in work memory.
+func (w *worker) run(p *Program, t *Table, workers int) error {
 	for i := range w.args {
 		w.args[i] = w.work.Memory
 	}
@@ -96,22 +110,7 @@ func (w *worker) run(p *Program, t *Table, workers, head, replies, end int) erro
 		w.args[layout.OutgoingArg] = w.area.Memory
 	}
 	w.launch = gpu.RingLaunch{Memory: w.args[:], Count: workers}
-	if p.machine.onHost() && w.work.Bytes() != nil {
-		return p.Launch(&w.launch)
-	}
-	p.machine.launching.Lock()
-	defer p.machine.launching.Unlock()
-	err := w.work.Write(0, w.image[:replies])
-	if err == nil {
-		err = p.Launch(&w.launch)
-	}
-	if err == nil {
-		err = w.work.Read(0, w.image[:head])
-	}
-	if err == nil {
-		err = w.work.Read(replies, w.image[replies:end])
-	}
-	return err
+	return p.Launch(&w.launch)
 }
 
 // sent returns the first bytes of the area.

@@ -48,7 +48,7 @@ INLINE u32 apply(PRIVATE Turn *T, u32 op, u32 ring, u32 hash, GLOBAL const u64 *
 	}
 	T->saved = T->deletes = T->first = 0;
 	if (UNLIKELY(op == OP_LOAD)) {
-		copy_words(state, payload + sizeof(Slot), words);
+		copy_words(state, STATE(ring, payload), words);
 	} else if (UNLIKELY(op == OP_WRITE)) {
 		copy_words(state, payload, STATE_WORDS(ring));
 	} else {
@@ -108,10 +108,9 @@ INLINE u32 make_dirty(GLOBAL Slot *s) {
    each as a message of its own. One that faults is cleared, and its fault leaves as a node. If the
    lane stops, the record comes again, and what has fired by then stays so. */
 INLINE u32 apply_in_time(PRIVATE Turn *T, u32 op, u32 ring, u32 hash, GLOBAL const u64 *key, GLOBAL const char *payload, GLOBAL char *reply,
-		GLOBAL const Moment *at, GLOBAL u64 *wake) {
+		PRIVATE const Moment *at, PRIVATE u64 *wake) {
 	u32 status = STATUS_OK, changed = 0;
 	GLOBAL Slot *s = TIMERS(ring) ? look_up(T, ring) : 0;
-	*wake = 0;
 	if (op == OP_WAKE && (!s || DUES(ring, s)[0] != DUE_AT(at->Time))) return STATUS_ABSENT;
 	for (bool firing = 1; firing; s = TIMERS(ring) ? look_up(T, ring) : 0) {
 		const u32 slot = s ? first_timer(ring, s) : 0;
@@ -164,45 +163,59 @@ RING_KERNEL(RING_PARAMETERS) {
 	T->now = G->Now;
 	T->a = T->b = T->site = 0;
 	for (u32 i = 0; i < MAX_BUFFERS; i++) T->bound[i] = bound[i];
-	const u32 op = G->Op, ring = RINGS == 1 ? 0 : G->Ring, count = G->Count, record_bytes = G->RecordBytes, reply_bytes = G->ReplyBytes;
-	const bool in_order = G->Lanes == 1;
+	const u32 op = G->Op, ring = RINGS == 1 ? 0 : G->Ring, message_bytes = G->MessageBytes, reply_bytes = G->ReplyBytes, shift = G->Shift, listing = G->Listing;
 	const i64 budget = G->Budget;
-	GLOBAL const char *records = work + G->Records, *shared = op == OP_BROADCAST ? work + G->Message : 0;
-	GLOBAL char *replies = work + G->Replies;
+	const u64 seed = G->Seed;
+	GLOBAL const u64 *keys = PLACE(u64, work, G->Keys);
+	GLOBAL const u32 *order = G->Order ? PLACE(u32, work, G->Order) : 0;
+	GLOBAL const char *messages = work + G->Messages;
+	GLOBAL char *replies = reply_bytes ? work + G->Replies : T->scratch;
+#define INDEX(at) (order ? order[at] : (at))
+#define KEY(index) (keys + (u64)(index) * KEY_WORDS(ring))
+#define HASH(index) (u32)(hash_key(seed, ring, KEY(index)) << shift >> 32)
 	for (u32 lane = WORKER; lane < G->Lanes; lane += G->Workers) {
 		T->L = PLACE(Cursor, work, sizeof(Pass) + (u64)lane * sizeof(Cursor));
 		T->part = table + (u64)lane * T->slots * T->slot_bytes;
-		u32 next = T->L->Next, fetched = 0;
-		for (i64 fuel = PASS_FUEL; next && fuel > 0; fuel -= budget - T->steps) {
-			for (; AHEAD && in_order && fetched < count && fetched < next + AHEAD; fetched++) {
-				GLOBAL const char *at = PLACE(char, SLOT(ring, home(T, ring, PLACE(const Link, records, (u64)fetched * record_bytes)->Hash)), 0);
-				PREFETCH(at);
-				PREFETCH(at + LINE);
+		const u32 start = PLACE(u32, work, G->Starts)[lane], end = PLACE(u32, work, G->Starts)[lane + 1];
+		u32 at = start, fetched = start, hashes[AHEAD ? AHEAD : 1];
+		for (i64 fuel = PASS_FUEL; at != end && fuel > 0; fuel -= budget - T->steps, at++) {
+#if AHEAD
+			for (; fetched != end && fetched - at < AHEAD; fetched++) {
+				GLOBAL const char *slot = PLACE(char, SLOT(ring, home(T, ring, hashes[fetched % AHEAD] = HASH(INDEX(fetched)))), 0);
+				PREFETCH(slot);
+				PREFETCH(slot + LINE);
 			}
-			GLOBAL const Link *r = PLACE(const Link, records, (u64)(next - 1) * record_bytes);
-			GLOBAL Reply *reply = PLACE(Reply, replies, (u64)(next - 1) * reply_bytes);
-			T->steps = budget;
-			T->cause = next - 1;
-			T->at = find(T, ring, r->Hash, RECORD_KEY(r));
-			GLOBAL const char *payload = shared ? shared : STATE(ring, r);
-			GLOBAL char *result = PLACE(char, reply, sizeof(Reply));
-			const u32 status =
-#if TIMED
-				op <= OP_BROADCAST || op == OP_WAKE ? apply_in_time(T, op, ring, r->Hash, RECORD_KEY(r), payload, result,
-					PLACE(const Moment, r, record_bytes - sizeof(Moment)), PLACE(u64, reply, reply_bytes - 8)) :
+			const u32 index = INDEX(at), hash = hashes[at % AHEAD];
+#else
+			const u32 index = INDEX(at), hash = HASH(index);
 #endif
-				apply(T, op, ring, r->Hash, RECORD_KEY(r), payload, result);
-			const u32 end = status & ~CHANGED;
-			reply->Status = status;
-			if (UNLIKELY(end != STATUS_OK)) {
-				describe(T, reply, status);
-				if (end == STATUS_CROWDED || (end == STATUS_OVERFLOW && G->Outgoing)) {
-					T->L->Stopped = end;
-					break;
-				}
+			GLOBAL const char *payload = messages + (u64)index * message_bytes;
+			GLOBAL char *result = replies + (u64)index * reply_bytes;
+			u64 wake = 0;
+			T->steps = budget;
+			T->cause = index;
+			T->at = find(T, ring, hash, KEY(index));
+#if TIMED
+			Moment moment;
+			moment.Time = G->Times ? PLACE(i64, work, G->Times)[index] : G->At.Time;
+			moment.Watermark = G->Watermarks ? PLACE(i64, work, G->Watermarks)[index] : G->At.Watermark;
+			u32 status = op <= OP_BROADCAST || op == OP_WAKE ? apply_in_time(T, op, ring, hash, KEY(index), payload, result, &moment, &wake) :
+#else
+			u32 status =
+#endif
+				apply(T, op, ring, hash, KEY(index), payload, result);
+			if (!((status &= ~CHANGED | listing) | wake)) continue;
+			const u32 outcome = status & ~CHANGED;
+			const bool stops = outcome == STATUS_CROWDED || (outcome == STATUS_OVERFLOW && G->Outgoing);
+			GLOBAL Note *note = PLACE(Note, work, G->Notes) + count_up(T, &G->Noted, 1);
+			note->Index = index;
+			note->Wake = wake;
+			describe(T, &note->Outcome, stops ? STATUS_CROWDED | (status & CHANGED) : status);
+			if (UNLIKELY(stops)) {
+				T->L->Stopped = outcome;
+				break;
 			}
-			next = r->Next;
 		}
-		T->L->Next = next;
+		T->L->Done = at - start;
 	}
 }
