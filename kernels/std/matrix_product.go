@@ -1,8 +1,11 @@
 package std
 
 import (
+	"errors"
+	"fmt"
 	"math"
 	"runtime"
+	"strconv"
 
 	"golang.org/x/sys/cpu"
 
@@ -55,6 +58,32 @@ func MatMulBLAS[T kmath.Float](c, a, b Matrix[T]) kernels.Message {
 	}}
 }
 
+// MatMulTensor sets c to the product of matrices of 16-bit floats, on the tensor cores of
+// a CUDA card of compute capability 8.0 or later. It adds in float32, but the order and the
+// rounding are the hardware's, and a product that has begun runs to its end. It is fastest
+// if the rows of a and b start at multiples of 16 bytes.
+//
+// On any other device the error matches errors.ErrUnsupported. Nothing else runs in its place.
+func MatMulTensor[T kmath.Float16 | kmath.BFloat16](c Matrix[float32], a, b Matrix[T]) kernels.Message {
+	return operation{"MatMulTensor", func(s *signature) func(*script.Run) {
+		if side := max(a.Rows, a.Columns, b.Columns); side > math.MaxInt32 {
+			s.Refuse("a side of %d is past the limit of %d; split the product", side, math.MaxInt32)
+		}
+		steps := multiplyInto(s, c, a, b, func(r *script.Run, shape gemm.Shape, a, b script.Slice[T], c script.Slice[float32]) {
+			r.Launch(gemm.OnTensorCores[T](shape, a, b, c))
+		})
+		return func(r *script.Run) {
+			info := r.Info()
+			if capability, _ := strconv.ParseFloat(info.Capability, 64); info.Dialect != gpu.CUDAC || capability < 8 {
+				r.Fail(fmt.Errorf("%w: device %s (%s) is no CUDA card of compute capability 8.0 or later; convert to float32 and use std.MatMul",
+					errors.ErrUnsupported, info.ID, info.Name))
+				return
+			}
+			steps(r)
+		}
+	}}
+}
+
 // A product has matrices whose shapes agree, and none of which is empty.
 type product[T kernels.Number] struct {
 	gemm.Shape
@@ -62,6 +91,13 @@ type product[T kernels.Number] struct {
 }
 
 func multiply[T kernels.Number](s *signature, c, a, b Matrix[T], steps func(*script.Run, product[T])) func(*script.Run) {
+	return multiplyInto(s, c, a, b, func(r *script.Run, shape gemm.Shape, a, b, c script.Slice[T]) { steps(r, product[T]{shape, a, b, c}) })
+}
+
+// multiplyInto is multiply for a result of any type.
+func multiplyInto[T, U kernels.Number](
+	s *signature, c Matrix[U], a, b Matrix[T], steps func(r *script.Run, shape gemm.Shape, a, b script.Slice[T], c script.Slice[U]),
+) func(*script.Run) {
 	left, right := a.read(s, "a"), b.read(s, "b")
 	if a.Columns != b.Rows {
 		s.Refuse("a is %d×%d and b is %d×%d; b needs as many rows as a has columns", a.Rows, a.Columns, b.Rows, b.Columns)
@@ -69,10 +105,10 @@ func multiply[T kernels.Number](s *signature, c, a, b Matrix[T], steps func(*scr
 	out := c.written(s, "c", a.Rows, b.Columns)
 	return func(r *script.Run) {
 		if left.Len() == 0 || right.Len() == 0 {
-			script.Fill[T](r, out.On(r), 0)
+			script.Fill[U](r, out.On(r), 0)
 			return
 		}
-		steps(r, product[T]{gemm.Shape{M: a.Rows, N: b.Columns, K: a.Columns}, left.On(r), right.On(r), out.On(r)})
+		steps(r, gemm.Shape{M: a.Rows, N: b.Columns, K: a.Columns}, left.On(r), right.On(r), out.On(r))
 	}
 }
 

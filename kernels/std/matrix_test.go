@@ -2,12 +2,14 @@ package std_test
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/internal/driver/blas"
 	"github.com/granary/granary/internal/testing/gpucheck/linalg"
+	"github.com/granary/granary/internal/testing/standin"
 	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/kerneltest"
@@ -67,5 +69,14 @@ func TestMatrixKernelsHaveNoRaces(t *testing.T) {
 		if err := kerneltest.Check(t.Context(), m); err != nil {
 			t.Error(err)
 		}
+	}
+}
+
+func TestTensorCores(t *testing.T) {
+	for _, major := range []int{7, 9} {
+		t.Run(fmt.Sprint("capability ", major), func(t *testing.T) {
+			standin.Install(t, standin.Capability(major))
+			linalg.RunTensor(t, deviceNamed(t, "cuda"))
+		})
 	}
 }

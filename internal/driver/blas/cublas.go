@@ -18,8 +18,8 @@ const CUVariable = "GRANARY_CUBLAS"
 
 // CUBLAS is the library for NVIDIA's cards.
 type CUBLAS struct {
-	create, destroy, setStream, describe, property *symbol.Func
-	gemm                                           map[int]*symbol.Func
+	create, destroy, setStream, describe, property, mixed *symbol.Func
+	gemm                                                  map[int]*symbol.Func
 }
 
 // FindCUBLAS loads a cuBLAS that suits a driver's version, such as 13000, and a card's
@@ -33,7 +33,9 @@ func FindCUBLAS(version, arch int) (*CUBLAS, error) {
 		setStream: table.Add("cublasSetStream_v2", "cublasHandle_t, cudaStream_t"),
 		describe:  table.Add("cublasGetStatusString", "cublasStatus_t"),
 		property:  table.Add("cublasGetProperty", "libraryPropertyType, int *"),
-		gemm:      map[int]*symbol.Func{4: table.Add("cublasSgemm_v2", gemm), 8: table.Add("cublasDgemm_v2", gemm)},
+		mixed: table.Add("cublasGemmEx", "cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, void *, "+
+			"void *, cudaDataType, int, void *, cudaDataType, int, void *, void *, cudaDataType, int, cublasComputeType_t, cublasGemmAlgo_t"),
+		gemm: map[int]*symbol.Func{4: table.Add("cublasSgemm_v2", gemm), 8: table.Add("cublasDgemm_v2", gemm)},
 	}
 	newest := nvrtc.NewestRelease(arch, version)
 	names := []string{"libcublas.so.13", "libcublas.so.12"}[13-newest:]
@@ -105,7 +107,7 @@ func (h *Handle) Close() error {
 	return h.library.check(h.library.destroy, h.library.destroy.Call(h.handle))
 }
 
-// Multiply enqueues c = a b, for floats of that many bytes.
+// Multiply enqueues c = a b, for floats of that many bytes. With 2, a and b are IEEE halves and c is float32.
 func (h *Handle) Multiply(stream driver.Stream, size int, s Shape, a, b, c driver.Pointer) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -115,7 +117,12 @@ func (h *Handle) Multiply(stream driver.Stream, size int, s Shape, a, b, c drive
 	}
 	// As for OpenBLAS, c' = b' a'.
 	const plain = 0
-	m, n, k, factors := uintptr(s.M), uintptr(s.N), uintptr(s.K), scalars(size)
+	m, n, k, factors := uintptr(s.M), uintptr(s.N), uintptr(s.K), scalars(max(4, size))
+	if size == 2 {
+		const half, single, inSingle, anyAlgorithm = 2, 0, 68, ^uintptr(0) // CUDA_R_16F, CUDA_R_32F, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT
+		return l.check(l.mixed, l.mixed.Call(h.handle, plain, plain, n, m, k, uintptr(unsafe.Pointer(&factors[0])),
+			uintptr(b), half, n, uintptr(a), half, k, uintptr(unsafe.Pointer(&factors[1])), uintptr(c), single, n, inSingle, anyAlgorithm))
+	}
 	return l.check(l.gemm[size], l.gemm[size].Call(h.handle, plain, plain, n, m, k, uintptr(unsafe.Pointer(&factors[0])),
 		uintptr(b), n, uintptr(a), k, uintptr(unsafe.Pointer(&factors[1])), uintptr(c), n))
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/kernels"
+	"github.com/granary/granary/kernels/kmath"
 	"github.com/granary/granary/kernels/std"
 	"github.com/granary/granary/memory"
 )
@@ -25,6 +26,7 @@ func Run(t *testing.T, d *actors.Device) {
 	t.Run("softmax", on(d, func(c check) { softmaxes[float32](c, 4e-6); softmaxes[float64](c, 1e-14) }))
 	t.Run("lines", on(d, func(c check) { lines[float32](c); lines[int8](c); oddLines(c) }))
 	t.Run("fourier", on(d, func(c check) { transforms[complex64](c, 0x1p-24); transforms[complex128](c, 0x1p-53) }))
+	t.Run("tensor cores", func(t *testing.T) { RunTensor(t, d) })
 	t.Run("refusals", on(d, refusals))
 }
 
@@ -114,10 +116,12 @@ func refusals(c check) {
 		return std.CSR[float32, int]{Rows: rows, Columns: 6, Starts: memory.Host(starts), Indexes: memory.Host(indexes), Values: memory.Host(all[:1])}
 	}
 	y := memory.Host(all[20:21])
+	halves := dense(1, 2, []kmath.Float16{0, 0})
 	signal := memory.Host(make([]complex64, 6))
 	for words, m := range map[string]kernels.Message{
 		"a is 2×3 and b is 2×3":                           std.MatMul(out, a, a),
 		"a is 3×2 and b is 3×2":                           std.MatMulBLAS(out, b, b),
+		"a is 1×2 and b is 1×2":                           std.MatMulTensor(out, halves, halves),
 		"c is 4×1 and the result is 2×2":                  std.MatMul(dense(4, 1, all[12:16]), a, b),
 		"c has 5 elements":                                std.MatMul(dense(2, 2, all[12:17]), a, b),
 		"b is not set":                                    std.MatMul(out, a, std.Matrix[float32]{Rows: 3, Columns: 2}),

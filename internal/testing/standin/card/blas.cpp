@@ -1,22 +1,31 @@
 /* cuBLAS's products. Any call may load code or allocate, and so wait for the whole card. */
 
+#include <library_types.h>
+
+#include <cmath>
+
 #include "card.h"
 
 namespace standin {
 
-template <typename T>
-static CUresult product(const char *name, CUstream s, bool transposed, int m, int n, int k, T alpha, CUdeviceptr a, int lda, CUdeviceptr b, int ldb, T beta, CUdeviceptr c, int ldc) {
+struct Half {
+	unsigned short bits;
+	operator double() const { return (bits >> 15 ? -1 : 1) * (bits & 0x7C00 ? ldexp(1024 | (bits & 1023), (bits >> 10 & 31) - 25) : ldexp(bits & 1023, -24)); } /* finite ones */
+};
+
+template <typename T, typename In = T>
+static CUresult product(const char *name, CUstream s, bool other, int m, int n, int k, T alpha, CUdeviceptr a, int lda, CUdeviceptr b, int ldb, T beta, CUdeviceptr c, int ldc) {
 	Call call(name, true);
 	TRY(call.result);
 	TRY(call.synchronise(current));
-	if (transposed || alpha != 1 || beta != 0 || lda != m || ldb != k || ldc != m) return call.refuse("in a form that the stand-in lacks");
+	if (other || alpha != 1 || beta != 0 || lda != m || ldb != k || ldc != m) return call.refuse("in a form that the stand-in lacks");
 	char *x, *y, *z;
-	if (!find(a, sizeof(T) * m * k, x) || !find(b, sizeof(T) * k * n, y) || !find(c, sizeof(T) * m * n, z)) return call.refuse("outside an allocation");
+	if (!find(a, sizeof(In) * m * k, x) || !find(b, sizeof(In) * k * n, y) || !find(c, sizeof(T) * m * n, z)) return call.refuse("outside an allocation");
 	return call.enqueue(s, [=] {
 		for (long column = 0; column < n; column++)
 			for (long row = 0; row < m; row++) {
 				double sum = 0;
-				for (long i = 0; i < k; i++) sum += (double)((T *)x)[i * m + row] * ((T *)y)[column * k + i];
+				for (long i = 0; i < k; i++) sum += (double)((In *)x)[i * m + row] * ((In *)y)[column * k + i];
 				((T *)z)[column * m + row] = sum;
 			}
 	});
@@ -43,4 +52,9 @@ int cublasGetProperty(int type, int *value) { return lock_guard(state.lock), *va
 const char *cublasGetStatusString(int) { return "the function failed to launch on the GPU"; }
 GEMM(cublasSgemm_v2, float)
 GEMM(cublasDgemm_v2, double)
+int cublasGemmEx(CUstream *handle, int ta, int tb, int m, int n, int k, float *alpha, CUdeviceptr a, int a_type, int lda, CUdeviceptr b, int b_type, int ldb,
+	float *beta, CUdeviceptr c, int c_type, int ldc, int compute, int algorithm) {
+	const bool other = ta || tb || a_type != CUDA_R_16F || b_type != CUDA_R_16F || c_type != CUDA_R_32F || compute != 68 || algorithm != -1;
+	return status(product<float, Half>("cublasGemmEx", *handle, other, m, n, k, *alpha, a, lda, b, ldb, *beta, c, ldc));
+}
 }

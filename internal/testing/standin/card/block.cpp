@@ -12,7 +12,7 @@ namespace standin {
 constexpr size_t stack_bytes = 1 << 20;
 constexpr int give_way_every = 7;
 
-struct Copy { void *to; const void *from; unsigned bytes; };
+struct Copy { void *to; const void *from; };
 
 struct Fiber {
 	jmp_buf resume;
@@ -90,7 +90,7 @@ static const Offer *meet(const Offer &mine) {
 
 static void await_copies(unsigned groups_left) {
 	for (auto &groups = worker->running->copies; groups.size() > groups_left + 1; groups.pop_front())
-		for (const Copy &c : groups.front()) memset(c.to, 0, 16), memcpy(c.to, c.from, c.bytes);
+		for (const Copy &c : groups.front()) memcpy(c.to, c.from, 16);
 }
 
 static const Runtime runtime = {
@@ -117,10 +117,10 @@ static const Runtime runtime = {
 	is_local,
 	[] { abandon(CUDA_ERROR_LAUNCH_FAILED); },
 	meet,
-	[](void *to, const void *from, unsigned bytes) {
+	[](void *to, const void *from) {
 		if ((size_t(to) | size_t(from)) % 16) abandon(CUDA_ERROR_MISALIGNED_ADDRESS);
 		memset(to, 0xFF, 16); /* the old bytes may go at once */
-		worker->running->copies.back().push_back({to, from, bytes});
+		worker->running->copies.back().push_back({to, from});
 	},
 	[] { worker->running->copies.emplace_back(); },
 	await_copies,

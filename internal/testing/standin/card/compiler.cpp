@@ -101,15 +101,18 @@ static void place_shared(string &text) {
 	if (dynamic) text += "extern \"C\" { __attribute__((aligned(16))) __thread char standin_dynamic[standin::max_shared_bytes]; }\n";
 }
 
-/* asm("ld.acquire..." : "=r"(v) : "l"(p)) becomes ptx_ld((v), (p)), which does not compile if it is unknown. */
+/* asm("ld.acquire..." : "=r"(v) : "l"(p)) becomes ptx_ld((v), (p)), which does not compile if it is unknown.
+   The instructions for tensor cores have their text as a first argument. */
 static void replace_ptx(string &text) {
 	for (size_t at = 0; (at = find_word(text, "asm", at)) != string::npos;) {
 		const size_t open = text.find('(', at), end = after_parentheses(text, open);
 		size_t i = text.find('"', open);
 		if (i >= end) return;
-		string call = "standin::ptx_", separator;
-		for (i++; isalpha(text[i]); i++) call += text[i];
-		call += "(";
+		const size_t quote = i;
+		string name, separator;
+		for (i++; isalpha(text[i]); i++) name += text[i];
+		string call = "standin::ptx_" + name + "(";
+		if (name == "mma" || name == "ldmatrix" || name == "cp") call += text.substr(quote, text.find(':', quote) - quote), separator = ", ";
 		for (bool quoted = true; i < end - 1; i++) {
 			if (text[i] == '"') quoted = !quoted;
 			if (text[i] != '(' || quoted) continue;

@@ -9,7 +9,7 @@ struct Place { uint3 thread, block, block_size, grid_size; };
 constexpr unsigned warp_size = 32;
 
 /* What one thread brings when its warp meets. */
-struct Offer { unsigned words[10]; };
+struct Offer { unsigned words[12]; };
 
 /* How a thread lets its siblings run, and how they meet. */
 struct Runtime {
@@ -23,8 +23,8 @@ struct Runtime {
 	void (*trap)();
 	/* Waits for the warp, and returns an Offer for each lane. They last until the warp's next meeting. */
 	const Offer *(*meet)(const Offer &);
-	/* A copy of so many bytes, padded with zeros to 16, that is made as late as PTX allows. */
-	void (*copy_later)(void *to, const void *from, unsigned bytes);
+	/* A copy of 16 bytes that is made as late as PTX allows. */
+	void (*copy_later)(void *to, const void *from);
 	void (*commit_copies)();
 	void (*await_copies)(unsigned groups_left);
 };

@@ -82,6 +82,66 @@ static inline unsigned __ballot_sync(unsigned mask, int vote) {
 	return votes;
 }
 
+/* Tensor cores, with the layouts of the PTX ISA. An address in shared memory is a distance from the anchor. */
+static inline size_t __cvta_generic_to_shared(const void *p) { return (const char *)p - (const char *)&standin_anchor; }
+
+namespace standin {
+
+static inline char *in_shared(unsigned address) { return (char *)&standin_anchor + (int)address; }
+static inline bool says(const char *text, const char *part) { return __builtin_strstr(text, part); }
+static inline unsigned lane() { return ((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x) % warp_size; }
+
+static inline void ptx_cp(const char *text, unsigned to, const void *from) {
+	says(text, "], 16;") ? standin_runtime->copy_later(in_shared(to), from) : __trap();
+}
+static inline void ptx_cp(const char *text) { says(text, "commit_group") ? standin_runtime->commit_copies() : __trap(); }
+static inline void ptx_cp(const char *text, int left) { says(text, "wait_group") ? standin_runtime->await_copies(left) : __trap(); }
+
+/* Each eight lanes give the rows of one matrix. Each four then hold a row of it, or with .trans a column. */
+static inline void ptx_ldmatrix(const char *text, unsigned &r0, unsigned &r1, unsigned &r2, unsigned &r3, unsigned address) {
+	if (!says(text, ".m8n8.x4") || (size_t)in_shared(address) % 16) __trap();
+	Offer row;
+	__builtin_memcpy(row.words, in_shared(address), 16);
+	const Offer *rows = standin_runtime->meet(row);
+	const unsigned group = lane() / 4, member = lane() % 4;
+	const bool transposed = says(text, ".trans");
+	unsigned *results[] = {&r0, &r1, &r2, &r3};
+	for (unsigned *r : results) {
+		const auto element = [&](unsigned i) -> unsigned { return ((const unsigned short *)rows[i].words)[group]; };
+		*r = transposed ? element(2 * member) | element(2 * member + 1) << 16 : rows[group].words[member];
+		rows += 8;
+	}
+}
+
+static inline float widen(bool brain, unsigned short h) {
+	if (brain) return __builtin_bit_cast(float, (unsigned)h << 16);
+	const unsigned bits = (h & 0x8000u) << 16 | (h & 0x7FFFu) << 13;
+	return (h & 0x7C00) == 0x7C00 ? __builtin_bit_cast(float, bits | 0x7F800000) : __builtin_bit_cast(float, bits) * 0x1p112f;
+}
+
+/* The documents leave the rounding open. This adds in double, and rounds once. */
+static inline void ptx_mma(const char *text, float &d0, float &d1, float &d2, float &d3, unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1) {
+	const bool brain = says(text, ".m16n8k16.row.col.f32.bf16.bf16.f32");
+	if (!brain && !says(text, ".m16n8k16.row.col.f32.f16.f16.f32")) __trap();
+	const unsigned packed[] = {a0, a1, a2, a3, b0, b1};
+	Offer mine; /* the elements a0 to a7, and b0 to b3 */
+	for (int i = 0; i < 12; i++) ((float *)mine.words)[i] = widen(brain, packed[i / 2] >> i % 2 * 16);
+	const Offer *all = standin_runtime->meet(mine);
+	const unsigned me = lane();
+	float *results[] = {&d0, &d1, &d2, &d3};
+	for (unsigned i = 0; i < 4; i++) {
+		const unsigned row = me / 4 + i / 2 * 8, column = me % 4 * 2 + i % 2;
+		double sum = *results[i];
+		for (unsigned k = 0; k < 16; k++) {
+			const float *a = (const float *)all[row % 8 * 4 + k % 8 / 2].words, *b = (const float *)all[column * 4 + k % 8 / 2].words + 8;
+			sum += (double)a[k % 2 + row / 8 * 2 + k / 8 * 4] * b[k % 2 + k / 8 * 2];
+		}
+		*results[i] = sum;
+	}
+}
+
+}
+
 /* Just the overloads that CUDA has. */
 #define STANDIN_ATOMIC(name, T, next) \
 	static inline T name(T *p, T v) { return standin::update(p, [=](T old) -> T { return next; }); }

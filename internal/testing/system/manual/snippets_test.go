@@ -18,7 +18,7 @@ import (
 )
 
 // standard is what a snippet may use of Go's library.
-var standard = []string{"context", "errors", "fmt", "io", "iter", "log", "log/slog", "math", "net/http", "os", "testing", "time"}
+var standard = []string{"context", "errors", "fmt", "io", "iter", "log", "log/slog", "math", "math/bits", "net/http", "os", "testing", "time"}
 
 // Each page becomes a package, and each of its Go blocks a file with the page's own
 // line numbers. A block holds either declarations or statements. What it uses and

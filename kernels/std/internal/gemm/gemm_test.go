@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/granary/granary/actors"
+	"github.com/granary/granary/internal/driver/cuda/nvrtc"
+	"github.com/granary/granary/internal/testing/standin"
 	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/std/internal/gemm"
@@ -57,6 +59,22 @@ func TestOtherTilingsKeepTheBits(t *testing.T) {
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("%s give other bits than Plain", name)
+		}
+	}
+}
+
+func TestNVRTCTakesTheKernelForTensorCores(t *testing.T) {
+	for _, c := range []struct {
+		release, capability int
+		format              string
+	}{{12, 80, "bf16"}, {13, 90, "f16"}} {
+		t.Setenv(nvrtc.Variable, standin.FindToolkit(t, c.release).Root)
+		compiler, err := nvrtc.Find(c.capability, 1000*c.release)
+		if err == nil {
+			_, _, err = compiler.Compile(nvrtc.Source{Name: "tensor.cu", Text: gemm.TensorSource(c.format), Defaults: true})
+		}
+		if err != nil {
+			t.Errorf("%v: %v", c, err)
 		}
 	}
 }
