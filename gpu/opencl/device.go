@@ -114,6 +114,9 @@ func (p *properties) describe() (*device, error) {
 		limits:   accel.Limits{Group: p.group, Groups: [3]int{math.MaxInt32, math.MaxUint16, math.MaxUint16}, Items: math.MaxInt32, SharedHost: p.shared},
 		maxAlloc: p.maxAlloc, localBytes: p.localBytes, flags: "-cl-std=CL1.2",
 	}
+	if major >= 2 { // for fences that reach the whole device
+		d.flags = fmt.Sprintf("-cl-std=CL%d.0", min(major, 3))
+	}
 	if p.kind&clDeviceTypeCPU != 0 {
 		d.limits.Groups, d.limits.SharedHost = [3]int{math.MaxInt32, math.MaxInt32, math.MaxInt32}, true
 		// A whole group runs on one thread, and its arrays lie on that thread's stack. The

@@ -27,6 +27,7 @@ func (b Disguised) device(ctx context.Context) (*device, error) {
 	d.info.ID, d.info.Backend = b.As, b.As
 	b.Change(&d.info, &d.limits)
 	if !d.info.Features.Has(gpu.MappedMemory) {
+		d.flags = "-cl-std=CL1.2" + d.flags[len("-cl-std=CL1.2"):]
 		d.atomicFlags = d.flags
 		d.limits.Compiler += d.flags
 	}

@@ -33,6 +33,8 @@ var granaryHoardInFours = granaryPackage.Kernel("hoardInFours", "kernel group=4x
 
 var granaryHoardInCrowds = granaryPackage.Kernel("hoardInCrowds", "kernel group=1024x1x1", "out")
 
+var granaryHandOver = granaryPackage.Kernel("handOver", "kernel group=64x1x1", "parts", "ended", "total")
+
 // blendMsg is a launch of the kernel blend.
 type blendMsg struct {
 	// Over is the range of work-items.
@@ -178,6 +180,29 @@ func (m hoardInCrowdsMsg) BindLaunch(l *kernels.Launch) {
 	bind.Slice(l, "Out", m.Out)
 }
 
+// handOverMsg is a launch of the kernel handOver.
+type handOverMsg struct {
+	// Over is the range of work-items.
+	Over  kernels.Extent
+	Parts memory.Slice[int64]
+	Ended memory.Slice[int32]
+	Total memory.Slice[int64]
+}
+
+// BindLaunch makes handOverMsg a kernels.Message.
+func (m handOverMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, []int64, []int32, []int64) = handOver // if this does not compile, run go generate
+	bind.Start(l, granaryHandOver, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.SliceAt[int64](args, 0)
+		p1 := bind.SliceAt[int32](args, 1)
+		p2 := bind.SliceAt[int64](args, 2)
+		return func(t kernels.Thread) { handOver(t, p0, p1, p2) }
+	})
+	bind.Slice(l, "Parts", m.Parts)
+	bind.Slice(l, "Ended", m.Ended)
+	bind.Slice(l, "Total", m.Total)
+}
+
 func init() {
 	bind.Link(
 		blendMsg{},
@@ -188,5 +213,6 @@ func init() {
 		hoardMsg{},
 		hoardInFoursMsg{},
 		hoardInCrowdsMsg{},
+		handOverMsg{},
 	)
 }

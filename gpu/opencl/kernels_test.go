@@ -55,3 +55,15 @@ func hoardInFours(t kernels.Thread, out []int) { out[t.X()] = scatter(t.GroupX()
 
 //granary:kernel group=1024
 func hoardInCrowds(t kernels.Thread, out []int) { out[t.X()] = scatter(t.Local()) }
+
+// handOver has the work-item that ends last add up what all have written.
+//
+//granary:kernel
+func handOver(t kernels.Thread, parts []int64, ended []int32, total []int64) {
+	parts[t.X()] = int64(t.X())
+	if int(kernels.AtomicAdd(&ended[0], 1)) == t.SizeX() {
+		for _, part := range parts {
+			kernels.AtomicAdd(&total[0], part)
+		}
+	}
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/gpu/opencl"
+	"github.com/granary/granary/internal/launch"
 	"github.com/granary/granary/internal/launch/program"
 	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/kernels"
@@ -170,4 +171,26 @@ func TestArgumentsAreCheckedThoughABinaryTellsNothing(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
+}
+
+// A CPU's caches are coherent, so no result here could show too narrow a fence.
+func TestAtomicsReachTheWholeDevice(t *testing.T) {
+	for _, name := range []string{"opencl", "discrete"} {
+		total := []int64{0}
+		m := handOverMsg{Over: kernels.Range(4096), Parts: memory.Host(make([]int64, 4096)), Ended: memory.Host([]int32{0}), Total: memory.Host(total)}
+		if must(t, open(t, name).Run(t.Context(), m)); total[0] != 4096*4095/2 {
+			t.Errorf("%s has the total %d", name, total[0])
+		}
+	}
+	d, err := opencl.Backend().Open(t.Context(), "opencl:0", gpu.Options{})
+	must(t, err)
+	defer d.Close()
+	var sealed launch.Sealed
+	handOverMsg{}.BindLaunch((*kernels.Launch)(&sealed))
+	_, code, err := program.Prepare(sealed.Call().Kernel, d.Info(), 0)
+	must(t, err)
+	code.Source = "#undef mem_fence\n#define mem_fence reaches_only_the_group\n" + code.Source
+	m, err := d.Load(t.Context(), code)
+	must(t, err)
+	must(t, m.Close())
 }

@@ -42,7 +42,7 @@ type Launch struct {
 	Groups   bool
 }
 
-// OpenCL returns a kernel in OpenCL C 1.2, with the calling convention of abi.GPUEntry.
+// OpenCL returns a kernel in OpenCL C 1.2 or later, with the calling convention of abi.GPUEntry.
 func OpenCL(l Launch) string { return gpu(opencl, l) }
 
 // CUDA returns a kernel in CUDA C, with the calling convention of abi.GPUEntry.
@@ -182,7 +182,7 @@ func gpuAtomics(p *ir.Program) string {
 // an atomic. Only then do atomics need fences, which are slow on a GPU.
 func publishes(p *ir.Program) bool {
 	isAtomic := func(in *ir.Instr) bool { return in.Op == ir.Atomic }
-	if reloads(p.Body, ir.Param) || ir.Contains(p.Body, func(in *ir.Instr) bool {
+	if ir.Contains(p.Body, isAtomic) && reloads(p.Body, ir.Param) || ir.Contains(p.Body, func(in *ir.Instr) bool {
 		return isAtomic(in) && in.Bits != ir.AtomicAdd && in.Bits != ir.AtomicMin && in.Bits != ir.AtomicMax
 	}) {
 		return true

@@ -1,4 +1,4 @@
-/* OpenCL C 1.2. For the same bits as other devices, build with
+/* OpenCL C 1.2 or later. For the same bits as other devices, build with
    -cl-fp32-correctly-rounded-divide-sqrt. */
 
 #pragma OPENCL FP_CONTRACT OFF
@@ -47,8 +47,26 @@ typedef float f32;
 #define END_PHASES
 #define BARRIER() MEET()
 #endif
+
+/* From OpenCL C 2.0 on, mem_fence and the atomics of 1.2 reach only the work-group. */
+#if __OPENCL_C_VERSION__ == 200 || defined __opencl_c_atomic_order_acq_rel && defined __opencl_c_atomic_scope_device
+#define DEVICE_SCOPE
+#if __OPENCL_C_VERSION__ == 200 || defined __opencl_c_atomic_order_seq_cst
+#define FENCE_ORDER memory_order_seq_cst
+#else
+#define FENCE_ORDER memory_order_acq_rel
+#endif
+#define MEMORY_FENCE() atomic_work_item_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE, FENCE_ORDER, memory_scope_device)
+#elif defined __NV_CL_C_VERSION
+#define MEMORY_FENCE() __asm__ volatile("membar.gl;" ::: "memory")
+#else
 #define MEMORY_FENCE() mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
-#define HOST_FENCE() mem_fence(CLK_GLOBAL_MEM_FENCE)
+#if FENCED /* No fence here empties a compute unit's cache. Volatile accesses go past it. */
+#undef GLOBAL
+#define GLOBAL volatile __global
+#endif
+#endif
+#define HOST_FENCE() MEMORY_FENCE()
 
 #define FLOAT_FUNCTIONS(type, word, native, native_word) \
 	INLINE word type##_bits(type v) { return as_##native_word(v); } \
@@ -88,11 +106,26 @@ FLOAT_FUNCTIONS(f64, u64, double, ulong)
 #define PRIVATE_ATOMICS(word) \
 	INLINE word compare_swap(volatile PRIVATE word *p, word old, word v) { const word was = *p; *p = was == old ? v : was; return was; } \
 	INLINE word fetch_add(volatile PRIVATE word *p, word v) { return (*p += v) - v; }
-WORD_ATOMICS(GLOBAL, u32, atomic)
+#ifdef DEVICE_SCOPE
+#define GLOBAL_ATOMICS(word, prefix, cell) \
+	INLINE word compare_swap(volatile GLOBAL word *p, word old, word v) { \
+		atomic_compare_exchange_strong_explicit((volatile GLOBAL cell *)p, &old, v, memory_order_relaxed, memory_order_relaxed, memory_scope_device); \
+		return old; \
+	} \
+	INLINE word fetch_add(volatile GLOBAL word *p, word v) { return atomic_fetch_add_explicit((volatile GLOBAL cell *)p, v, memory_order_relaxed, memory_scope_device); }
+#else
+#define GLOBAL_ATOMICS(word, prefix, cell) WORD_ATOMICS(GLOBAL, word, prefix)
+#endif
+GLOBAL_ATOMICS(u32, atomic, atomic_uint)
 WORD_ATOMICS(LOCAL, u32, atomic)
 PRIVATE_ATOMICS(u32)
 #ifdef cl_khr_int64_base_atomics
+#ifdef cl_khr_int64_extended_atomics /* which atomic_ulong needs too */
+#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+GLOBAL_ATOMICS(u64, atom, atomic_ulong)
+#else
 WORD_ATOMICS(GLOBAL, u64, atom)
+#endif
 WORD_ATOMICS(LOCAL, u64, atom)
 PRIVATE_ATOMICS(u64)
 #endif
