@@ -58,7 +58,8 @@ lint:
 	go vet work
 	golangci-lint run --build-tags nvml ./gpu/nvml/...
 
-# NVRTC and NVIDIA's headers, in bin/cuda, for the tests of the CUDA back end.
+# NVRTC, nvdisasm and NVIDIA's headers, in bin/cuda, for the tests of the CUDA back end
+# and the row cuda/instructions of "make bench".
 cuda-toolkits:
 	.ci/cuda-toolkits
 

@@ -14,3 +14,13 @@ extern "C" __global__ void black_scholes(int n, float rate, float vol, const flo
 
 /* One message to one actor: its state is on the card, and its reply goes to mapped memory. */
 extern "C" __global__ void tally(long long message, long long *total, long long *reply) { *reply = *total += message + 1; }
+
+extern "C" __global__ void saxpy(int n, float a, const float *__restrict__ x, float *__restrict__ y) {
+	const int i = blockIdx.x * blockDim.x + threadIdx.x;
+	if (i < n) y[i] += a * x[i];
+}
+
+extern "C" __global__ void stencil(int width, int height, const float *__restrict__ in, float *__restrict__ out) {
+	const int x = blockIdx.x * blockDim.x + threadIdx.x + 1, y = blockIdx.y * blockDim.y + threadIdx.y + 1, i = y * width + x;
+	if (x < width - 1 && y < height - 1) out[i] = 0.2f * (in[i] + in[i - 1] + in[i + 1] + in[i - width] + in[i + width]);
+}

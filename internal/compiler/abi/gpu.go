@@ -15,14 +15,19 @@ package abi
 // leave their loops; so after any Status but Done the host zeroes it again.
 //
 // A kernel that does not use groups takes any work-group size, and a grid that
-// covers [First, End) or more; in CUDA C it may be narrower, and each thread then
-// strides along x. One that does use groups takes work-groups of exactly the
+// covers [First, End) or more; in CUDA C each thread has Grid.Each work-items
+// along x. One that does use groups takes work-groups of exactly the
 // size that the kernel is to see, and a grid of exactly [First, End): the smaller
 // groups at the range's edges are launches of their own, with smaller work-groups.
 const GPUEntry = "granary_kernel"
 
-// Unroll is how many of its work-items a thread that strides may handle at once, unrolled.
+// Unroll is how many of its work-items a thread may handle at once, unrolled.
 const Unroll = 4
+
+// Stride lies between a thread's work-items. Each Stride threads take that many
+// neighbours at a time, so their accesses coalesce; and as it is a constant, a
+// thread's addresses differ by constants too.
+const Stride = 32
 
 // InlineArgBytes keeps the parameters within the 1 KiB that OpenCL promises.
 const InlineArgBytes = 512
@@ -46,6 +51,8 @@ type Grid struct {
 	// claim. Such a launch does nothing if claim is set when it starts, and the Site
 	// of its fault has Step in the bits from StepShift up.
 	Step int64
+	// Each is at least 1. Threads cover the range in runs of Stride × Each work-items.
+	Each int64
 }
 
 // StepShift is explained at Grid.Step.

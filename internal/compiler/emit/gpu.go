@@ -74,7 +74,7 @@ func gpu(d *dialect, l Launch) string {
 	var out strings.Builder
 	g := program.Group
 	fmt.Fprintf(&out, "#define GROUPS %d\n#define CONVERGED %d\n#define FENCED %d\n", bit(l.Groups), bit(converged), bit(publishes(l.Program)))
-	fmt.Fprintf(&out, "#define GROUP_x %d\n#define GROUP_y %d\n#define GROUP_z %d\n#define POLL_STEPS %d\n#define UNROLL %d\n", g[0], g[1], g[2], abi.PollSteps, abi.Unroll)
+	fmt.Fprintf(&out, "#define GROUP_x %d\n#define GROUP_y %d\n#define GROUP_z %d\n#define POLL_STEPS %d\n#define UNROLL %d\n#define STRIDE %d\n", g[0], g[1], g[2], abi.PollSteps, abi.Unroll, abi.Stride)
 	fmt.Fprintf(&out, "\n%s\n%s\n%s%s", d.prelude, gpuKernel, p.spaces.String(), gpuAtomics(program))
 	printTables(&out, d, tables)
 	fmt.Fprintf(&out, "\nKERNEL %s(%s) {\n\tBEGIN;\n\t%s\n%s}\n", abi.GPUEntry, parameters, strings.Join(p.top, "\n\t"), p.out)

@@ -35,6 +35,21 @@ func stages(body []*ir.Instr) (ordered [3][]*ir.Instr, ok bool) {
 	return ordered, stored && len(body) <= maxUnrolled
 }
 
+// decidedByEnds reports whether a check that holds for the first and last of a thread's
+// work-items holds for those between. It does for an index that takes even steps which
+// are too short to wrap round, against one length.
+func decidedByEnds(check *ir.Instr, varies func(*ir.Instr) bool) bool {
+	const longest = 1 << 32
+	less := check.Args[0]
+	if check.Site.Kind != ir.FaultIndex || less.Op != ir.Lt || less.Args[0].Type != ir.U64 || varies(less.Args[1]) {
+		return false
+	}
+	return !slices.ContainsFunc(ir.Expand(less.Args[0]), func(t ir.Term) bool {
+		even := len(t.Factors) == 1 && t.Factors[0].Op == ir.Global && -longest < t.By && t.By < longest
+		return !even && slices.ContainsFunc(t.Factors, varies)
+	})
+}
+
 // unrolled prints a loop in which a thread handles several work-items at once,
 // if the kernel is short and simple enough. One work-item's few loads in flight
 // cannot keep a card's memory busy. All checks come before any access, so at a
@@ -43,6 +58,11 @@ func (p *gpuPrinter) unrolled(body []*ir.Instr) {
 	ordered, ok := stages(body)
 	if !ok {
 		return
+	}
+	varying := map[*ir.Instr]bool{}
+	varies := func(in *ir.Instr) bool { return in.Op == ir.Global && in.Bits == 0 || varying[in] }
+	for _, in := range body {
+		varying[in] = slices.ContainsFunc(in.Args, varies)
 	}
 	var names [abi.Unroll]map[*ir.Instr]string
 	for i := range names {
@@ -54,14 +74,16 @@ func (p *gpuPrinter) unrolled(body []*ir.Instr) {
 				p.line("LOADED();")
 			}
 			for i, named := range names {
-				p.x = fmt.Sprintf("(x + %d * GRID_WIDTH)", i)
+				p.x = fmt.Sprintf("(x + %d * STRIDE)", i)
 				for _, a := range in.Args {
 					if !a.Op.IsLeaf() {
 						p.names[a] = named[a]
 					}
 				}
 				if delete(p.names, in); in.Op == ir.Check {
-					p.line("if (!%s) break;", p.value(in.Args[0]))
+					if i == 0 || i == abi.Unroll-1 || !decidedByEnds(in, varies) {
+						p.line("if (!%s) break;", p.value(in.Args[0]))
+					}
 					continue
 				}
 				p.statement(in, nil)

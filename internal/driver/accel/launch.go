@@ -156,7 +156,8 @@ func (r *run) enqueue(q *queue, b box) error {
 	if err := r.driver.ended(r.ctx); err != nil {
 		return err
 	}
-	q.grid.Polls = r.polls
+	each := r.itemsPerThread(b)
+	q.grid.Polls, q.grid.Each = r.polls, int64(each)
 	for axis := range 3 {
 		q.grid.Size[axis], q.grid.First[axis], q.grid.End[axis] = int64(r.launch.Size[axis]), int64(b.first[axis]), int64(b.end[axis])
 	}
@@ -165,8 +166,8 @@ func (r *run) enqueue(q *queue, b box) error {
 	shape := Shape{Groups: b.groups(), Group: b.group, Timed: r.launch.Timed}
 	if r.f != r.plain {
 		shape.Groups = one
-	} else {
-		shape.Groups[0] = ceilDiv(shape.Groups[0], r.itemsPerThread(b))
+	} else if each > 1 {
+		shape.Groups[0] = ceilDiv(ceilDiv(b.end[0]-b.first[0], abi.Stride*each)*abi.Stride, b.group[0])
 	}
 	if err := r.start(q, shape); err != nil || q.control.Host != nil {
 		return err

@@ -95,11 +95,19 @@ const waveItems = 2048
 // that leaves minWaves for the device to balance.
 const shortKernel, maxItemsPerThread, minWaves = 1000, 2 * abi.Unroll, 2
 
-func (m *module) itemsPerThread(b box) int {
-	if m.source.Dialect != gpu.CUDAC || m.code.UsesGroups || m.code.Work == 0 || m.code.Work > shortKernel {
+// MostItemsPerThread is the work-items that a CUDA thread has, in a large enough launch.
+func MostItemsPerThread(code *gpu.Code) int {
+	if code.UsesGroups || code.Work == 0 || code.Work > shortKernel {
 		return 1
 	}
-	n := max(1, min(b.items()/(m.driver.info.Units*waveItems*minWaves), maxItemsPerThread))
+	return maxItemsPerThread
+}
+
+func (m *module) itemsPerThread(b box) int {
+	if m.source.Dialect != gpu.CUDAC {
+		return 1
+	}
+	n := max(1, min(b.items()/(m.driver.info.Units*waveItems*minWaves), b.groups()[0], (b.end[0]-b.first[0])/abi.Stride, MostItemsPerThread(&m.code)))
 	if n > abi.Unroll {
 		n -= n % abi.Unroll
 	}

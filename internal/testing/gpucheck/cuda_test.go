@@ -95,6 +95,37 @@ func TestCUDARawKernels(t *testing.T) {
 	}
 }
 
+// The ranges are so large that each thread has up to eight work-items.
+func TestCUDAThreadsWithSeveralWorkItems(t *testing.T) {
+	d := openCUDA(t)
+	one := d.Info().Units * 4096
+	for _, size := range [][2]int{{2*one + 1, 1}, {3*one + 33, 1}, {5*one + 127, 1}, {20*one + 225, 1}, {2049, one / 128}, {300, one / 16}} {
+		for _, group := range []int{0, 7, 48} {
+			over := kernels.Range(size[:]...)
+			out := make([]int32, over.Len()+300)
+			ok(t, d.Run(t.Context(), program.Tuned{Message: markMsg{Over: over, Out: memory.Host(out)}, Lanes: group, Elapsed: new(time.Duration)}))
+			for i, got := range out {
+				if i < over.Len() && int(got) != 1+i%size[0] || i >= over.Len() && got != 0 {
+					t.Fatalf("over %v in groups of %d, element %d is %d", size, group, i, got)
+				}
+			}
+		}
+	}
+	n := 16 * one
+	out, err := memory.New[int32](t.Context(), d, n)
+	ok(t, err)
+	defer out.Free()
+	for _, short := range []int{1, 40, 70, 100} {
+		part, _ := out.View(0, n-short)
+		if f, is := errors.AsType[*kernels.Fault](d.Run(t.Context(), markMsg{Over: kernels.Range(n), Out: part})); !is || f.Item[0] < n-short {
+			t.Errorf("with %d elements too few, got the fault %+v", short, f)
+		}
+	}
+	if err := d.Run(t.Context(), readMaskedMsg{Over: kernels.Range(n), Table: memory.Host(make([]int32, 64)), Out: out}); !errors.Is(err, kernels.ErrFault) {
+		t.Errorf("an index beyond the table gave %v", err)
+	}
+}
+
 const storePTX = `.version 7.0
 .target sm_70
 .address_size 64

@@ -30,7 +30,7 @@ typedef double f64;
 #define LOCAL_SIZE(name, number) (i64)blockDim.name
 #define GROUP_ID(name, number) (i64)blockIdx.name
 #define SEQUENCES
-#define GRID_WIDTH (i64)((u64)gridDim.x * blockDim.x)
+#define SEVERAL_ITEMS
 /* NVRTC would move each load down to its first use. */
 #define LOADED() asm volatile("" ::: "memory")
 #define BARRIER() __syncthreads()

@@ -1,5 +1,5 @@
 typedef struct { i64 x, y, z; } point;
-typedef struct { point size, first, end; i64 polls, step; } grid;
+typedef struct { point size, first, end; i64 polls, step, each; } grid;
 typedef struct { volatile i32 stop; i32 status; i64 site, a, b; point item; } control;
 enum { DONE, FAULTED, STOPPED, EXHAUSTED };
 
@@ -19,18 +19,22 @@ enum { DONE, FAULTED, STOPPED, EXHAUSTED };
 	for (i64 z = G.first.z; z < G.end.z; z++) \
 		for (i64 y = G.first.y; y < G.end.y; y++) \
 			for (i64 x = G.first.x; steps = 0, x < G.end.x; x++)
-#elif defined(GRID_WIDTH)
-#define EACH_UNROLLED \
-	_Pragma("unroll 1") for (i64 INDEX(x, 0), INDEX(y, 1), INDEX(z, 2); x + (UNROLL - 1) * GRID_WIDTH < G.end.x && y < G.end.y && z < G.end.z; \
-		x += UNROLL * GRID_WIDTH, passed += UNROLL * GRID_WIDTH)
-#define EACH_ITEM \
-	const i64 INDEX(y, 1), INDEX(z, 2); \
-	if (y < G.end.y && z < G.end.z) \
-		_Pragma("unroll 1") for (i64 INDEX(x, 0) + passed; steps = 0, x < G.end.x; x += GRID_WIDTH)
+#elif defined(SEVERAL_ITEMS)
+/* Both loops go through the thread's work-items, and the second goes on where the first ends. */
+#define OWN_ITEMS \
+	const i64 INDEX(y, 1), INDEX(z, 2), thread = GROUP_ID(x, 0) * LOCAL_SIZE(x, 0) + LOCAL_ID(x, 0); \
+	i64 x = G.first.x + (thread & -STRIDE) * (u32)G.each + (thread & (STRIDE - 1)); \
+	if (y >= G.end.y || z >= G.end.z || x >= G.end.x) return; \
+	i32 left = G.end.x - x < STRIDE * G.each ? (i32)(G.end.x - x) : STRIDE * (i32)G.each
+#define EACH_UNROLLED _Pragma("unroll 1") for (; left > (UNROLL - 1) * STRIDE; x += UNROLL * STRIDE, left -= UNROLL * STRIDE)
+#define EACH_ITEM _Pragma("unroll 1") for (; steps = 0, left > 0; x += STRIDE, left -= STRIDE)
 #else
 #define EACH_ITEM \
 	const i64 INDEX(x, 0), INDEX(y, 1), INDEX(z, 2); \
 	if (x < G.end.x && y < G.end.y && z < G.end.z)
+#endif
+#ifndef OWN_ITEMS
+#define OWN_ITEMS
 #endif
 
 /* The first work-item to end the launch says why. claim is in the device's own
@@ -85,7 +89,7 @@ INLINE bool must_stop(GLOBAL control *C, GLOBAL i32 *claim, i64 polls, i64 budge
 
 #if CONVERGED
 /* No work-item leaves alone, since the others would wait at the next barrier. */
-#define BEGIN u64 steps = 0, group_steps = 0; SHARED i32 verdict; SKIP
+#define BEGIN u64 steps = 0, group_steps = 0; SHARED i32 verdict; SKIP; OWN_ITEMS
 #define FAULT(site, a, b, x, y, z) REPORT_FAULT(site, a, b, x, y, z)
 #define POLL_ALONE(stop) if (DUE(steps)) stop = MUST_STOP(steps)
 #define POLL_TOGETHER(stop) \
@@ -100,7 +104,7 @@ INLINE bool must_stop(GLOBAL control *C, GLOBAL i32 *claim, i64 polls, i64 budge
 	for (i64 word = LOCAL_INDEX; word < (bytes + 7) / 8; word += GROUP_LEN) memory[word] = 0; \
 	BARRIER()
 #else
-#define BEGIN u64 steps = 0; i64 passed = 0; SKIP
+#define BEGIN u64 steps = 0; SKIP; OWN_ITEMS
 #define FAULT(site, a, b, x, y, z) { REPORT_FAULT(site, a, b, x, y, z); return; }
 #define POLL() if (DUE(steps) && MUST_STOP(steps)) return
 #endif
