@@ -49,10 +49,6 @@ type Code struct {
 	// On other devices it is the work-group size of a kernel that does not use
 	// groups, and 0 leaves that to the driver.
 	Lanes int
-	// TryAlone is set if a host thread may be faster without lanes. Its code can do either.
-	TryAlone bool
-	// Haste is 1 if Source is too large for any but a C compiler's quick passes, and 2 if even for those.
-	Haste int
 	// Work measures one work-item in instructions, or is 0 if it has no bound.
 	Work int
 }
@@ -99,8 +95,6 @@ type Launch struct {
 	// Busy is set by a driver that runs on host threads, to the sum of the time
 	// that each spent in the kernel.
 	Busy time.Duration
-	// Alone is set by a driver that has found the kernel faster without lanes.
-	Alone bool
 }
 
 // Arg is one argument of a launch.

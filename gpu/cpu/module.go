@@ -42,7 +42,7 @@ const nsPerInstruction = 0.05
 
 func newModule(t *team, r routine, code gpu.Code) *module {
 	m := &module{routine: r, team: t, shape: [3]int{1, 1, 1}, unbounded: code.Work == 0, grain: vectorItems, lanes: code.Lanes}
-	if code.TryAlone {
+	if abi.HintsOf(code.Source).TryAlone {
 		m.choice = new(choice)
 	}
 	switch {
@@ -85,7 +85,7 @@ func (m *module) Launch(ctx context.Context, l *gpu.Launch) error {
 		}
 	}
 	err := j.run()
-	l.Busy, l.Alone = j.spent, m.choice != nil && (m.choice.alone.Load() || j.units < m.lanes)
+	l.Busy = j.spent
 	if m.unbounded {
 		m.team.untrack(j)
 	}
@@ -94,6 +94,11 @@ func (m *module) Launch(ctx context.Context, l *gpu.Launch) error {
 		jobs.Put(j)
 	}
 	return err
+}
+
+// RunsAlone reports whether a launch of so many work-items now runs them one at a time, though the kernel has lanes.
+func (m *module) RunsAlone(items int) bool {
+	return m.choice != nil && (m.choice.alone.Load() || items < m.lanes)
 }
 
 func (m *module) Close() error { return m.close() }

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/compiler/abi"
 )
 
 const (
@@ -138,8 +139,8 @@ func (t *toolchain) identify(ctx context.Context) error {
 var buildFlags = []string{"-ffp-contract=off", "-shared", "-pipe", "-w", "kernel.c", "-lm"}
 
 func flagsFor(code gpu.Code) []string {
-	if code.Haste > 0 {
-		return append(slices.Clone(buildFlags), fmt.Sprint("-O", max(0, 2-code.Haste)))
+	if haste := abi.HintsOf(code.Source).Haste; haste > 0 {
+		return append(slices.Clone(buildFlags), fmt.Sprint("-O", max(0, 2-haste)))
 	}
 	return buildFlags
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/granary/granary/internal/compiler"
+	"github.com/granary/granary/internal/compiler/abi"
 )
 
 // notesOf returns what is said of a kernel, whose body starts on line 9.
@@ -71,8 +72,8 @@ func TestALargeKernelIsCompiledInHaste(t *testing.T) {
 		numbered(500, "if a[n] > %[1]d { out[n]++ }"):                              1,
 		strings.Repeat("for range n {", 30) + "out[0]++" + strings.Repeat("}", 30): 2,
 	} {
-		if code, notes := notesOf(t, body, false); code.Haste != want || strings.Contains(notes, "in good time") != (want > 0) {
-			t.Errorf("%.40s: the haste is %d, want %d: %s", body, code.Haste, want, notes)
+		if code, notes := notesOf(t, body, false); abi.HintsOf(code.Source).Haste != want || strings.Contains(notes, "in good time") != (want > 0) {
+			t.Errorf("%.40s: the haste is %d, want %d: %s", body, abi.HintsOf(code.Source).Haste, want, notes)
 		}
 	}
 }

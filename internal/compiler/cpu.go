@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/cpu"
 
+	"github.com/granary/granary/internal/compiler/abi"
 	"github.com/granary/granary/internal/compiler/emit"
 	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/compiler/opt"
@@ -65,10 +66,8 @@ func (k *Kernel) emitC(o Options) (Code, error) {
 	}
 	t.serial = usage.Serial
 	lanes := max(1, t.Vectors.Lanes())
-	return Code{
-		Source: text, ScratchBytes: int(usage.Scratch), Lanes: lanes, translation: t,
-		TryAlone: lanes > 1 && (o.Lanes == 0 || o.Lanes == t.ownLanes), Haste: int(medium - min(t.effort, medium)),
-	}, nil
+	hints := abi.Hints{TryAlone: lanes > 1 && (o.Lanes == 0 || o.Lanes == t.ownLanes), Haste: int(medium - min(t.effort, medium))}
+	return Code{Source: hints.Line() + text, ScratchBytes: int(usage.Scratch), Lanes: lanes, translation: t}, nil
 }
 
 func vectors(width, lanes int) emit.Vectors {

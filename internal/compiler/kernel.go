@@ -104,10 +104,6 @@ type Code struct {
 	ScratchBytes int
 	// Lanes is the number of work-items that run in lock step.
 	Lanes int
-	// TryAlone is set if they may be faster one at a time, as abi.Launch can ask for.
-	TryAlone bool
-	// Haste is 1 if it is too large for any but a C compiler's quick passes, and 2 if even for those.
-	Haste int
 
 	translation *translation
 }

@@ -112,8 +112,9 @@ func (d *Device) run(ctx context.Context, r *run) (err error) {
 	if r.launch.Busy = 0; call.Busy != nil {
 		defer func() { *call.Busy = r.launch.Busy }()
 	}
-	if r.launch.Alone = false; call.Alone != nil {
-		defer func() { *call.Alone = r.launch.Alone }()
+	if call.Alone != nil {
+		cpu, isCPU := m.loaded.(interface{ RunsAlone(items int) bool })
+		defer func() { *call.Alone = isCPU && cpu.RunsAlone(call.Size[0]*call.Size[1]*call.Size[2]) }()
 	}
 	if r.movable {
 		r.undo.save(call.Args, m.program.Access, d.info.Features.Has(gpu.HostMemory))

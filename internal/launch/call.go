@@ -30,7 +30,7 @@ type Call struct {
 	Elapsed *time.Duration
 	// Busy, unless nil, takes gpu.Launch.Busy.
 	Busy *time.Duration
-	// Alone, unless nil, takes gpu.Launch.Alone.
+	// Alone, unless nil, takes whether device cpu has found the kernel faster without lanes.
 	Alone *bool
 	// Group and SharedBytes are those of gpu.Launch, for a *Source.
 	Group       [3]int

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 	"slices"
 	"strings"
 	"testing"
@@ -21,8 +22,13 @@ import (
 // and has the index in i.
 func compile(t *testing.T, elem, body string) *compiler.Kernel {
 	t.Helper()
+	return compileFor(t, 4, elem, body)
+}
+
+func compileFor(t *testing.T, group int, elem, body string) *compiler.Kernel {
+	t.Helper()
 	text := fmt.Sprintf("package p; import k %q; func body(t k.Thread, i int, v, w []%s) { %s }\n"+
-		"//granary:kernel group=4\nfunc K(t k.Thread, v, w []%[2]s) { body(t, t.X(), v, w) }", source.KernelsPath, elem, body)
+		"//granary:kernel group=%[4]d\nfunc K(t k.Thread, v, w []%[2]s) { body(t, t.X(), v, w) }", source.KernelsPath, elem, body, group)
 	bundle, err := source.Open(source.Package{Path: "p", Files: []source.File{{Name: "dir/k.go", Text: text}}}, source.Library).Bundle("K")
 	if err != nil {
 		t.Fatal(err)
@@ -61,6 +67,34 @@ func TestResults(t *testing.T) {
 	}
 }
 
+// The interpreter adds by subgroups, as CUDA does.
+func TestGroupsOfAnySizeAddInPairs(t *testing.T) {
+	var pairwise func(x []float32) float32
+	pairwise = func(x []float32) float32 {
+		if half := 1 << bits.Len(uint(len(x)-1)) / 2; half > 0 {
+			return pairwise(x[:half]) + pairwise(x[half:])
+		}
+		return x[0]
+	}
+	for _, group := range []int{1, 31, 33, 96, 1000, 1024} {
+		k := compileFor(t, group, "float32", "x := w[i]; v[i] = k.GroupSum(t, x); w[i] = k.GroupScan(t, x, func(a, b float32) float32 { return a + b })")
+		x := make([]float32, 2*group-group/3)
+		for i := range x {
+			x[i] = float32(math.Sin(float64(i)))
+		}
+		sums, scans := make([]float32, len(x)), slices.Clone(x)
+		if _, err := run(t.Context(), k, len(x), sums, scans, Options{Races: true}); err != nil {
+			t.Fatal(err)
+		}
+		for i := range x {
+			first := i / group * group
+			if sum, scan := pairwise(x[first:min(len(x), first+group)]), pairwise(x[first:i+1]); sums[i] != sum || scans[i] != scan {
+				t.Fatalf("in groups of %d, work-item %d has %v and %v, want %v and %v", group, i, sums[i], scans[i], sum, scan)
+			}
+		}
+	}
+}
+
 func TestRaces(t *testing.T) {
 	const lock, unlock = "for !k.AtomicCompareAndSwap(&w[0], 0, 1) {}; ", "; k.AtomicStore(&w[0], 0)"
 	const tile = "s := k.Shared[[4]int](t); s[t.Local()] = i\n"
@@ -72,6 +106,8 @@ func TestRaces(t *testing.T) {
 		"the last reader":     {"w[i] = v[0]\nif i == 7 { v[0] = 1 }", "work-item 0 reads v[0] at k.go:1, and work-item 7 writes v[0] at k.go:2"},
 		"barrier":             {tile + "t.Barrier(); v[i] = s[3-t.Local()]", ""},
 		"no barrier":          {tile + "v[i] = s[3-t.Local()]", "work-item 1 reads element 2 of the shared memory from line 1 at k.go:2, and work-item 2 writes"},
+		"a shuffle is none":   {tile + "w[i] = k.SubgroupShuffle(t, i, 0); v[i] = s[3-t.Local()]", "work-item 3 writes element 3 of the shared memory from line 1 at k.go:1, and work-item 0 reads"},
+		"a sum is one":        {tile + "w[i] = k.GroupSum(t, i); v[i] = s[3-t.Local()]", ""},
 		"no second barrier":   {tile + "t.Barrier(); v[i] = s[0]\ns[t.Local()] = 0", "work-item 0 writes element 0 of the shared memory from line 1 at k.go:3, and work-item 1 reads"},
 		"barrier over slices": {"v[i] = 1; t.Barrier(); w[i] = v[i^1]", ""},
 		"across groups":       {"v[i] = 1; t.Barrier()\nw[i] = v[i^4]", "work-item 0 reads v[4] at k.go:2, and work-item 4 writes v[4] at k.go:1"},

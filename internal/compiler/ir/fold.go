@@ -19,7 +19,7 @@ func (b *Builder) fold(op Op, t Type, args []*Instr) *Instr {
 	case op == Bitcast && x.Op == Bitcast && x.Args[0].Type == t, op == Not && x.Op == Not:
 		return x.Args[0]
 	case len(args) == 2 && !x.Type.IsFloat():
-		if x.Op == Const && slices.Contains([]Op{Add, Mul, And, Or, Xor, Min, Max, Eq, Ne}, op) {
+		if x.Op == Const && op.Commutes() {
 			args[0], args[1] = args[1], args[0]
 		}
 		return b.foldInt(op, args[0], args[1])

@@ -82,7 +82,7 @@ func (q *predicator) needsLane(body []*ir.Instr) bool {
 	total := 0
 	var needs func(in *ir.Instr) bool
 	needs = func(in *ir.Instr) bool {
-		total += cost(in)
+		total += in.Op.Cost()
 		uniform := !q.variance.Varies(in)
 		switch in.Op {
 		case ir.Loop, ir.Counter, ir.Atomic:

@@ -167,13 +167,10 @@ const maxDiamond = 12
 func isDiamond(in *ir.Instr) bool {
 	total := 0
 	return !ir.Contains([]*ir.Instr{in}, func(in *ir.Instr) bool {
-		total += cost(in)
+		total += in.Op.Cost()
 		return total > maxDiamond || !in.Op.IsArithmetic() && in.Op != ir.Get && in.Op != ir.Set && in.Op != ir.If
 	})
 }
-
-// cost is a rough time for an instruction, in additions.
-func cost(in *ir.Instr) int { return in.Op.Cost() }
 
 // assigned returns the variables that the bodies set, in order.
 func assigned(bodies ...[]*ir.Instr) (vars []*ir.Var) {

@@ -65,7 +65,7 @@ func Prepare(kernel any, device gpu.Info, lanes int) (*Program, gpu.Code, error)
 		code.Work = max(1, k.Instructions)
 	}
 	c, err := k.Emit(compiler.Options{Dialect: dialect, Lanes: lanes})
-	code.Source, code.ScratchBytes, code.Lanes, code.TryAlone, code.Haste = c.Source, c.ScratchBytes, c.Lanes, c.TryAlone, c.Haste
+	code.Source, code.ScratchBytes, code.Lanes = c.Source, c.ScratchBytes, c.Lanes
 	p := fromKernel(k)
 	if _, unlinked := kernel.(*compiler.Kernel); !unlinked {
 		p.Variables = Watch(k.Variables)

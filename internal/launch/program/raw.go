@@ -59,7 +59,7 @@ type Tuned struct {
 	Busy *time.Duration
 	// Output is that of launch.Call.
 	Output io.Writer
-	// Alone, unless nil, takes gpu.Launch.Alone.
+	// Alone is that of launch.Call.
 	Alone *bool
 }
 
