@@ -30,8 +30,9 @@ test-long:
 
 # Real processes through kills, pauses and partitions, in network namespaces of
 # their own. It needs root, iproute2, nftables and PostgreSQL. SHORT=1 takes about a minute.
+# DEVICES=cpu,opencl,oclgrind,stand-in runs the rings on those, a node on each in turn.
 chaos:
-	go test -tags chaos -count 1 -v -timeout 15m $(if $(SHORT),-short) $(CHAOS_FLAGS) ./internal/testing/system/chaos
+	go test -tags chaos -count 1 -v -timeout 15m $(if $(SHORT),-short) $(CHAOS_FLAGS) ./internal/testing/system/chaos -devices "$(DEVICES)"
 
 # Three nodes under mixed load for ten minutes: what they hold must level off. Their
 # logs and profiles are left under bin/_artifacts.

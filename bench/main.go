@@ -28,7 +28,7 @@ import (
 
 var noSkip = flag.Bool("no-skip", false, "fail if a row's GPU is absent")
 
-// skips takes a line for each row that is skipped.
+// skips takes a line for each row that is skipped, and what a row prints besides its result.
 var skips io.Writer = os.Stderr
 
 func main() {

@@ -16,10 +16,14 @@ import (
 	"time"
 
 	"github.com/granary/granary/internal/cluster/mesh"
+	"github.com/granary/granary/internal/testing/standin"
 	"github.com/granary/granary/internal/testing/testenv"
 )
 
-var only = flag.String("faults", "", "run only these faults, such as stop,stop,drain")
+var (
+	only    = flag.String("faults", "", "run only these faults, such as stop,stop,drain")
+	devices = flag.String("devices", "", "run the rings on these, a node on each in turn, and no jobs: cpu, opencl, oclgrind or stand-in")
+)
 
 // A fault is done to one host of a whole cluster, which must then heal unaided.
 type fault struct {
@@ -85,6 +89,11 @@ func TestChaos(t *testing.T) {
 			plan = append(plan, faults[i])
 		}
 	}
+	if *devices != "" {
+		standin.Install(t)
+		newGrid(t, 1, false, 2*lease).endure(plan) // the nodes' compilers take their time
+		return
+	}
 	for i, name := range []string{"postgres", "sqlite"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -102,7 +111,10 @@ func (g *grid) endure(plan []fault) {
 	stop := g.load.run(g.t.Context(), g.client)
 	g.t.Cleanup(stop)
 	g.await("the cluster forms", g.whole)
-	stopJobs := g.runJobs()
+	stopJobs := func() {}
+	if *devices == "" {
+		stopJobs = g.runJobs()
+	}
 	stopRings, auditRings := g.runRings()
 	stopSeats, judgeSeats := g.runSeats()
 	stopTells, auditTells := g.runTells()
@@ -126,6 +138,7 @@ func (g *grid) endure(plan []fault) {
 	g.audit()
 	auditTells()
 	auditRings()
+	g.auditDevices()
 	if faults := judgeSeats(); faults != nil {
 		g.t.Errorf("%d seats are wrong, such as: %s", len(faults), faults[0])
 	}

@@ -113,7 +113,7 @@ func (g *grid) add() *machine {
 	g.check(err)
 	defer log.Close()
 	m.cmd = isolated("host", 0, args...)
-	m.cmd.Stderr = log
+	m.cmd.Stderr, m.cmd.Env = log, append(m.cmd.Env, g.device()...)
 	m.in, err = m.cmd.StdinPipe()
 	g.check(err)
 	out, err := m.cmd.StdoutPipe()

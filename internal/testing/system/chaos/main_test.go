@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,10 +90,10 @@ func host(args []string) error {
 		case "start":
 			node, err = granary.Start(ctx, granary.Config{
 				Name: args[0], Listen: args[1] + listenPort, Gossip: args[1] + gossipPort, Insecure: true,
-				Store: args[2], Lease: lease, Join: args[4:], Devices: []string{"go"},
+				Store: args[2], Lease: lease, Join: args[4:], Devices: []string{cmp.Or(os.Getenv(deviceVariable), "go")},
 				Logger: slog.New(slog.NewTextHandler(os.Stderr, nil)),
 			}, journals, relays, trays)
-			if err == nil {
+			if err == nil && os.Getenv(deviceVariable) == "" {
 				node.Devices()[0].Inject(slowLaunches)
 			}
 		case "drain":

@@ -14,6 +14,7 @@ import (
 
 	"github.com/granary/granary/grains/rings"
 	"github.com/granary/granary/internal/testing/bank"
+	"github.com/granary/granary/ringkernel"
 )
 
 type bankRing = rings.Ring[uint64, bank.Account, bank.Payment, int64]
@@ -21,15 +22,17 @@ type bankRing = rings.Ring[uint64, bank.Account, bank.Payment, int64]
 // A branch is a ring of accounts. Where payments hop, checkpoints follow each other closely,
 // and faults catch them and outboxes. Where they do not, faults catch long logs.
 type branch struct {
-	name  string
-	hops  int64
-	every time.Duration
-	books bank.Books
+	name          string
+	hops          int64
+	shards, batch int
+	opts          ringkernel.Options
+	every         time.Duration
+	books         bank.Books
 }
 
 func (g *grid) openBranch(b *branch) (r *bankRing) {
 	g.await("ring "+b.name+" opens", func(ctx context.Context) (err error) {
-		r, err = rings.Open[uint64](ctx, g.client, b.name, bank.PayRing, rings.Options{Shards: 8, CheckpointEvery: b.every})
+		r, err = rings.Open[uint64](ctx, g.client, b.name, bank.PayRing, rings.Options{Shards: b.shards, Ring: b.opts, CheckpointEvery: b.every})
 		return err
 	})
 	return r
@@ -41,7 +44,10 @@ func (g *grid) runRings() (stop, audit func()) {
 	ctx, cancel := context.WithCancel(g.t.Context())
 	var stopping atomic.Bool
 	var running sync.WaitGroup
-	branches := []*branch{{name: "passing", hops: 3, every: 500 * time.Millisecond}, {name: "counting"}}
+	branches := []*branch{{name: "passing", shards: 8, batch: 32, hops: 3, every: 500 * time.Millisecond}, {name: "counting", shards: 8, batch: 32}}
+	if *devices != "" { // with enough lanes and messages for the device to group them
+		branches = append(branches, &branch{name: "wide", shards: 2, batch: 512, hops: 1, every: time.Second, opts: ringkernel.Options{Lanes: 64, InitialKeys: 16384}})
+	}
 	for _, b := range branches {
 		r := g.openBranch(b)
 		running.Go(func() {
@@ -74,8 +80,7 @@ func (g *grid) runRings() (stop, audit func()) {
 
 func (g *grid) work(ctx context.Context, b *branch, r *bankRing, stopping *atomic.Bool) (err error) {
 	defer func() { err = errors.Join(err, r.Close(ctx)) }()
-	const batch = 32
-	random, sent := rand.New(rand.NewPCG(5, 6)), 0
+	random, sent, batch := rand.New(rand.NewPCG(5, 6)), 0, b.batch
 	for got := make([]int64, batch); !stopping.Load(); sent += 2 * batch {
 		keys, orders, _ := b.books.Orders(random, batch, b.hops)
 		if err := r.TellBatch(ctx, keys, orders); err != nil {
