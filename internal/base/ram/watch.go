@@ -40,6 +40,7 @@ var guard struct {
 var (
 	starting sync.Mutex // orders the guard's starts and stops
 	pressure atomic.Int32
+	busy     atomic.Bool // half of the budget is in use
 )
 
 // A Level says how near the process is to its limit.
@@ -54,6 +55,9 @@ const (
 
 // Pressure returns the level, which is Easy unless there is a Watch.
 func Pressure() Level { return Level(pressure.Load()) }
+
+// Behind reports whether Go is over its budget at this moment. Pressure follows only once the collector has caught up.
+func Behind() bool { return busy.Load() && mapped() > goBudget.Load() }
 
 // A Watch holds the process to a limit.
 type Watch struct {
@@ -101,6 +105,8 @@ func hold(ctx context.Context) {
 	defer func() {
 		debug.SetMemoryLimit(own)
 		pressure.Store(int32(Easy))
+		busy.Store(false)
+		goBudget.Store(0)
 	}()
 	var reported uint64
 	for pause := time.Duration(0); wait.Sleep(ctx, pause) == nil; {
@@ -118,19 +124,27 @@ func hold(ctx context.Context) {
 			budget = min(own, max(int64(budgetShare*float64(limit))-u.outside, int64(leastShare*float64(limit))))
 		}
 		share := float64(u.kept) / float64(budget)
-		if share > excessShare && u.cycles != reported {
+		var over float64
+		if share > excessShare {
+			over = share - easyShare
+		}
+		if waiting := wanted.Swap(0); waiting > 0 {
+			over = max(over, share+float64(waiting)/float64(budget)-(1-slackShare))
+		}
+		if over > 0 && u.cycles != reported {
 			reported = u.cycles
 			for w := range guard.watches {
 				select {
 				case <-w.Excess: // it is out of date
 				default:
 				}
-				w.Excess <- min((share-easyShare)*float64(budget)/float64(u.live), 1)
+				w.Excess <- min(over*float64(budget)/float64(u.live), 1)
 			}
 		}
 		guard.Unlock()
 		debug.SetMemoryLimit(budget)
 		set = budget
+		goBudget.Store(budget)
 		level := Easy
 		if share > 1 {
 			level = Full
@@ -138,7 +152,8 @@ func hold(ctx context.Context) {
 			level = Tight
 		}
 		pressure.Store(int32(level))
-		if pause = idleEvery; u.mapped > budget/2 {
+		busy.Store(u.mapped > budget/2)
+		if pause = idleEvery; busy.Load() {
 			pause = busyEvery
 		}
 	}
@@ -177,6 +192,13 @@ func measure() usage {
 	u.kept = u.mapped - at(2) - at(3) - at(4) + u.live
 	u.outside = max(resident()-u.mapped, 0)
 	return u
+}
+
+// mapped is what Go holds now, with its garbage.
+func mapped() int64 {
+	s := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	metrics.Read(s)
+	return int64(s[0].Value.Uint64() - s[1].Value.Uint64())
 }
 
 // resident is 0 where there is no /proc, and then only Go's memory counts. Of mapped files,

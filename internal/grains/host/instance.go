@@ -19,6 +19,7 @@ type instance struct {
 	device deviceScope
 	timers map[*timer]struct{}
 	saved  digest // of the state in the store, or zero
+	size   int32  // of its latest record
 	ended  error  // why it may no longer save or reply
 	// unknown has the saved fields that this build lacks, or is nil.
 	unknown *codec.Unknown

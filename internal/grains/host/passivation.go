@@ -151,9 +151,9 @@ func (t *Turn) deactivate() *fault.Error {
 	t.extra.savable, t.deadline = true, time.Now().Add(hookWait)
 	// What the handlers left is saved first, since the hook may outlast the shard.
 	if kind.Storage != nil && !kind.Storage.EachCall && kind.OnDeactivate != nil {
-		if state, err := t.snapshot(); err == nil { // or else the hook may yet mend it
+		_ = t.snapshot(func(state []byte) { // the hook may yet mend what cannot be encoded
 			_ = t.saveAs(state, nil) // an error has ended the instance, and comes again below
-		}
+		})
 	}
 	err := t.runLastHook().OrNil()
 	// State that is saved after each call can have changed only in the hook.

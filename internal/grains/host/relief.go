@@ -16,6 +16,7 @@ import (
 	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/fault"
 	"github.com/granary/granary/internal/cluster/transport"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/messages"
 )
 
@@ -27,6 +28,8 @@ const (
 	maxLoading, roomWait = 8, 500 * time.Millisecond
 	// copiesInTurn counts a state, its record as it is read and as it is written, and the store's own.
 	copiesInTurn = 4
+	// smallRecord is the size up to which those copies are not worth counting.
+	smallRecord = 4 << 10
 )
 
 // relieve passivates the least recently used of the grains that lose nothing by it, each
@@ -94,7 +97,7 @@ func newLoadGate() *loadGate {
 
 // note learns the size of a record, and forgets large ones slowly.
 func (g *loadGate) note(size int) {
-	if known := g.size.Load(); known < 0 || size > 4<<10 || known > 4<<10 { // small ones leave the word unwritten
+	if known := g.size.Load(); known < 0 || size > smallRecord || known > smallRecord { // small ones leave the word unwritten
 		g.size.Store(max(int64(size), known-known/8))
 	}
 }
@@ -115,24 +118,71 @@ func (a *activation) loadInTurn() ([]store.Record, *fault.Error) {
 	if g.Acquire(s.Context(), weight) != nil {
 		return nil, s.Lapsed()
 	}
-	if release := sync.OnceFunc(func() { g.Release(weight) }); large {
-		timer := time.AfterFunc(roomWait, release) // its handler may be waiting for another grain
-		a.inbox.room.Store(new(func() { timer.Stop(); release() }))
-	} else {
-		defer release()
+	unreserve, failure := a.awaitRoom()
+	if failure != nil {
+		g.Release(weight)
+		return nil, failure
 	}
-	if ram.Pressure() != ram.Easy && s.host.drainFrom.Load() == nil {
-		ctx, cancel := context.WithTimeout(s.Context(), roomWait)
-		defer cancel()
-		if wait.Until(ctx, time.Millisecond, func() bool { return ram.Pressure() == ram.Easy }) != nil && ram.Pressure() == ram.Full {
-			return nil, errNoRoom
-		}
-	}
+	release := sync.OnceFunc(func() { unreserve(); g.Release(weight) })
 	found, failure := a.load()
 	if state := stateIn(found); state != nil {
 		g.note(len(state.Value))
 	}
-	return found, failure
+	if !large || failure != nil {
+		release()
+		return found, failure
+	}
+	timer := time.AfterFunc(roomWait, release) // its handler may be waiting for another grain
+	a.inbox.room.Store(new(func() { timer.Stop(); release() }))
+	return found, nil
+}
+
+// awaitRoom reserves memory for a grain that is to be loaded. A drain goes on regardless, and so does
+// the first grain of a kind, which is taken to be as large as can be.
+func (a *activation) awaitRoom() (release func(), _ *fault.Error) {
+	s := a.shard
+	size, urgent := s.activationTable.gate.size.Load(), s.host.drainFrom.Load() != nil
+	easy := func() bool { return ram.Pressure() == ram.Easy && !ram.Behind() }
+	if !urgent && !easy() {
+		ctx, cancel := context.WithTimeout(s.Context(), roomWait)
+		defer cancel()
+		if wait.Until(ctx, time.Millisecond, easy) != nil && ram.Pressure() == ram.Full {
+			return nil, errNoRoom
+		}
+	}
+	if size < 0 && a.inbox != nil {
+		size, urgent = contract.MaxState, true
+	} else if size <= smallRecord {
+		return func() {}, nil
+	}
+	ctx := s.Context()
+	if !urgent {
+		var cancel func()
+		ctx, cancel = context.WithTimeout(ctx, roomWait)
+		defer cancel()
+	}
+	release, err := ram.Reserve(ctx, copiesInTurn*size, urgent)
+	if err != nil {
+		return nil, errNoRoom
+	}
+	return release, nil
+}
+
+// roomToSave waits for the memory that the grain's record and the store's copies of it will take. No code of the
+// grain's that may wait for another runs before release is called.
+func (t *Turn) roomToSave() (release func()) {
+	a := t.grain
+	size := max(a.shard.activationTable.gate.size.Load(), int64(t.instance.size))
+	if size <= smallRecord {
+		return func() {}
+	} else if a.inbox != nil {
+		a.leaveRoom()
+	}
+	release, err := ram.Reserve(a.shard.Context(), (copiesInTurn-1)*size, true)
+	if err != nil { // the shard is gone, and its write will say so
+		return func() {}
+	}
+	return release
 }
 
 // leaveRoom gives up the grain's place in the gate, if it has one.
@@ -151,6 +201,8 @@ func (a *activation) leaveRoom() {
 func (t *Turn) needRoom() *fault.Error {
 	if t.Told() {
 		return nil
+	} else if !t.awaited && !t.grain.shard.kind.Movable() && ram.Behind() {
+		return errNoRoom
 	}
 	return t.grain.shard.admitByMemory(&transport.Request{Awaited: t.awaited}, false)
 }

@@ -77,7 +77,7 @@ func (t *Turn) restore(saved *store.Record) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", messages.ErrBadState, err)
 	}
-	in.unknown, in.saved = unknown, digestOf(unchanged)
+	in.unknown, in.saved, in.size = unknown, digestOf(unchanged), int32(len(saved.Value))
 	return nil
 }
 
@@ -90,17 +90,28 @@ func (t *Turn) fingerprint() digest {
 	return digestOf(state)
 }
 
-// snapshot returns the state as it would be saved.
-func (t *Turn) snapshot() ([]byte, error) {
-	kind := t.grain.shard.kind
-	if kind.BeforeSave != nil {
-		defer func(savable, handling bool) { t.extra.savable, t.extra.handling = savable, handling }(t.extra.savable, t.extra.handling)
-		t.extra.savable, t.extra.handling = false, false
-		if err := kind.BeforeSave(t.instance.state, t); err != nil {
-			return nil, err
-		}
+// snapshot gives use the state as it would be saved, or else returns an error.
+func (t *Turn) snapshot(use func(state []byte)) error {
+	if err := t.beforeSave(); err != nil {
+		return err
 	}
-	return kind.Storage.Encode(t.instance.state, t.instance.unknown)
+	defer t.roomToSave()()
+	state, err := t.grain.shard.kind.Storage.Encode(t.instance.state, t.instance.unknown)
+	if err == nil {
+		t.instance.size = int32(len(state))
+		use(state)
+	}
+	return err
+}
+
+func (t *Turn) beforeSave() error {
+	hook := t.grain.shard.kind.BeforeSave
+	if hook == nil {
+		return nil
+	}
+	defer func(savable, handling bool) { t.extra.savable, t.extra.handling = savable, handling }(t.extra.savable, t.extra.handling)
+	t.extra.savable, t.extra.handling = false, false
+	return hook(t.instance.state, t)
 }
 
 // Save writes the grain's state, with the turn's changes to its reminders.
@@ -129,12 +140,11 @@ func (t *Turn) checkSavable() error {
 var errNotHeld = errors.New("the handler does not hold its grain: it has returned, or is inside Await")
 
 // save writes whatever has changed, and some further records, all or nothing.
-func (t *Turn) save(records ...store.Record) error {
-	state, err := t.snapshot()
-	if err != nil {
+func (t *Turn) save(records ...store.Record) (unsaved error) {
+	if err := t.snapshot(func(state []byte) { unsaved = t.saveAs(state, records) }); err != nil {
 		return t.notSaved(err, false)
 	}
-	return t.saveAs(state, records)
+	return unsaved
 }
 
 func (t *Turn) saveAs(state []byte, records []store.Record) error {
@@ -227,6 +237,10 @@ func (t *Turn) transact(m *handler, request, out []byte) ([]byte, *fault.Error) 
 	case failure == nil && (eachCall || x.once != "" || x.reminders != nil || x.tell != nil):
 		err = t.save(t.receipts(out, nil)...)
 	case failure == nil:
+		if g := a.shard.activationTable.gate; g.size.Load() < 0 { // no grain of the kind has been saved or loaded
+			state, _ := a.shard.kind.Storage.Encode(in.state, in.unknown) // a save will say what is wrong
+			g.note(len(state))
+		}
 	case x.once != "" && t.abandoned(time.Now()) != nil:
 		// The failure may be the cancellation's doing, and must not be the answer
 		// to a repeat. That starts again from the saved state.
@@ -249,7 +263,8 @@ func (t *Turn) transact(m *handler, request, out []byte) ([]byte, *fault.Error) 
 
 // rollBack discards the instance if a failed handler has changed its state.
 func (t *Turn) rollBack() {
-	if state, err := t.snapshot(); err != nil || digestOf(state) != t.instance.saved {
+	same := false
+	if _ = t.snapshot(func(state []byte) { same = digestOf(state) == t.instance.saved }); !same {
 		t.grain.end(t.instance, errDeactivated)
 	}
 }

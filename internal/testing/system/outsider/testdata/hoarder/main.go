@@ -1,4 +1,4 @@
-// Hoarder uses more grains than fit in its memory: hoarder DIR MEGABYTES GRAINS.
+// Hoarder uses more grains than fit in its memory: hoarder DIR MEGABYTES GRAINS BYTES.
 package main
 
 import (
@@ -17,14 +17,14 @@ import (
 	"github.com/granary/granary/messages"
 )
 
-// declare returns a kind whose grains fill 64 KB with the number of their calls.
+// declare returns a kind whose grains fill BYTES with the number of their calls.
 func declare(name string, parts ...grains.Part[*[]byte]) (*grains.Method[struct{}, byte], grains.Implementation) {
 	kind := grains.NewKind(name)
 	fill := grains.NewMethod[struct{}, byte](kind, "Fill")
 	return fill, grains.Implement(kind, func(grains.Context) (*[]byte, error) { return new([]byte), nil },
 		append(parts, grains.Handle(fill, func(state *[]byte, _ grains.Context, _ struct{}) (byte, error) {
 			if *state == nil {
-				*state = make([]byte, 64_000)
+				*state = make([]byte, must(strconv.Atoi(os.Args[4])))
 			}
 			for i := range *state {
 				(*state)[i]++
@@ -49,7 +49,7 @@ func main() {
 	config := granary.Config{DataDir: os.Args[1], MemoryLimit: int64(must(strconv.Atoi(os.Args[2]))) * 1e6, Devices: []string{"go"}, Lease: time.Minute}
 	node := must(granary.Start(ctx, config, a, b, c))
 
-	for round, callers := range []int{64, count / 4} {
+	for round, callers := range []int{64, max(count/4, 64)} {
 		var all errgroup.Group
 		all.SetLimit(callers)
 		for i := range count {
