@@ -14,8 +14,8 @@ import (
 )
 
 func init() {
-	register(row{name: "cuda/sort", unit: unit{"Gkeys/s", false}, baseline: "CUB's radix sort", onGPU: true, prepare: againstCUB("sort", 1<<26, 1, cudaSort)})
-	register(row{name: "cuda/reduce", unit: unit{"GB/s", false}, baseline: "CUB's sum", onGPU: true, prepare: againstCUB("reduce", 1<<28, 4, cudaReduce)})
+	register(row{name: "cuda/sort", unit: unit{"Gkeys/s", false}, baseline: "CUB's radix sort", target: 0.8, onGPU: true, prepare: againstCUB("sort", 1<<26, 1, cudaSort)})
+	register(row{name: "cuda/reduce", unit: unit{"GB/s", false}, baseline: "CUB's sum", target: 0.9, onGPU: true, prepare: againstCUB("reduce", 1<<28, 4, cudaReduce)})
 }
 
 // A libraryJob is our side of a row that is set beside CUB.

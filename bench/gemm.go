@@ -30,7 +30,7 @@ var gigaflops = unit{"GFLOP/s", false}
 func init() {
 	register(row{name: "std/gemm", unit: gigaflops, baseline: "gonum, one thread", target: 4, samples: 5, prepare: gemmOnCPU(gonumProduct)})
 	register(row{name: "std/gemm-openblas", unit: gigaflops, baseline: "OpenBLAS, one thread", target: 0.5, prepare: gemmOnCPU(openBLASProduct)})
-	register(row{name: "cuda/gemm", unit: gigaflops, baseline: "cuBLAS SGEMM, no TF32", onGPU: true, prepare: onCard(gemmOnCard(newGemmJob))})
+	register(row{name: "cuda/gemm", unit: gigaflops, baseline: "cuBLAS SGEMM, no TF32", target: 0.8, onGPU: true, prepare: onCard(gemmOnCard(newGemmJob))})
 	register(row{name: "cuda/gemm-tensor", unit: gigaflops, baseline: "cuBLAS GemmEx, float16 into float32", onGPU: true, prepare: onCard(gemmOnCard(newTensorJob))})
 }
 

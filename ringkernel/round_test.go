@@ -158,6 +158,23 @@ func TestAHotKeyIsCarriedOverInOrder(t *testing.T) {
 	})
 }
 
+func TestWithNoMemoryToGroupARoundTheQueuesDo(t *testing.T) {
+	const n, limit = 20_000, 32 << 20
+	r := newRig(t, "cpu-batch", actors.Options{MemoryLimit: limit})
+	device, replies := r.device.(*actors.Device), make([]int64, n)
+	ring := open[uint64](r, sumRing, ringkernel.Options{Lanes: 64, QueueSize: 1024, RoundSize: n})
+	r.must(ring.AskBatch(r.ctx, make([]uint64, 128), ones(128), replies[:128]))
+	for size := limit; size > n; size = size * 9 / 10 {
+		if _, err := memory.New[byte](r.ctx, device, size); err != nil {
+			r.fails(err, memory.ErrOutOfMemory)
+		}
+	}
+	r.fails(ringkernel.TellBuffers(r.ctx, ring, memory.Host(make([]uint64, n)), memory.Host(ones(n))), memory.ErrOutOfMemory, "RoundSize")
+	if r.must(ring.AskBatch(r.ctx, make([]uint64, n), ones(n), replies)); replies[n-1] != n+128 {
+		r.Fatalf("the last reply is %d", replies[n-1])
+	}
+}
+
 func TestWithNoMemoryForRoundsTheQueuesDo(t *testing.T) {
 	r := newRig(t, "cpu-batch", actors.Options{MemoryLimit: 8 << 20})
 	ring, replies := open[uint64](r, sumRing, ringkernel.Options{Lanes: 64, QueueSize: 16}), make([]int64, 1000)

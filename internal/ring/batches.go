@@ -56,7 +56,7 @@ func (b *batches) suit(c *Call) bool {
 	return b.shape.Mail && c.Op <= layout.OpAsk && worthARound(c.Len(), b.sizes.Lanes) && !b.life.paused.Load()
 }
 
-// errNoRounds means that nothing was sent.
+// errNoRounds means that the rest of a call was not sent, and that what was has its replies.
 var errNoRounds = errors.New("no memory for rounds")
 
 func (b *batches) reserve(ctx context.Context) error {

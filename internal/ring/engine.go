@@ -66,6 +66,8 @@ func (e *Engine) Do(ctx context.Context, c *Call) ([]Failure, error) {
 			return failures, err
 		}
 		e.batches.warn(err)
+		later, err := e.doQueued(ctx, c)
+		return append(failures, later...), err
 	}
 	return e.doQueued(ctx, c)
 }

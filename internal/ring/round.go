@@ -3,12 +3,14 @@ package ring
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/ring/layout"
 )
@@ -89,7 +91,9 @@ func (r *round) fly(ctx context.Context) {
 	r.Op, r.Ring = uint32(r.call.Op), uint32(r.call.Ring)
 	r.placeRound(&r.Round, r.call.Ring, r.n, r.start)
 	if r.err = r.upload(ctx); r.err == nil {
-		r.err = r.group(ctx)
+		if r.err = r.group(ctx); errors.Is(r.err, gpu.ErrOutOfMemory) {
+			r.err = fmt.Errorf("%w; lower RoundSize: %w", errNoRounds, r.err)
+		}
 	}
 	if r.before != nil {
 		<-r.before.settled

@@ -2,11 +2,13 @@ package rounds
 
 import (
 	"encoding/binary"
+	"errors"
 	"math"
 	"slices"
 	"time"
 	"unsafe"
 
+	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
@@ -23,18 +25,20 @@ func (l *launch) send(g *layout.Pass) error {
 	if g.Watermarks != 0 && g.Watermarks != g.Times {
 		l.put(w.image[g.Watermarks:], pool.Bytes(l.Watermarks), 8)
 	}
-	lanes := len(t.keys)
-	if !t.machine.Groups(l.n, lanes) {
-		l.group(g)
-		return w.put(0, g.Replies)
+	if lanes := len(t.keys); t.machine.Groups(l.n, lanes) {
+		err := w.put(0, g.Starts)
+		if err == nil {
+			err = t.machine.Group(ring.Grouping{
+				Seed: t.seed, Lanes: lanes, Words: shape.KeyWords, Strings: shape.MaxKeyLen > 0,
+				Keys: w.work.Region(g.Keys, l.n*shape.KeyWords, 8), Order: w.work.Region(g.Order, l.n, 4), Starts: w.work.Region(g.Starts, lanes+1, 4),
+			})
+		}
+		if !errors.Is(err, gpu.ErrOutOfMemory) { // a full device must still run its shards
+			return err
+		}
 	}
-	if err := w.put(0, g.Starts); err != nil {
-		return err
-	}
-	return t.machine.Group(ring.Grouping{
-		Seed: t.seed, Lanes: lanes, Words: shape.KeyWords, Strings: shape.MaxKeyLen > 0,
-		Keys: w.work.Region(g.Keys, l.n*shape.KeyWords, 8), Order: w.work.Region(g.Order, l.n, 4), Starts: w.work.Region(g.Starts, lanes+1, 4),
-	})
+	l.group(g)
+	return w.put(0, g.Replies)
 }
 
 // put copies the launch's elements of one of the pass's arrays.
