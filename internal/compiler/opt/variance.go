@@ -78,9 +78,10 @@ func (v *Variance) mark(in *ir.Instr) {
 }
 
 func (v *Variance) body(body []*ir.Instr) {
+	size := v.group[0] * v.group[1] * v.group[2]
 	for _, in := range body {
 		switch {
-		case in.Op == ir.Any, in.Op == ir.Ballot && v.group[0]*v.group[1]*v.group[2] <= ir.SubgroupSize:
+		case in.Op == ir.Any, in.Op == ir.Ballot && size <= ir.SubgroupSize:
 		case in.Op == ir.Counter:
 			if v.Varies(in.Args[0]) {
 				v.mark(in)
@@ -90,7 +91,7 @@ func (v *Variance) body(body []*ir.Instr) {
 		case in.Op == ir.Break:
 			v.leave(in)
 		case slices.ContainsFunc(in.Args, v.Varies), in.Op == ir.Get && v.vars[in.Var],
-			in.Op == ir.Atomic, in.Op == ir.Shuffle, in.Op == ir.Ballot, in.Op.IsAccess() && in.Region.Space == ir.Private:
+			in.Op == ir.Atomic, in.Op == ir.Shuffle && size > 1, in.Op == ir.Ballot, in.Op.IsAccess() && in.Region.Space == ir.Private:
 			v.mark(in)
 		}
 		if in.Op.IsConstruct() {

@@ -17,6 +17,9 @@ type mixture struct {
 
 func mix(v int32) mixture { return mixture{v&1 != 0, int8(v), int64(v)<<33 + 1, float64(v) / 7} }
 
+// tenth has one rounding on any device, and sums of it show their order.
+func tenth(v int32) float32 { return float32(float32(v) * 0.1) } //nolint:unconvert // it keeps Go from fusing
+
 type exchanged struct {
 	subgroup, local, length int
 	shuffled                mixture
@@ -37,7 +40,7 @@ func subgroups(t kernels.Thread, in []int32, out []exchanged) {
 		t.Subgroup(), t.SubgroupLocal(), t.SubgroupLen(), kernels.SubgroupShuffle(t, mix(v), int(v)/2),
 		kernels.SubgroupBallot(t, v > 0), kernels.SubgroupMatch(t, int8(v)&-125), kernels.SubgroupAny(t, v > 95), kernels.SubgroupAll(t, v < 97),
 		kernels.SubgroupMin(t, int8(v)), kernels.SubgroupReduce(t, f, compose), kernels.SubgroupScan(t, f, compose),
-		kernels.SubgroupSum(t, float32(v)/7), kernels.GroupSum(t, float32(v)/7),
+		kernels.SubgroupSum(t, tenth(v)), kernels.GroupSum(t, tenth(v)),
 	}
 }
 
@@ -48,7 +51,7 @@ func pairwise(values []int32) float32 {
 		half *= 2
 	}
 	if len(values) == 1 {
-		return float32(values[0]) / 7
+		return tenth(values[0])
 	}
 	return pairwise(values[:half]) + pairwise(values[half:])
 }
