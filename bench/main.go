@@ -33,6 +33,7 @@ var skips io.Writer = os.Stderr
 
 func main() {
 	playRole()
+	checkGrid()
 	only := flag.String("only", os.Getenv("ONLY"), "run the rows whose names match this `regexp`")
 	asJSON := flag.Bool("json", os.Getenv("JSON") == "1", "print a line of JSON for each row")
 	flag.Parse()

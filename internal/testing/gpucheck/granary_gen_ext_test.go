@@ -8,7 +8,6 @@ import (
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/bind"
 	"github.com/granary/granary/memory"
-	"github.com/granary/granary/ringkernel"
 )
 
 // Kernels are compiled from these files when the program runs.
@@ -18,38 +17,9 @@ var granaryFiles embed.FS
 
 var granaryPackage = bind.NewPackage("github.com/granary/granary/internal/testing/gpucheck_test", "go1.26", granaryFiles)
 
-var granaryStirAll = granaryPackage.Kernel("stirAll", "kernel group=64x1x1", "x", "y")
-
 var granaryMark = granaryPackage.Kernel("mark", "kernel group=64x1x1", "out")
 
 var granaryReadMasked = granaryPackage.Kernel("readMasked", "kernel group=64x1x1", "table", "out")
-
-// mixerRing is the definition of the ring whose handler is mixer.
-var mixerRing = ringkernel.Define[mix, float32, mix](granaryPackage.Ring("mixer", "ring group=64x1x1", "m", "x"))
-
-func init() {
-	mixerRing.Link(mixer) // if this does not compile, run go generate
-}
-
-// stirAllMsg is a launch of the kernel stirAll.
-type stirAllMsg struct {
-	// Over is the range of work-items.
-	Over kernels.Extent
-	X    memory.Slice[float32]
-	Y    memory.Slice[float32]
-}
-
-// BindLaunch makes stirAllMsg a kernels.Message.
-func (m stirAllMsg) BindLaunch(l *kernels.Launch) {
-	var _ func(kernels.Thread, []float32, []float32) = stirAll // if this does not compile, run go generate
-	bind.Start(l, granaryStirAll, m.Over, func(args bind.Args) func(kernels.Thread) {
-		p0 := bind.SliceAt[float32](args, 0)
-		p1 := bind.SliceAt[float32](args, 1)
-		return func(t kernels.Thread) { stirAll(t, p0, p1) }
-	})
-	bind.Slice(l, "X", m.X)
-	bind.Slice(l, "Y", m.Y)
-}
 
 // markMsg is a launch of the kernel mark.
 type markMsg struct {
@@ -90,7 +60,6 @@ func (m readMaskedMsg) BindLaunch(l *kernels.Launch) {
 
 func init() {
 	bind.Link(
-		stirAllMsg{},
 		markMsg{},
 		readMaskedMsg{},
 	)

@@ -88,7 +88,7 @@ func compile(ctx context.Context, arch, contents string) error {
 		fmt.Fprintf(os.Stderr, "gpu-bundle: the check of the sensors is left out, since it takes a C compiler on linux/%s to build\n", arch)
 		return nil
 	}
-	return goBuild("check-nvml", "1", "./internal/testing/gpucheck", "test", "-c", "-tags", "nvml")
+	return goBuild("sensors", "1", "./internal/testing/gpucheck/sensors", "build", "-tags", "nvml")
 }
 
 func addData(ctx context.Context, contents string) error {

@@ -1,10 +1,11 @@
-//go:build !nvml
-
-package gpucheck_test
+// Package grid holds a sharded ring, jobs and remote buffers to the bits of device cpu,
+// on a GPU whose node is killed under them, and then comes back.
+package grid
 
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -14,6 +15,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -27,6 +29,7 @@ import (
 	"github.com/granary/granary/grains/remote"
 	"github.com/granary/granary/grains/rings"
 	"github.com/granary/granary/internal/launch/pool"
+	"github.com/granary/granary/internal/testing/standin"
 	"github.com/granary/granary/internal/testing/testdevice"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
@@ -34,16 +37,39 @@ import (
 	"github.com/granary/granary/ringkernel"
 )
 
-var nodeDir = flag.String("node", "", "be the node with the GPU, whose store is in this folder, until standard input ends")
+// Flag is the one by which a program that is no test knows to call Main.
+const Flag = "check-grid"
 
 const gpuNode, cpuNode = "with-gpu", "with-cpu"
 
-// TestGrid holds a sharded ring, jobs and remote buffers to the bits of device cpu, on
-// a GPU whose node is killed under them, and then comes back.
-func TestGrid(t *testing.T) {
+var deviceName, nodeDir *string
+
+func addFlags() {
+	flag.Bool(Flag, true, "run the check")
+	deviceName = flag.String("device", "", "the device to check, which must be there; by default, the CUDA stand-in and OpenCL")
+	nodeDir = flag.String("node", "", "be the node with the GPU, whose store is in this folder, until standard input ends")
+}
+
+// Main runs the check with a test's flags and output, and exits.
+func Main() {
+	addFlags()
+	testing.Main(regexp.MatchString, []testing.InternalTest{{Name: "TestGrid", F: test}}, nil, nil)
+}
+
+func ok(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func test(t *testing.T) {
 	switch {
 	case *nodeDir != "":
-		n := startNode(t, *nodeDir, gpuNode, choose(t))
+		if *deviceName == "" {
+			standin.Install(t)
+		}
+		n := startNode(t, *nodeDir, gpuNode, cmp.Or(*deviceName, "cuda"))
 		fmt.Println("address:", n.Address())
 		_, err := io.Copy(io.Discard, os.Stdin)
 		ok(t, err)
@@ -71,7 +97,7 @@ func startNode(t *testing.T, dir, name, device string) *granary.Node {
 
 // spawn starts the node with the GPU in a process of its own.
 func spawn(t *testing.T, dir, device string) (address string, kill func()) {
-	cmd := exec.Command(os.Args[0], "-test.v", "-test.run", "^TestGrid$", "-node", dir, "-device", device)
+	cmd := exec.Command(os.Args[0], "-"+Flag, "-test.v", "-test.run", "^TestGrid$", "-node", dir, "-device", device)
 	cmd.Env = append(os.Environ(), "TMPDIR="+t.TempDir())
 	_, inErr := cmd.StdinPipe()
 	out, outErr := cmd.StdoutPipe()
