@@ -30,7 +30,7 @@ func (r *Ring[K, S, M, R]) AdvanceTime(ctx context.Context, to ringkernel.Time) 
 
 // Idle lets the watermark move on without this producer, until it tells events again. Those that
 // are behind the watermark by then are late. One with no name is idle once it has closed, or
-// has told nothing for a minute. The ring waits for one that has a name, even while it is dead.
+// has had nothing to tell for a minute. The ring waits for one that has a name, even while it is dead.
 func (r *Ring[K, S, M, R]) Idle(ctx context.Context) error {
 	return r.with(func(p *place) error { return p.AdvanceTime(ctx, layout.Earliest, true) })
 }

@@ -239,6 +239,26 @@ func TestASinkDoesNotLeaveAQueueWithABatchInDoubt(parent *testing.T) {
 	t.run(to("queue")...)
 }
 
+// The running sink writes to the new stream, with a mark of the old one.
+func TestABatchInDoubtIsFoundInAStreamThatWasMadeAgain(parent *testing.T) {
+	t := start(parent, 1)
+	b, m := newNATS(t), newModel(1)
+	b.create("out", 1)
+	made := time.Now().Unix()
+	t.run(through(b)...)
+	b.put("in", m.next(10)...)
+	m.check(t, b)
+	before := b.read("out")
+	t.eventually("a new stream would have another id", func() bool { return time.Now().Unix() > made })
+	t.doubt(b, b.url("out"), func() {
+		b.remove("out")
+		b.create("out", 1)
+		b.put("in", m.next(100)...)
+	})
+	t.run(through(b)...)
+	m.check(t, moved{b, before, b, "out"})
+}
+
 func hostOf(b bus) string { return strings.Split(b.url(""), "/")[2] }
 
 func TestABatchIsFoundThoughKafkaHasForgottenItsMark(parent *testing.T) {

@@ -2,6 +2,7 @@ package streams
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"strconv"
@@ -50,15 +51,20 @@ func newNATSCluster(t *test) (first *natsBus) {
 	return first
 }
 
-func (t *test) writer(address string) broker.Writer {
+// write tries again, as a sink does, while a cluster's stream cannot be reached.
+func (t *test) write(address string, records []broker.Record) (err error) {
 	u, err := broker.Parse(address)
 	t.must(err)
-	client, err := broker.Drivers[u.Scheme](t.ctx, u, new(broker.Credentials))
-	t.must(err)
-	t.Cleanup(client.Close)
-	w, err := client.Write(t.ctx, "w")
-	t.must(err)
-	return w
+	t.eventually("the stream answers", func() bool {
+		client, failed := broker.Drivers[u.Scheme](t.ctx, u, new(broker.Credentials))
+		t.must(failed)
+		defer client.Close()
+		w, failed := client.Write(t.ctx, "w")
+		t.must(failed)
+		err = w.Write(t.ctx, records)
+		return !errors.Is(err, jetstream.ErrNoStreamResponse)
+	})
+	return err
 }
 
 // The stream refuses one message for its size, while another writer's come between the sink's.
@@ -110,12 +116,12 @@ func TestANATSSinkKeepsEachKeysOrderThroughARefusal(parent *testing.T) {
 			})
 		})
 		t.Cleanup(func() { stop(); other.Wait() })
-		if err := t.writer(b.url(name)).Write(t.ctx, records); err == nil || inOrder() >= n {
+		if err := t.write(b.url(name), records); err == nil || inOrder() >= n {
 			t.Fatalf("%s: the large message gave %v", name, err)
 		}
 		config.MaxMsgSize = 1000
 		b.with(store)
-		t.must(t.writer(b.url(name)).Write(t.ctx, records)) // the server drops the repeats
+		t.must(t.write(b.url(name), records)) // the server drops the repeats
 		stop()
 		t.await(b, name, n) // the copy that is read may be behind
 		inOrder()
@@ -127,7 +133,7 @@ func TestANATSSinkKeepsEachKeysOrderThroughARefusal(parent *testing.T) {
 		for i := range 100 {
 			records = append(records, broker.Record{Key: []byte("hot"), Place: broker.Place{Type: 1, Number: uint64(i)}})
 		}
-		t.must(t.writer(b.url(name)).Write(t.ctx, records))
+		t.must(t.write(b.url(name), records))
 		beside := 0
 		for _, r := range t.await(b, name, n+len(records))[n:] {
 			if r.headers[jetstream.ExpectedLastMsgIDHeader]+r.headers["Nats-Batch-Id"] != "" {
