@@ -109,7 +109,7 @@ func (c *session) compile(s accel.Source, options string) (image []byte, log str
 	if size == 0 {
 		return nil, "", fmt.Errorf("the driver of %s gives no binary for %s; update it", c.info.ID, s.Name)
 	}
-	image = append(spaces, make([]byte, 1+size)...)
+	image = slices.Concat(spaces, make([]byte, 1+size))
 	first := &image[len(spaces)+1]
 	pinner.Pin(first)
 	return image, log, info.ask(clProgramBinaries, unsafe.Sizeof(first), uintptr(unsafe.Pointer(&first)), 0).check("reading a program's binary")

@@ -114,7 +114,7 @@ func TestCUDAThreadsWithSeveralWorkItems(t *testing.T) {
 	n := 16 * one
 	out, err := memory.New[int32](t.Context(), d, n)
 	ok(t, err)
-	defer out.Free()
+	defer func() { ok(t, out.Free()) }()
 	for _, short := range []int{1, 40, 70, 100} {
 		part, _ := out.View(0, n-short)
 		if f, is := errors.AsType[*kernels.Fault](d.Run(t.Context(), markMsg{Over: kernels.Range(n), Out: part})); !is || f.Item[0] < n-short {

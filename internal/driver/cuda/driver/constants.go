@@ -20,7 +20,10 @@ const (
 )
 
 // The values of ComputeMode in which nobody may compute on a card, and in which one process may.
-const ComputeModeProhibited, ComputeModeExclusive = 2, 3
+const (
+	ComputeModeProhibited = 2
+	ComputeModeExclusive  = 3
+)
 
 // A FunctionAttribute is a CUfunction_attribute.
 type FunctionAttribute int32

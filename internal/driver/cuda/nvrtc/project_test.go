@@ -117,7 +117,7 @@ func TestEveryKernelAndRingOfTheProjectCompiles(t *testing.T) {
 			for _, e := range unit.Entries() {
 				if e.Kind != source.Func && filepath.Base(e.Pos.Filename) == filepath.Base(path) {
 					marks--
-					if err := compileEntry(t, compilers, unit, e); err != nil {
+					if err := compileEntry(compilers, unit, e); err != nil {
 						t.Errorf("%s: %v", e.Name, err)
 					}
 				}
@@ -129,7 +129,7 @@ func TestEveryKernelAndRingOfTheProjectCompiles(t *testing.T) {
 	}
 }
 
-func compileEntry(t *testing.T, compilers []nvrtc.Compiler, unit *source.Unit, e source.Entry) error {
+func compileEntry(compilers []nvrtc.Compiler, unit *source.Unit, e source.Entry) error {
 	instances, err := bundles(unit, e)
 	if err != nil {
 		return err
