@@ -182,7 +182,13 @@ func gpuAtomics(p *ir.Program) string {
 // an atomic. Only then do atomics need fences, which are slow on a GPU.
 func publishes(p *ir.Program) bool {
 	isAtomic := func(in *ir.Instr) bool { return in.Op == ir.Atomic }
-	if ir.Contains(p.Body, isAtomic) && reloads(p.Body, ir.Param) || ir.Contains(p.Body, func(in *ir.Instr) bool {
+	unused := opt.Unused(p)
+	hands := func(body []*ir.Instr, space ir.Space) bool {
+		heeded := ir.Contains(body, func(in *ir.Instr) bool { return isAtomic(in) && !unused[in] })
+		return ir.Contains(body, isAtomic) && meet(body, space, ir.Store, ir.Load) ||
+			heeded && (meet(body, space, ir.Atomic, ir.Load) || meet(body, space, ir.Atomic, ir.Store))
+	}
+	if hands(p.Body, ir.Param) || ir.Contains(p.Body, func(in *ir.Instr) bool {
 		return isAtomic(in) && in.Bits != ir.AtomicAdd && in.Bits != ir.AtomicMin && in.Bits != ir.AtomicMax
 	}) {
 		return true
@@ -191,7 +197,7 @@ func publishes(p *ir.Program) bool {
 	for rest := p.Body; len(rest) > 0; {
 		n := 1 + slices.IndexFunc(rest, func(in *ir.Instr) bool { return in.Op == ir.Barrier || in.Op == ir.Clear })
 		n = cmp.Or(n, len(rest))
-		if ir.Contains(rest[:n], isAtomic) && reloads(rest[:n], ir.Shared) {
+		if hands(rest[:n], ir.Shared) {
 			return true
 		}
 		rest = rest[n:]
@@ -199,13 +205,13 @@ func publishes(p *ir.Program) bool {
 	return false
 }
 
-// reloads reports whether body has both a store and a load in some region of that space.
-func reloads(body []*ir.Instr, space ir.Space) bool {
-	stored := map[*ir.Region]bool{}
+// meet reports whether body has both kinds of access in some region of that space.
+func meet(body []*ir.Instr, space ir.Space, one, other ir.Op) bool {
+	reached := map[*ir.Region]bool{}
 	for in := range ir.All(body) {
-		if in.Op == ir.Store && in.Region.Space == space {
-			stored[in.Region] = true
+		if in.Op == one && in.Region.Space == space {
+			reached[in.Region] = true
 		}
 	}
-	return ir.Contains(body, func(in *ir.Instr) bool { return in.Op == ir.Load && stored[in.Region] })
+	return ir.Contains(body, func(in *ir.Instr) bool { return in.Op == other && reached[in.Region] })
 }
