@@ -18,6 +18,8 @@ import (
 // A spy counts what a ring asks of a driver.
 type spy struct {
 	launches, copied atomic.Int64
+	// While busy is set, no kernel but a ring's compiles.
+	busy atomic.Bool
 }
 
 type (
@@ -72,6 +74,15 @@ func (m spiedMemory) Write(offset int, from []byte) error {
 func (m spiedMemory) Read(offset int, to []byte) error {
 	m.copied.Add(int64(len(to)))
 	return m.Memory.Read(offset, to)
+}
+
+var errBusy = errors.New("the compiler is busy")
+
+func (d spiedDriver) Load(ctx context.Context, code gpu.Code) (gpu.Module, error) {
+	if d.busy.Load() {
+		return nil, errBusy
+	}
+	return d.RingDriver.Load(ctx, code)
 }
 
 func (d spiedDriver) LoadRing(ctx context.Context, code gpu.RingCode) (gpu.RingModule, error) {

@@ -183,3 +183,26 @@ func TestWithNoMemoryForRoundsTheQueuesDo(t *testing.T) {
 	}
 	r.fails(ringkernel.TellBuffers(r.ctx, ring, memory.Host(upTo(1)), memory.Host(ones(1))), memory.ErrOutOfMemory, "RoundSize")
 }
+
+func TestRingsGoOnWhenTheGroupingDoesNotCompile(t *testing.T) {
+	const n = 5000
+	for _, clock := range []*ringkernel.EventTime{nil, {}} { // with one, a ring runs passes
+		r := newRig(t, "spied", actors.Options{})
+		ring := open[uint64](r, sumRing, ringkernel.Options{Lanes: 64, InitialKeys: n, EventTime: clock})
+		spied.busy.Store(true)
+		t.Cleanup(func() { spied.busy.Store(false) })
+		var err error
+		if clock == nil {
+			err = ring.TellBatch(r.ctx, upTo(n), ones(n))
+			r.fails(ringkernel.TellBuffers(r.ctx, ring, memory.Host(upTo(n)), memory.Host(ones(n))), errBusy)
+		} else {
+			err = errors.Join(ring.TellEvents(r.ctx, make([]ringkernel.Time, n), upTo(n), ones(n)), ring.AdvanceTime(r.ctx, 2))
+		}
+		err = errors.Join(err, ring.Drain(r.ctx))
+		if spied.busy.Store(false); err != nil {
+			r.Errorf("with the clock %v: %v", clock, err)
+			continue
+		}
+		holds(r, ring, n-1, 1)
+	}
+}

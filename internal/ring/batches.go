@@ -53,11 +53,11 @@ func worthARound(messages, lanes int) bool {
 
 // suit reports whether a call should go as rounds. While the rings are paused, the queues take more.
 func (b *batches) suit(c *Call) bool {
-	return b.shape.Mail && c.Op <= layout.OpAsk && worthARound(c.Len(), b.sizes.Lanes) && !b.life.paused.Load()
+	return b.shape.Mail && c.Op <= layout.OpAsk && b.kernel.groups(c.Len(), b.sizes.Lanes) && !b.life.paused.Load()
 }
 
 // errNoRounds means that the rest of a call was not sent, and that what was has its replies.
-var errNoRounds = errors.New("no memory for rounds")
+var errNoRounds = errors.New("the device cannot take rounds")
 
 func (b *batches) reserve(ctx context.Context) error {
 	if b.ready.Load() {

@@ -3,11 +3,17 @@ package ring
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"sync/atomic"
+	"time"
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/launch/pool"
 )
+
+// retryGrouping is how long rings do without a grouping that has failed, since each try may take a compiler seconds.
+const retryGrouping = time.Minute
 
 // A device is what the kernels of one site share.
 type device struct {
@@ -20,6 +26,29 @@ type device struct {
 	steps steps
 	// compiles has a token for each kernel that is being compiled.
 	compiles chan struct{}
+	// ungrouped is when a grouping last failed for anything but memory, or nil.
+	ungrouped atomic.Pointer[time.Time]
+}
+
+// groups reports whether so many keys should be grouped among so many lanes here, by one who has another way.
+func (d *device) groups(keys, lanes int) bool {
+	failed := d.ungrouped.Load()
+	return worthARound(keys, lanes) && (failed == nil || time.Since(*failed) > retryGrouping)
+}
+
+// tryGroup does a grouping. Its error matches errNoRounds if the rings can go on in another way.
+func (d *device) tryGroup(ctx context.Context, g Grouping) error {
+	err := d.group(ctx, g)
+	switch {
+	case err == nil, ctx.Err() != nil, errors.Is(err, gpu.ErrDeviceLost):
+		return err
+	case errors.Is(err, gpu.ErrOutOfMemory):
+		return fmt.Errorf("%w; lower RoundSize: %w", errNoRounds, err)
+	}
+	if last := d.ungrouped.Swap(new(time.Now())); last == nil || time.Since(*last) > retryGrouping {
+		d.log.Warn("device cannot group rings' large batches, so for a minute the host does, slowly", "error", err)
+	}
+	return fmt.Errorf("%w: %w", errNoRounds, err)
 }
 
 // guard makes a call to the driver.

@@ -3,14 +3,12 @@ package ring
 import (
 	"context"
 	"errors"
-	"fmt"
 	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/ring/layout"
 )
@@ -91,9 +89,7 @@ func (r *round) fly(ctx context.Context) {
 	r.Op, r.Ring = uint32(r.call.Op), uint32(r.call.Ring)
 	r.placeRound(&r.Round, r.call.Ring, r.n, r.start)
 	if r.err = r.upload(ctx); r.err == nil {
-		if r.err = r.group(ctx); errors.Is(r.err, gpu.ErrOutOfMemory) {
-			r.err = fmt.Errorf("%w; lower RoundSize: %w", errNoRounds, r.err)
-		}
+		r.err = r.group(ctx)
 	}
 	if r.before != nil {
 		<-r.before.settled
@@ -158,7 +154,7 @@ func (r *round) upload(ctx context.Context) error {
 func (r *round) group(ctx context.Context) error {
 	defer r.kernel.steps.grouping.since(time.Now())
 	shape := &r.shape.Rings[r.Ring]
-	return r.kernel.group(ctx, Grouping{
+	return r.kernel.tryGroup(ctx, Grouping{
 		Seed: r.geometry.Seed, Lanes: r.sizes.Lanes, Words: shape.KeyWords, Strings: shape.MaxKeyLen > 0,
 		Keys: r.region(r.Keys, r.n*shape.KeyWords, 8), Order: r.region(r.Order, r.n, 4), Starts: r.region(r.Starts, r.sizes.Lanes+1, 4),
 	})

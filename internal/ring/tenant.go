@@ -2,6 +2,7 @@ package ring
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -86,11 +87,16 @@ func (m *Memory) Region(offset uint64, n, size int) pool.Region {
 
 // Groups reports whether the device should group so many keys among so many lanes, and not the host.
 func (t *Tenant) Groups(keys, lanes int) bool {
-	return t.Traits.Mode != gpu.RingOnHost && worthARound(keys, lanes)
+	return t.Traits.Mode != gpu.RingOnHost && t.site.device.groups(keys, lanes)
 }
 
-// Group has the device do a grouping.
-func (t *Tenant) Group(g Grouping) error { return t.site.device.group(t.ctx, g) }
+// Group has the device do a grouping. If that cannot but is sound, done is false and the host must.
+func (t *Tenant) Group(g Grouping) (done bool, err error) {
+	if err = t.site.device.tryGroup(t.ctx, g); errors.Is(err, errNoRounds) {
+		return false, nil
+	}
+	return err == nil, err
+}
 
 // Release gives the memory back. It takes nil too.
 func (m *Memory) Release() {

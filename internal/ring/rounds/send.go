@@ -2,13 +2,11 @@ package rounds
 
 import (
 	"encoding/binary"
-	"errors"
 	"math"
 	"slices"
 	"time"
 	"unsafe"
 
-	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
@@ -26,14 +24,13 @@ func (l *launch) send(g *layout.Pass) error {
 		l.put(w.image[g.Watermarks:], pool.Bytes(l.Watermarks), 8)
 	}
 	if lanes := len(t.keys); t.machine.Groups(l.n, lanes) {
-		err := w.put(0, g.Starts)
-		if err == nil {
-			err = t.machine.Group(ring.Grouping{
-				Seed: t.seed, Lanes: lanes, Words: shape.KeyWords, Strings: shape.MaxKeyLen > 0,
-				Keys: w.work.Region(g.Keys, l.n*shape.KeyWords, 8), Order: w.work.Region(g.Order, l.n, 4), Starts: w.work.Region(g.Starts, lanes+1, 4),
-			})
+		if err := w.put(0, g.Starts); err != nil {
+			return err
 		}
-		if !errors.Is(err, gpu.ErrOutOfMemory) { // a full device must still run its shards
+		if done, err := t.machine.Group(ring.Grouping{
+			Seed: t.seed, Lanes: lanes, Words: shape.KeyWords, Strings: shape.MaxKeyLen > 0,
+			Keys: w.work.Region(g.Keys, l.n*shape.KeyWords, 8), Order: w.work.Region(g.Order, l.n, 4), Starts: w.work.Region(g.Starts, lanes+1, 4),
+		}); done || err != nil {
 			return err
 		}
 	}
