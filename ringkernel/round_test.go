@@ -206,3 +206,18 @@ func TestRingsGoOnWhenTheGroupingDoesNotCompile(t *testing.T) {
 		holds(r, ring, n-1, 1)
 	}
 }
+
+// A display's watchdog, Pause and Close all wait for a launch.
+func TestALaunchEndsAfterASlowMessage(t *testing.T) {
+	const n, slow = 8192, 16
+	r := newRig(t, "spied", actors.Options{})
+	ring := open[uint64](r, spinRing, ringkernel.Options{Lanes: 1, RoundSize: n, StepBudget: 1 << 22})
+	untils, launches := make([]uint64, n), spied.launches.Load()
+	for i := range slow {
+		untils[i] = 2
+	}
+	err := ringkernel.AskBuffers(r.ctx, ring, memory.Host(upTo(n)), memory.Host(untils), memory.Host(make([]uint64, n)))
+	if r.fails(err, ringkernel.ErrBudget); spied.launches.Load()-launches < slow {
+		r.Fatalf("%d messages spent their budgets in %d launches", slow, spied.launches.Load()-launches)
+	}
+}

@@ -131,14 +131,15 @@ INLINE void open_inbox(PRIVATE Turn *T) {
 	}
 }
 
-/* Runs a lane's messages until it has none, must wait, or has spent its fuel. */
-INLINE void take_turn(PRIVATE Turn *T) {
+/* Runs a lane's messages until it has none, must wait, or has spent its fuel. Returns how many
+   more turns' fuel its last message took. */
+INLINE u64 take_turn(PRIVATE Turn *T) {
 	GLOBAL Lane *L = T->L;
 	GLOBAL const Control *control = PLACE(Control, T->queues, 0);
 	const bool watching = HAS_LINE && T->asked;
 	u32 head = L->Progress.Head, fetched = head, moves = 0;
 	const u32 tail = watching ? head + 1 : HOSTS_WORD(&POSITIONS->Tail), admitted = MAIL ? control->Admitted : 0;
-	if (head == tail && L->Round == admitted && !L->Progress.NextExpiry && !(OUTGOING && (L->Pending || L->Ready || PEEK_DEVICE(INBOX(T->lane))))) return;
+	if (head == tail && L->Round == admitted && !L->Progress.NextExpiry && !(OUTGOING && (L->Pending || L->Ready || PEEK_DEVICE(INBOX(T->lane))))) return 0;
 	const u32 event_end = HOSTS_WORD(&POSITIONS->EventHead) + T->G->Queue;
 	T->now = watching ? PLACE(Ask, T->asked, RECORD_BYTES)->Now : HOSTS_WORD(&control->Now);
 	if (UNLIKELY(L->Progress.NextExpiry - 1 < T->now) && L->NextSweep <= T->now && !watching) {
@@ -149,7 +150,8 @@ INLINE void take_turn(PRIVATE Turn *T) {
 	/* The lane's messages of a round are from at to end in its order. */
 	GLOBAL const Round *round = control->Rounds;
 	u32 at = 0, end = 0;
-	for (i64 fuel = watching ? 1 : TURN_FUEL; fuel > 0; moves++) {
+	i64 fuel = watching ? 1 : TURN_FUEL;
+	for (; fuel > 0; moves++) {
 		/* A message starts only with room for its fault, and no publications pending. */
 		if (UNLIKELY(L->Progress.EventTail == event_end)) break;
 		fuel -= MESSAGE_FUEL;
@@ -251,6 +253,7 @@ INLINE void take_turn(PRIVATE Turn *T) {
 	}
 	L->Progress.Head = head;
 	L->Progress.Moves += moves;
+	return fuel < 0 ? (u64)-fuel / TURN_FUEL : 0;
 }
 
 RING_KERNEL(RING_PARAMETERS) {
@@ -280,7 +283,7 @@ RING_KERNEL(RING_PARAMETERS) {
 	LINE_MEMORY(asked);
 	u32 tag = watching ? T->C->Served : 0;
 #endif
-	for (u32 n = 1;; n++) {
+	for (u64 n = 1;; n++) {
 		u32 first = WORKER, step = G->Workers;
 		bool moved = 0;
 #if HAS_LINE
@@ -306,7 +309,7 @@ RING_KERNEL(RING_PARAMETERS) {
 #endif
 			if (kind == TASK_MOVE) move(T, old);
 			else if (kind == TASK_COUNT) recount(T, 0);
-			else take_turn(T);
+			else n += take_turn(T);
 			moved |= moves != T->L->Progress.Moves;
 #if !MAIL
 			if (moves != T->L->Progress.Moves || crowded != T->L->Progress.Crowded || kind == TASK_COUNT) report(T);
