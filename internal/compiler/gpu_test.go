@@ -41,18 +41,19 @@ func TestWhichKernelsAreUnrolled(t *testing.T) {
 func TestWhichAtomicsAreFenced(t *testing.T) {
 	const shared = "s := kernels.Shared[[64]float32](t); s[t.Local()] = 1; "
 	for body, want := range map[string]bool{
-		"kernels.AtomicAdd(&out[0], in[i])":                                                                        false,
-		"kernels.AtomicStore(&out[0], in[i])":                                                                      true,
-		"out[i+1] = 1; if kernels.AtomicAdd(&out[0], 1) == 9 { out[0] = out[1] }":                                  true,
-		"kernels.AtomicAdd(&in[1], 1); if kernels.AtomicAdd(&in[0], 1) == 9 { out[0] = in[1] }":                    true,
-		"out[i+1] = 1; if kernels.AtomicAdd(&out[0], 1) == 9 { kernels.AtomicAdd(&out[1], 1) }":                    true,
-		"out[i+1] = 1; kernels.AtomicAdd(&out[0], 1)":                                                              false,
-		"out[int(kernels.AtomicAdd(&in[0], 1))] = 1":                                                               false,
-		shared + "t.Barrier(); kernels.AtomicAdd(&s[1], 1); if kernels.AtomicAdd(&s[0], 1) == 9 { out[0] = s[1] }": true,
-		shared + "if kernels.AtomicAdd(&s[0], 1) == 9 { out[0] = s[1] }":                                           true,
-		shared + "t.Barrier(); if kernels.AtomicAdd(kernels.Shared[int32](t), 1) == 9 { out[0] = s[1] }":           false,
-		shared + "if in[0] > 0 { t.Barrier() }; kernels.AtomicAdd(&s[0], 1); out[i] = s[1]":                        true,
-		shared + "out[i] = kernels.SubgroupShuffle(t, kernels.AtomicAdd(&s[0], 1), 0) + s[1]":                      true,
+		"kernels.AtomicAdd(&out[0], in[i])":                                                                            false,
+		"kernels.AtomicStore(&out[0], in[i])":                                                                          true,
+		"out[i+1] = 1; if kernels.AtomicAdd(&out[0], 1) == 9 { out[0] = out[1] }":                                      true,
+		"kernels.AtomicAdd(&in[1], 1); if kernels.AtomicAdd(&in[0], 1) == 9 { out[0] = in[1] }":                        true,
+		"out[i+1] = 1; if kernels.AtomicAdd(&out[0], 1) == 9 { kernels.AtomicAdd(&out[1], 1) }":                        true,
+		"kernels.AtomicAdd(&in[1], 1); if kernels.AtomicAdd(&in[0], 1) == 9 { out[0] = kernels.AtomicAdd(&in[1], 0) }": true,
+		"out[i+1] = 1; kernels.AtomicAdd(&out[0], 1)":                                                                  false,
+		"out[int(kernels.AtomicAdd(&in[0], 1))] = 1":                                                                   false,
+		shared + "t.Barrier(); kernels.AtomicAdd(&s[1], 1); if kernels.AtomicAdd(&s[0], 1) == 9 { out[0] = s[1] }":     true,
+		shared + "if kernels.AtomicAdd(&s[0], 1) == 9 { out[0] = s[1] }":                                               true,
+		shared + "t.Barrier(); if kernels.AtomicAdd(kernels.Shared[int32](t), 1) == 9 { out[0] = s[1] }":               false,
+		shared + "if in[0] > 0 { t.Barrier() }; kernels.AtomicAdd(&s[0], 1); out[i] = s[1]":                            true,
+		shared + "out[i] = kernels.SubgroupShuffle(t, kernels.AtomicAdd(&s[0], 1), 0) + s[1]":                          true,
 	} {
 		if got := strings.Contains(emitted(t, compiler.CUDA, body), "#define FENCED 1"); got != want {
 			t.Errorf("%s: got %t", body, got)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	_ "embed" // for the preludes
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -188,7 +189,7 @@ func publishes(p *ir.Program) bool {
 		return ir.Contains(body, isAtomic) && meet(body, space, ir.Store, ir.Load) ||
 			heeded && (meet(body, space, ir.Atomic, ir.Load) || meet(body, space, ir.Atomic, ir.Store))
 	}
-	if hands(p.Body, ir.Param) || ir.Contains(p.Body, func(in *ir.Instr) bool {
+	if hands(p.Body, ir.Param) || returnsTo(p.Body, unused) || ir.Contains(p.Body, func(in *ir.Instr) bool {
 		return isAtomic(in) && in.Bits != ir.AtomicAdd && in.Bits != ir.AtomicMin && in.Bits != ir.AtomicMax
 	}) {
 		return true
@@ -201,6 +202,24 @@ func publishes(p *ir.Program) bool {
 			return true
 		}
 		rest = rest[n:]
+	}
+	return false
+}
+
+// returnsTo reports whether body updates a slice, reads some atomic's result, and then reads that of one on the slice.
+func returnsTo(body []*ir.Instr, unused map[*ir.Instr]bool) bool {
+	updated, ordered := map[*ir.Region]bool{}, map[*ir.Region]bool{}
+	for in := range ir.All(body) {
+		if in.Op != ir.Atomic {
+			continue
+		}
+		if !unused[in] {
+			if ordered[in.Region] {
+				return true
+			}
+			maps.Copy(ordered, updated)
+		}
+		updated[in.Region] = in.Region.Space == ir.Param
 	}
 	return false
 }

@@ -111,7 +111,7 @@ func (l *launch) gatherOutgoing(n int) error {
 		if r.Op == layout.OpPublish {
 			size, output = l.program.Outputs[r.Hash].Size, int(r.Hash)
 		}
-		l.Outgoing = append(l.Outgoing, Outgoing{int32(l.index(cause)), int32(len(l.sent)), uint8(r.Ring), uint8(len(key) - 1), int16(output)})
+		l.Outgoing = append(l.Outgoing, Outgoing{int32(l.index(cause)), int32(len(l.sent)), r.Ring, uint8(len(key) - 1), int16(output)})
 		l.sent = append(append(l.sent, key...), record[shape.PayloadAt:][:size]...)
 	}
 	return nil
