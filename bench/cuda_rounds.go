@@ -49,7 +49,7 @@ func againstTheHost(ctx context.Context, c *card, v *visits) (*contest, error) {
 	return &contest{ours: v.rate, baseline: other.rate, check: func(ctx context.Context) error { return errors.Join(v.ring.Close(ctx), other.ring.Close(ctx)) }}, err
 }
 
-func againstTheBus(ctx context.Context, c *card, v *visits) (*contest, error) {
+func againstTheBus(_ context.Context, c *card, v *visits) (*contest, error) {
 	n := len(v.host[0])
 	host, _, hostErr := c.mapped(visitBytes * n)
 	onCard, cardErr := c.alloc(visitBytes * n)

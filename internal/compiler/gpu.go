@@ -27,7 +27,7 @@ func (k *Kernel) Emit(o Options) (Code, error) {
 // launch keeps the checks that a CPU hoists: beside a GPU's memory traffic, a
 // comparison is free.
 func (k *Kernel) launch(p *ir.Program) emit.Launch {
-	l := emit.Launch{Program: opt.Prove(unrolled(p)), ArgBytes: k.ArgBytes, Groups: k.UsesGroups}
+	l := emit.Launch{Program: opt.Prove(unrolled(p)), ArgBytes: k.ArgBytes, Groups: k.UsesGroups, Relaxed: k.Relaxed}
 	for _, r := range k.program.Regions {
 		if r.Space == ir.Param {
 			l.Slices = append(l.Slices, r)

@@ -51,12 +51,19 @@ func TestWhichAtomicsAreFenced(t *testing.T) {
 		"out[int(kernels.AtomicAdd(&in[0], 1))] = 1":                                                                   false,
 		shared + "t.Barrier(); kernels.AtomicAdd(&s[1], 1); if kernels.AtomicAdd(&s[0], 1) == 9 { out[0] = s[1] }":     true,
 		shared + "if kernels.AtomicAdd(&s[0], 1) == 9 { out[0] = s[1] }":                                               true,
-		shared + "t.Barrier(); if kernels.AtomicAdd(kernels.Shared[int32](t), 1) == 9 { out[0] = s[1] }":               false,
-		shared + "if in[0] > 0 { t.Barrier() }; kernels.AtomicAdd(&s[0], 1); out[i] = s[1]":                            true,
+		shared + "t.Barrier(); if kernels.AtomicAdd(kernels.Shared[int32](t), 1) == 9 { out[0] = s[1] }":               true,
+		"out[0] = 1; if kernels.AtomicAdd(&in[0], 1) == 9 { out[0] = 2 }":                                              true,
+		"x := out[0]; if kernels.AtomicAdd(&in[0], 1) == 9 { out[0] = x }":                                             true,
+		"for j := range i { out[int(kernels.AtomicAdd(&in[0], 1))] = float32(j) }":                                     true,
+		shared + "if in[0] > 0 { t.Barrier() }; kernels.AtomicAdd(&s[0], 1); out[i] = s[1]":                            false,
 		shared + "out[i] = kernels.SubgroupShuffle(t, kernels.AtomicAdd(&s[0], 1), 0) + s[1]":                          true,
 	} {
 		if got := strings.Contains(emitted(t, compiler.CUDA, body), "#define FENCED 1"); got != want {
 			t.Errorf("%s: got %t", body, got)
 		}
+	}
+	code, err := compileBody(t, "relaxed", "out[i+1] = kmath.Abs(in[i]); out[0] = kernels.AtomicAdd(&in[0], 1)").Emit(compiler.Options{Dialect: compiler.CUDA})
+	if err != nil || !strings.Contains(code.Source, "#define FENCED 0") {
+		t.Errorf("a relaxed kernel has fences, or %v", err)
 	}
 }

@@ -1,10 +1,8 @@
 package emit
 
 import (
-	"cmp"
 	_ "embed" // for the preludes
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -38,9 +36,9 @@ var (
 type Launch struct {
 	Program *ir.Program
 	// Slices has the region of each slice parameter, in order.
-	Slices   []*ir.Region
-	ArgBytes int
-	Groups   bool
+	Slices          []*ir.Region
+	ArgBytes        int
+	Groups, Relaxed bool
 }
 
 // OpenCL returns a kernel in OpenCL C 1.2 or later, with the calling convention of abi.GPUEntry.
@@ -74,7 +72,7 @@ func gpu(d *dialect, l Launch) string {
 
 	var out strings.Builder
 	g := program.Group
-	fmt.Fprintf(&out, "#define GROUPS %d\n#define CONVERGED %d\n#define FENCED %d\n", bit(l.Groups), bit(converged), bit(publishes(l.Program)))
+	fmt.Fprintf(&out, "#define GROUPS %d\n#define CONVERGED %d\n#define FENCED %d\n", bit(l.Groups), bit(converged), bit(!l.Relaxed && publishes(l.Program)))
 	fmt.Fprintf(&out, "#define GROUP_x %d\n#define GROUP_y %d\n#define GROUP_z %d\n#define POLL_STEPS %d\n#define UNROLL %d\n#define STRIDE %d\n", g[0], g[1], g[2], abi.PollSteps, abi.Unroll, abi.Stride)
 	fmt.Fprintf(&out, "\n%s\n%s\n%s%s", d.prelude, gpuKernel, p.spaces.String(), gpuAtomics(program))
 	printTables(&out, d, tables)
@@ -179,58 +177,29 @@ func gpuAtomics(p *ir.Program) string {
 	return lines.String()
 }
 
-// publishes reports whether one work-item might hand data to another by way of
-// an atomic. Only then do atomics need fences, which are slow on a GPU.
+// publishes reports whether one work-item might hand data to another, or to the host, by way of an
+// atomic. Only then do atomics need fences, which are slow on a GPU. It takes one that follows an access
+// to memory which some work-item writes, and one whose result is used.
 func publishes(p *ir.Program) bool {
 	isAtomic := func(in *ir.Instr) bool { return in.Op == ir.Atomic }
-	unused := opt.Unused(p)
-	hands := func(body []*ir.Instr, space ir.Space) bool {
-		heeded := ir.Contains(body, func(in *ir.Instr) bool { return isAtomic(in) && !unused[in] })
-		return ir.Contains(body, isAtomic) && meet(body, space, ir.Store, ir.Load) ||
-			heeded && (meet(body, space, ir.Atomic, ir.Load) || meet(body, space, ir.Atomic, ir.Store))
+	unused, written := opt.Unused(p), map[*ir.Region]bool{}
+	heeded, follows, touched := false, false, false
+	for in := range ir.All(p.Body) {
+		if in.Op == ir.Store || isAtomic(in) {
+			written[in.Region] = in.Region.Space == ir.Param || in.Region.Space == ir.Shared
+		}
 	}
-	if hands(p.Body, ir.Param) || returnsTo(p.Body, unused) || ir.Contains(p.Body, func(in *ir.Instr) bool {
-		return isAtomic(in) && in.Bits != ir.AtomicAdd && in.Bits != ir.AtomicMin && in.Bits != ir.AtomicMax
-	}) {
-		return true
-	}
-	// What goes through shared memory from one side of a barrier to the other needs no more than that.
-	for rest := p.Body; len(rest) > 0; {
-		n := 1 + slices.IndexFunc(rest, func(in *ir.Instr) bool { return in.Op == ir.Barrier || in.Op == ir.Clear })
-		n = cmp.Or(n, len(rest))
-		if hands(rest[:n], ir.Shared) {
+	for in := range ir.All(p.Body) {
+		switch {
+		case isAtomic(in) && (in.Bits == ir.AtomicStore || in.Bits == ir.AtomicSwap):
 			return true
-		}
-		rest = rest[n:]
-	}
-	return false
-}
-
-// returnsTo reports whether body updates a slice, reads some atomic's result, and then reads that of one on the slice.
-func returnsTo(body []*ir.Instr, unused map[*ir.Instr]bool) bool {
-	updated, ordered := map[*ir.Region]bool{}, map[*ir.Region]bool{}
-	for in := range ir.All(body) {
-		if in.Op != ir.Atomic {
-			continue
-		}
-		if !unused[in] {
-			if ordered[in.Region] {
-				return true
-			}
-			maps.Copy(ordered, updated)
-		}
-		updated[in.Region] = in.Region.Space == ir.Param
-	}
-	return false
-}
-
-// meet reports whether body has both kinds of access in some region of that space.
-func meet(body []*ir.Instr, space ir.Space, one, other ir.Op) bool {
-	reached := map[*ir.Region]bool{}
-	for in := range ir.All(body) {
-		if in.Op == one && in.Region.Space == space {
-			reached[in.Region] = true
+		case isAtomic(in):
+			heeded, follows, touched = heeded || !unused[in], follows || touched, true
+		case in.Op == ir.Loop:
+			follows = follows || ir.Contains(in.Body, isAtomic)
+		case in.Op == ir.Load || in.Op == ir.Store:
+			touched = touched || written[in.Region]
 		}
 	}
-	return ir.Contains(body, func(in *ir.Instr) bool { return in.Op == other && reached[in.Region] })
+	return heeded && follows
 }

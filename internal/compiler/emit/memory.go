@@ -75,8 +75,6 @@ func operands(atomic *ir.Instr) []*ir.Instr {
 func (p *printer) atomic(in *ir.Instr, args []string) string {
 	call := fmt.Sprintf("%s(%s)", atomicName(in.Bits), strings.Join(args, ", "))
 	switch {
-	case p.dialect == cuda && in.Bits == ir.AtomicAdd && in.Type.IsInt() && in.Args[1].Is(0): // readers need not take turns
-		return fmt.Sprintf("%s_atomic_load(%s)", in.Type, args[0])
 	case p.plain && in.Region.Space != ir.Param:
 		return fmt.Sprintf("%s_plain_%s", in.Type, call)
 	case p.tallied[in.Region]:

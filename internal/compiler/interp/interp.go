@@ -53,6 +53,7 @@ type machine struct {
 	shared   []*memory
 	arenas   []*arena
 	log      []byte // of a kernel that prints
+	relaxed  bool   // if its atomics order nothing
 	order    *order // nil unless races are watched
 
 	steps, nextLook, maxSteps int64

@@ -133,6 +133,15 @@ func TestRaces(t *testing.T) {
 	}
 }
 
+func TestRelaxedAtomicsOrderNothing(t *testing.T) {
+	k := compile(t, "int", "v[i] = i; if k.AtomicAdd(&w[0], 1) == 8 { w[1] = v[0] }")
+	k.Relaxed = true
+	_, err := run(t.Context(), k, 8, make([]int, 9), make([]int, 9), Options{Races: true})
+	if _, race := errors.AsType[*Race](err); !race {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestRacesAreByFieldAndByAddress(t *testing.T) {
 	type pair struct {
 		A int8

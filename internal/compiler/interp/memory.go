@@ -30,6 +30,7 @@ type arena struct {
 }
 
 func (m *machine) mapMemory(k *compiler.Kernel, block []byte, args [][]byte, o Options) {
+	m.relaxed = k.Relaxed
 	regions := k.Program().Regions
 	m.memories = make([]memory, len(regions))
 	var used []*ir.Region
@@ -103,7 +104,7 @@ func (m *machine) watch(it *item, s *step, mem *memory, offset int, kind accessK
 	if a.shadow == nil {
 		return nil
 	}
-	if s.op == ir.Atomic {
+	if s.op == ir.Atomic && !m.relaxed {
 		a.shadow.synchronise(m.order, it, first, s.in.Bits != ir.AtomicStore, kind.writes())
 	}
 	now := m.order.stamp(it, kind)

@@ -30,6 +30,8 @@ type Directive struct {
 	Kind Kind
 	// Fast trades equal bits on all devices for fused and hardware math.
 	Fast bool
+	// Relaxed lets a kernel's atomics order no other access.
+	Relaxed bool
 	// Group is the shape of a group of work-items.
 	Group [3]int
 	// Of is the ring of a Timer or a Message.
@@ -79,13 +81,15 @@ func parseDirective(text string) (Directive, error) {
 			d.Existing = true
 		case word == "fast" && d.Of == "":
 			d.Fast = true
+		case word == "relaxed" && d.Kind == Kernel:
+			d.Relaxed = true
 		case isGroup && d.Kind == Kernel:
 			var ok bool
 			if d.Group, ok = parseGroup(shape); !ok {
 				return d, fmt.Errorf("bad %q; write group=256 or group=16x16, with at most %d work-items", word, MaxGroup)
 			}
 		default:
-			return d, fmt.Errorf("unknown option %q; the options are fast, group=N[xN[xN]] on a kernel, and existing on a handler of messages", word)
+			return d, fmt.Errorf("unknown option %q; the options are fast; relaxed and group=N[xN[xN]] on a kernel; and existing on a handler of messages", word)
 		}
 	}
 	return d, nil

@@ -92,7 +92,7 @@ func Begin(t kernels.Thread, totals, table, ticket []uint32) {
 // as far as one that is settled, and counts for itself any that is slow to say.
 func lookBack[K kernels.Number](pass Pass, d, number uint32, table []uint32, keys []K) (place uint32) {
 	for row, looks := number, int32(0); ; {
-		switch word := kernels.AtomicAdd(at(table, row*Digits+d), 0); { // a load that needs no fence
+		switch word := kernels.AtomicLoad(at(table, row*Digits+d)); {
 		case word >= settled:
 			return place + word - settled
 		case word > 0:
@@ -208,7 +208,7 @@ func orderTile[K kernels.Number](t kernels.Thread, pass Pass, table, ticket []ui
 
 // Move moves each tile's keys to their places. It has a group for each tile.
 //
-//granary:kernel group=256
+//granary:kernel group=256 relaxed
 func Move[K kernels.Number](t kernels.Thread, pass Pass, table, ticket []uint32, keys, to []K) {
 	_ = *at(to, 0)
 	o := orderTile(t, pass, table, ticket, keys, func(int, uint32) {})
@@ -217,7 +217,7 @@ func Move[K kernels.Number](t kernels.Thread, pass Pass, table, ticket []uint32,
 
 // MovePairs is Move for keys with values.
 //
-//granary:kernel group=256
+//granary:kernel group=256 relaxed
 func MovePairs[K, V kernels.Number](t kernels.Thread, pass Pass, table, ticket []uint32, keys, to []K, values, valuesTo []V) {
 	_, _, _ = *at(to, 0), *at(values, 0), *at(valuesTo, 0)
 	indexes := kernels.Shared[[Tile]uint16](t)
