@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/granary/granary/actors"
@@ -67,7 +68,14 @@ func TestBuffersFeedARing(t *testing.T) {
 				r.Fatalf("in %v memory, the replies start with %v", kind, got[:8])
 			}
 			r.fails(ringkernel.AskBuffers(r.ctx, ring, k, m, replies), ringkernel.ErrOptions)
-			r.fails(ringkernel.TellBuffers(r.ctx, ring, k, nil), ringkernel.ErrOptions)
+			r.fails(ringkernel.TellBuffers(r.ctx, ring, k, nil), ringkernel.ErrOptions, "5000 keys and 0 messages")
+			shifted, err := replies.View(0, n)
+			r.must(err)
+			r.fails(ringkernel.AskBuffers(r.ctx, ring, k, shifted, inner), ringkernel.ErrOptions, "overlap")
+			r.fails(ring.AskBatch(r.ctx, keys[1:], amounts[1:], amounts[:n-1]), ringkernel.ErrOptions, "overlap")
+			if r.must(ringkernel.AskBuffers(r.ctx, ring, k, m, m)); !slices.Equal(read(r, m), sums(totals, keys, amounts)) {
+				r.Fatalf("in %v memory, the replies in place of the messages are wrong", kind)
+			}
 			r.must(errors.Join(m.Free(), replies.Free()))
 			r.fails(ringkernel.TellBuffers(r.ctx, ring, k, m), memory.ErrFreed, "messages")
 			r.must(k.Free())
@@ -76,7 +84,7 @@ func TestBuffersFeedARing(t *testing.T) {
 		r.must(err)
 		r.fails(ringkernel.TellBuffers(r.ctx, ring, elsewhere, memory.Host(amounts)), memory.ErrWrongDevice)
 		r.must(ringkernel.TellBuffers(r.ctx, ring, memory.Host(keys[:0]), memory.Host(amounts[:0])))
-		if r.must(ring.Close(r.ctx)); ring.Stats().Messages != 4*n {
+		if r.must(ring.Close(r.ctx)); ring.Stats().Messages != 6*n {
 			r.Fatalf("stats are %+v", ring.Stats())
 		}
 	})
@@ -118,7 +126,7 @@ func TestACallThatIsCutShortHasSentItsStart(t *testing.T) {
 		r.eventually("three rounds are in flight", func() bool { return ring.Stats().Queued == 300 })
 		cancel()
 		err := <-ended
-		if batch, _ := errors.AsType[*ringkernel.BatchError](err); !errors.Is(err, context.Canceled) || batch.Sent != 300 {
+		if batch, _ := errors.AsType[*ringkernel.BatchError](err); !errors.Is(err, context.Canceled) || batch.Sent != 300 || !strings.Contains(err.Error(), "700 of 1000") {
 			r.Fatalf("got %#v", err)
 		}
 		r.fails(ringkernel.TellBuffers(r.ctx, ring, keys, amounts), ringkernel.ErrQueueFull, "1000 of 1000")

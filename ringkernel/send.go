@@ -74,8 +74,8 @@ func (r *Ring[K, S, M, R]) Tell(ctx context.Context, key K, message M) error {
 // on, and its reply is left as it was. An error other than ErrOptions is a
 // *[BatchError].
 func (r *Ring[K, S, M, R]) AskBatch(ctx context.Context, keys []K, messages []M, replies []R) error {
-	if len(replies) != len(keys) {
-		return fmt.Errorf("%w: a batch has %d keys and room for %d replies; give one for each", ErrOptions, len(keys), len(replies))
+	if err := checkReplies(ring.Arrays{Keys: pool.HostRegion(keys), Messages: pool.HostRegion(messages), Replies: pool.HostRegion(replies)}); err != nil {
+		return err
 	}
 	return r.batch(ctx, &ring.Call{Op: layout.OpAsk, Replies: pool.Bytes(replies)}, keys, messages)
 }
@@ -97,9 +97,16 @@ func (r *Ring[K, S, M, R]) AdvanceTime(ctx context.Context, to Time) error {
 	return r.with(func(p *place) error { return p.AdvanceTime(ctx, int64(to)) })
 }
 
+func checkMessages(keys, messages int) error {
+	if messages != keys {
+		return fmt.Errorf("%w: a batch has %d keys and %d messages; give one for each", ErrOptions, keys, messages)
+	}
+	return nil
+}
+
 func (r *Ring[K, S, M, R]) batch(ctx context.Context, c *ring.Call, keys []K, messages []M) error {
-	if len(messages) != len(keys) {
-		return fmt.Errorf("%w: a batch has %d keys and %d messages; give one for each", ErrOptions, len(keys), len(messages))
+	if err := checkMessages(len(keys), len(messages)); err != nil {
+		return err
 	}
 	p, err := r.opened()
 	if err != nil {

@@ -118,5 +118,8 @@ func (p *plan) unsent(c *Call, cause error) error {
 }
 
 func (p *plan) unanswered(c *Call, cause error) error {
+	if left := c.Len() - c.Sent; left > 0 {
+		cause = fmt.Errorf("%d of %d messages were not sent: %w", left, c.Len(), cause)
+	}
 	return fmt.Errorf("ring %s: no reply, so what was sent may or may not take effect: %w", p.specs[c.Ring].Code.Name, cause)
 }

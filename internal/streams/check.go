@@ -117,7 +117,7 @@ func sinksOf(forms []*schema.Form, sources []*schema.Source, to *schema.Sink) (a
 	case to.Output == layout.LateOutput:
 		return nil, errors.New("the ring goes by the wall clock, so no message is late")
 	}
-	return nil, fmt.Errorf("the ring publishes to no output %.100q; it has %q", to.Output, names)
+	return nil, fmt.Errorf("the ring publishes to no output %.100q; it has %q, besides streams.Replies, Failed and Late", to.Output, names)
 }
 
 // AsTheyCame reports whether an output has the ring's own messages.

@@ -3,8 +3,10 @@ package route
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/granary/granary/internal/base/wait"
@@ -106,10 +108,14 @@ func askAny[T any](ctx context.Context, r *Router, question func(context.Context
 	}
 	r.mu.RUnlock()
 	err = errors.New("there is no node to ask")
-	for _, address := range append(heard, silent...) {
+	known := append(heard, silent...)
+	for _, address := range known {
 		if answer, err = ask(ctx, r, address, question); err == nil || ctx.Err() != nil {
-			break
+			return answer, err
 		}
+	}
+	if len(known) > 0 && !slices.ContainsFunc(known, func(address string) bool { return !r.IsSilent(address) }) {
+		err = fmt.Errorf("none of the nodes that this client knows answers, which are %.500s; if the cluster has others, connect to one: %w", strings.Join(known, ", "), err)
 	}
 	return answer, err
 }

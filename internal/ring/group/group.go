@@ -16,7 +16,7 @@ type Keys ring.Grouping
 
 // BindLaunch implements kernels.Message.
 func (k Keys) BindLaunch(l *kernels.Launch) {
-	s := script.Begin(l, "grouping a ring's round")
+	s := script.Begin(l, "sorting a batch by key")
 	keys := script.In[uint64](s, "keys", script.Of[uint64](k.Keys))
 	order := script.Out[uint32](s, "order", script.Of[uint32](k.Order))
 	starts := script.Out[uint32](s, "starts", script.Of[uint32](k.Starts))

@@ -18,7 +18,7 @@ type mixture struct {
 func mix(v int32) mixture { return mixture{v&1 != 0, int8(v), int64(v)<<33 + 1, float64(v) / 7} }
 
 // tenth has one rounding on any device, and sums of it show their order.
-func tenth(v int32) float32 { return float32(float32(v) * 0.1) } //nolint:unconvert // it keeps Go from fusing
+func tenth(v int32) float32 { return float32(float32(v) * 0.1) } // the conversion keeps Go from fusing
 
 type exchanged struct {
 	subgroup, local, length int
