@@ -63,7 +63,7 @@ func startFlink(ctx context.Context) (_ *flink, err error) {
 	if out, err := exec.CommandContext(ctx, "javac", append([]string{"-proc:none", "-nowarn", "-cp", jars, "-d", f.dir}, sources...)...).CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("javac: %w: %s", err, out)
 	}
-	f.cmd = exec.CommandContext(ctx, "java", "-Xms4g", "-Xmx4g", "-XX:+UseParallelGC", "-Djava.io.tmpdir="+f.dir,
+	f.cmd = exec.CommandContext(ctx, "java", "-Xms4g", "-Xmx4g", "-XX:+UseParallelGC", "-Xlog:disable", "-Xlog:all=warning:stderr", "-Djava.io.tmpdir="+f.dir,
 		"-cp", f.dir+string(os.PathListSeparator)+jars, "Bench", f.dir, strconv.Itoa(runtime.GOMAXPROCS(0)))
 	f.cmd.Stderr = os.Stderr
 	if f.orders, err = f.cmd.StdinPipe(); err != nil {

@@ -177,14 +177,7 @@ INLINE u64 take_turn(PRIVATE Turn *T) {
 		/* The host and other actors take turns, but the host waits out a spill. */
 		const bool hosts = (queued || at != end) && !(OUTGOING && (PEEK_DEVICE(&T->C->Spilled) || (L->Ready && (L->HostsTurn ^= 1) == 0)));
 		if (!hosts && !(OUTGOING && L->Ready)) break;
-		for (; AHEAD && !MAIL && fetched != tail && fetched - head < AHEAD; fetched++) {
-			GLOBAL const Record *later = INPUT(fetched);
-			const u32 ring = RINGS > 1 ? later->Ring : 0;
-			GLOBAL const char *slot = PLACE(char, SLOT(ring, home(T, ring, later->Hash)), 0);
-			PREFETCH(slot);
-			PREFETCH(slot + LINE);
-			PREFETCH(slot + 2 * LINE);
-		}
+		for (; AHEAD && !MAIL && fetched != tail && fetched - head < AHEAD; fetched++) fetch(T, RINGS > 1 ? INPUT(fetched)->Ring : 0, INPUT(fetched)->Hash);
 
 		const bool of_round = MAIL && hosts && !queued;
 		GLOBAL Reply *reply = PLACE(Reply, SCRATCH, 0);

@@ -180,11 +180,7 @@ RING_KERNEL(RING_PARAMETERS) {
 		u32 at = start, fetched = start, hashes[AHEAD ? AHEAD : 1];
 		for (i64 fuel = PASS_FUEL; at != end && fuel > 0; fuel -= budget - T->steps, at++) {
 #if AHEAD
-			for (; fetched != end && fetched - at < AHEAD; fetched++) {
-				GLOBAL const char *slot = PLACE(char, SLOT(ring, home(T, ring, hashes[fetched % AHEAD] = HASH(INDEX(fetched)))), 0);
-				PREFETCH(slot);
-				PREFETCH(slot + LINE);
-			}
+			for (; fetched != end && fetched - at < AHEAD; fetched++) fetch(T, ring, hashes[fetched % AHEAD] = HASH(INDEX(fetched)));
 			const u32 index = INDEX(at), hash = hashes[at % AHEAD];
 #else
 			const u32 index = INDEX(at), hash = HASH(index);

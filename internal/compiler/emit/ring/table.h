@@ -92,6 +92,11 @@ INLINE u32 home(PRIVATE Turn *T, u32 ring, u32 hash) { return scale(hash & ~FLAG
 INLINE u32 next_slot(PRIVATE Turn *T, u32 ring, u32 i) { return i + 1 == SLOTS(ring) ? 0 : i + 1; }
 INLINE bool expired(PRIVATE Turn *T, GLOBAL const Slot *s) { return s->Deadline && s->Deadline <= T->now; }
 
+/* Asks the cache for the first few slots in which a key may be. Most probes end within four. */
+INLINE void fetch(PRIVATE Turn *T, u32 ring, u32 hash) {
+	for (u32 at = 0; at < 4 * SLOT_BYTES(ring) && at < 6 * LINE; at += LINE) PREFETCH(PLACE(char, SLOT(ring, home(T, ring, hash)), at));
+}
+
 /* Returns the key's slot, or the free one that it would take. One is always free. */
 INLINE u32 find(PRIVATE Turn *T, u32 ring, u32 hash, GLOBAL const u64 *key) {
 	for (u32 i = home(T, ring, hash);; i = next_slot(T, ring, i)) {
