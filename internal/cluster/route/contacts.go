@@ -108,7 +108,7 @@ func askAny[T any](ctx context.Context, r *Router, question func(context.Context
 	}
 	r.mu.RUnlock()
 	err = errors.New("there is no node to ask")
-	known := append(heard, silent...)
+	known := slices.Concat(heard, silent)
 	for _, address := range known {
 		if answer, err = ask(ctx, r, address, question); err == nil || ctx.Err() != nil {
 			return answer, err
