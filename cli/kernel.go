@@ -115,7 +115,7 @@ func kernelEmitCommand() *cobra.Command {
 	var opts compiler.Options
 	cmd := &cobra.Command{
 		Use:     "emit FILE.go NAME",
-		Short:   "Print the C, OpenCL C or CUDA C that a kernel becomes",
+		Short:   "Print the C, OpenCL C, CUDA C or HIP that a kernel becomes",
 		Example: `  granary kernel emit saxpy.go Saxpy --dialect cuda`,
 		Args:    fileAndName,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -130,7 +130,7 @@ func kernelEmitCommand() *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().StringVar((*string)(&opts.Dialect), "dialect", string(compiler.C), "c, opencl, cuda, or ir for the compiler's own form")
+	cmd.Flags().StringVar((*string)(&opts.Dialect), "dialect", string(compiler.C), "c, opencl, cuda, hip, or ir for the compiler's own form")
 	cmd.Flags().IntVar(&opts.Lanes, "lanes", 0, "work-items in lock step in C: a power of two up to 64 (default: the compiler's choice)")
 	return cmd
 }

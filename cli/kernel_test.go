@@ -68,6 +68,7 @@ func TestKernelCommands(t *testing.T) {
 		"run bad.go Saxpy --over 0 --args @args.json":                                 `{"x":[1],"y":[2]}`,
 		`run k.go Place[int64] --over 1,2 --args {"base":9007199254740993,"v":[0,0]}`: `{"v":[9007199254740993,9007199254740994]}`,
 		"emit k.go Saxpy --lanes 8":                                                   "LANES 8\n",
+		"emit k.go Saxpy --dialect hip":                                               "__lane_id",
 		"emit k.go Saxpy --dialect cuda":                                              "__global__",
 		"emit k.go Saxpy --dialect ir":                                                "// k.go:7 index",
 		"check ring.go":                                                               "Sum: ok",
@@ -106,7 +107,7 @@ func TestKernelCommandsFailWithOneMessage(t *testing.T) {
 		"check bad.go":                                  "bad.go:25:",
 		`check k.go Count --over 2 --args {"n":[0]}`:    "race: work-item 0 writes n[0] at k.go:16, and work-item 1 reads n[0] at k.go:16",
 		`verify k.go Count --over 2 --args {"n":[0]}`:   "race",
-		"emit k.go Saxpy --dialect metal":               "use c, opencl, cuda or ir",
+		"emit k.go Saxpy --dialect metal":               "use c, opencl, cuda, hip or ir",
 		"emit k.go Saxpy --lanes 3":                     "power of two",
 		"profile k.go Saxpy --over 0 --args @args.json": "nothing to time",
 	} {

@@ -16,6 +16,7 @@ const (
 	OpenCLC Dialect = "opencl-c"
 	CUDAC   Dialect = "cuda-c"
 	PTX     Dialect = "ptx"
+	HIPC    Dialect = "hip-c"
 )
 
 // Code is a kernel in the form that a driver loads.

@@ -18,10 +18,12 @@ func (k *Kernel) Emit(o Options) (Code, error) {
 		return Code{Source: emit.OpenCL(k.launch(k.inMemory)), Lanes: o.Lanes}, nil
 	case CUDA:
 		return Code{Source: emit.CUDA(k.launch(k.program)), Lanes: o.Lanes}, nil
+	case HIP:
+		return Code{Source: emit.HIP(k.launch(k.program)), Lanes: o.Lanes}, nil
 	case IR:
 		return Code{Source: k.program.String()}, nil
 	}
-	return Code{}, fmt.Errorf("there is no dialect %q; use %s, %s, %s or %s", o.Dialect, C, OpenCL, CUDA, IR)
+	return Code{}, fmt.Errorf("there is no dialect %q; use %s, %s, %s, %s or %s", o.Dialect, C, OpenCL, CUDA, HIP, IR)
 }
 
 // launch keeps the checks that a CPU hoists: beside a GPU's memory traffic, a

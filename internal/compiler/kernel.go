@@ -82,6 +82,7 @@ const (
 	C      Dialect = "c"
 	OpenCL Dialect = "opencl"
 	CUDA   Dialect = "cuda"
+	HIP    Dialect = "hip"
 	// IR is for people: no device takes it.
 	IR Dialect = "ir"
 )

@@ -16,6 +16,8 @@ var (
 	openclPrelude string
 	//go:embed gpu/cuda.h
 	cudaPrelude string
+	//go:embed gpu/hip.h
+	hipPrelude string
 	//go:embed gpu/common.h
 	gpuCommon string
 	//go:embed gpu/kernel.h
@@ -30,6 +32,7 @@ var gpuQueries = map[ir.Op]string{
 var (
 	opencl = &dialect{prelude: openclPrelude + "\n" + gpuCommon, constant: "__constant", queries: gpuQueries, hardware: true}
 	cuda   = &dialect{prelude: cudaPrelude + "\n" + gpuCommon, constant: "static __device__ const", queries: gpuQueries, hardware: true}
+	hip    = &dialect{prelude: hipPrelude + "\n" + cuda.prelude, constant: cuda.constant, queries: gpuQueries, hardware: true}
 )
 
 // Launch describes a kernel's entry on a GPU.
@@ -47,6 +50,9 @@ func OpenCL(l Launch) string { return gpu(opencl, l) }
 // CUDA returns a kernel in CUDA C, with the calling convention of abi.GPUEntry.
 func CUDA(l Launch) string { return gpu(cuda, l) }
 
+// HIP returns what CUDA does, for AMD's cards.
+func HIP(l Launch) string { return gpu(hip, l) }
+
 func gpu(d *dialect, l Launch) string {
 	program := l.Program
 	converged := ir.Contains(program.Body, isBarrier)
@@ -58,7 +64,7 @@ func gpu(d *dialect, l Launch) string {
 	parameters := p.parameters(l)
 	p.place(program)
 	p.depth = 1
-	if d == cuda && !l.Groups {
+	if (d == cuda || d == hip) && !l.Groups {
 		p.unrolled(program.Body)
 	}
 	head := "EACH_ITEM"

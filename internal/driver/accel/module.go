@@ -95,7 +95,7 @@ const waveItems = 2048
 // that leaves minWaves for the device to balance.
 const shortKernel, maxItemsPerThread, minWaves = 1000, 2 * abi.Unroll, 2
 
-// MostItemsPerThread is the work-items that a CUDA thread has, in a large enough launch.
+// MostItemsPerThread is the work-items that a CUDA or HIP thread has, in a large enough launch.
 func MostItemsPerThread(code *gpu.Code) int {
 	if code.UsesGroups || code.Work == 0 || code.Work > shortKernel {
 		return 1
@@ -104,7 +104,7 @@ func MostItemsPerThread(code *gpu.Code) int {
 }
 
 func (m *module) itemsPerThread(b box) int {
-	if m.source.Dialect != gpu.CUDAC {
+	if m.source.Dialect != gpu.CUDAC && m.source.Dialect != gpu.HIPC {
 		return 1
 	}
 	n := max(1, min(b.items()/(m.driver.info.Units*waveItems*minWaves), b.groups()[0], (b.end[0]-b.first[0])/abi.Stride, MostItemsPerThread(&m.code)))

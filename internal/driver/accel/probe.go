@@ -21,8 +21,11 @@ const probeBody = `
 
 var probeHeads = map[gpu.Dialect]string{
 	gpu.OpenCLC: "#define FENCE mem_fence(CLK_GLOBAL_MEM_FENCE)\n__kernel void probe(__global volatile int *words, unsigned patience) {",
-	gpu.CUDAC:   "#define FENCE __threadfence_system()\nextern \"C\" __global__ void probe(volatile int *words, unsigned patience) {",
+	gpu.CUDAC:   cudaProbeHead,
+	gpu.HIPC:    cudaProbeHead,
 }
+
+const cudaProbeHead = "#define FENCE __threadfence_system()\nextern \"C\" __global__ void probe(volatile int *words, unsigned patience) {"
 
 const (
 	// Either is under a second: a read across the bus takes a microsecond, and one

@@ -89,7 +89,9 @@ template <typename word> INLINE word fetch_add(volatile word *p, word v) {
 
 /* Where one instruction has Go's meaning, it replaces the loop. Float addition
    flushes subnormals to zero, which cannot show when the addend is large enough. */
+#ifndef TRY_NATIVE
 #define TRY_NATIVE(name, p, v, old) (!__isLocal(p) && name(p, v, old))
+#endif
 #define NATIVE(name, function) \
 	template <typename type> INLINE bool name(type *p, type v, type &old) { return old = function(p, v), true; }
 #define NO_NATIVE(name, type) INLINE bool name(type *, type, type &) { return false; }
