@@ -1,12 +1,12 @@
 # demo, test, build, bench and generate need only Go. A C compiler adds the fast
 # CPU device and the race detector. lint needs golangci-lint, and cuda-toolkits,
-# flink and ispc need micromamba.
+# hip-toolkit, flink and ispc need micromamba.
 #
 # bench, examples/fraud, internal/tools and internal/testing/system are modules of their
 # own, so that users do not get what they require. go.work ties them to the root. The pattern
 # "work" matches the packages of all five, and "./..." only the root's.
 
-.PHONY: demo test test-long chaos soak build bench generate lint cuda-toolkits flink ispc gpu-bundle dist api
+.PHONY: demo test test-long chaos soak build bench generate lint cuda-toolkits hip-toolkit flink ispc gpu-bundle dist api
 
 # Price the sample book of options on three nodes.
 demo:
@@ -18,7 +18,7 @@ test:
 	go run ./internal/testing/gotest $(PACKAGES)
 
 # The tests and cases that take too long for "make test". It needs Chromium, OpenCL and
-# "make cuda-toolkits", and fails where "make test" would skip.
+# "make cuda-toolkits hip-toolkit", and fails where "make test" would skip.
 LONG = CI=true go test -count 1 -timeout 1h
 test-long:
 	$(LONG) -tags long ./internal/testing/system/telemetry
@@ -26,6 +26,8 @@ test-long:
 	$(LONG) ./examples/montecarlo -classes B
 	$(LONG) ./kernels/query -every-step
 	$(LONG) ./kernels/std -every-type
+	$(LONG) ./internal/driver/cuda/nvrtc -run HIP -every-kernel
+	$(LONG) ./gpu/hip -whole-kit
 	$(LONG) ./bench/nexmark -events 1000000
 
 # Real processes through kills, pauses and partitions, in network namespaces of
@@ -63,6 +65,10 @@ lint:
 # and the row cuda/instructions of "make bench".
 cuda-toolkits:
 	.ci/cuda-toolkits
+
+# The HIP runtime, hiprtc, a disassembler and AMD's headers, in bin/hip, for the tests of the HIP back end.
+hip-toolkit:
+	.ci/hip-toolkit
 
 # Flink's jars, in bin/flink, for the stream rows of "make bench". Those also need a JDK 17.
 flink:

@@ -13,6 +13,7 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/gpu/cpu"
 	"github.com/granary/granary/gpu/cuda"
+	"github.com/granary/granary/gpu/hip"
 	"github.com/granary/granary/gpu/opencl"
 	"github.com/granary/granary/internal/device"
 	"github.com/granary/granary/internal/launch/pool"
@@ -21,7 +22,7 @@ import (
 var (
 	backendsMu sync.Mutex
 	// backends breaks ties between devices of one rank.
-	backends = []gpu.Backend{cuda.Backend(), opencl.Backend(), cpu.Compiled(), cpu.Go()}
+	backends = []gpu.Backend{cuda.Backend(), hip.Backend(), opencl.Backend(), cpu.Compiled(), cpu.Go()}
 )
 
 var backendName = regexp.MustCompile(`^[a-z][a-z0-9-]{0,31}$`)

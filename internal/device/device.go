@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/device/selftest"
 	"github.com/granary/granary/internal/device/vitals"
 	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/memory"
@@ -111,6 +112,18 @@ func openDriver(ctx context.Context, backend gpu.Backend, id string, opts Option
 	return driver, err
 }
 
+// prove compares a driver's bits with the CPU's, if its back end has not run on the hardware
+// that it is for. It closes a driver that fails.
+func prove(ctx context.Context, backend gpu.Backend, driver gpu.Driver) error {
+	if b, ok := backend.(interface{ Unproven() bool }); !ok || !b.Unproven() {
+		return nil
+	}
+	if err := guard(func() error { return selftest.Bits(ctx, driver) }); err != nil {
+		return errors.Join(fmt.Errorf("it is not used, as it fails the self-test: %w", err), guard(driver.Close))
+	}
+	return nil
+}
+
 // A Candidate is a device that could be opened.
 type Candidate struct {
 	Backend gpu.Backend
@@ -121,6 +134,9 @@ type Candidate struct {
 // Start opens a device, with options from Complete. The others are its standbys.
 func Start(ctx context.Context, spawn Spawner, c Candidate, others []Candidate, opts Options) (*Device, error) {
 	driver, err := openDriver(ctx, c.Backend, c.Info.ID, opts)
+	if err == nil {
+		err = prove(ctx, c.Backend, driver)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("device %s: %w", c.Info.ID, err)
 	}

@@ -12,12 +12,37 @@ import (
 
 // Kernels are compiled from these files when the program runs.
 //
-//go:embed kernel.go
+//go:embed bits_kernel.go kernel.go
 var granaryFiles embed.FS
 
 var granaryPackage = bind.NewPackage("github.com/granary/granary/internal/device/selftest", "go1.26", granaryFiles)
 
+var granaryTry = granaryPackage.Kernel("try", "kernel group=128x1x1", "in", "out", "all")
+
 var granaryMix = granaryPackage.Kernel("mix", "kernel group=64x1x1", "round", "words")
+
+// tryMsg is a launch of the kernel try.
+type tryMsg struct {
+	// Over is the range of work-items.
+	Over kernels.Extent
+	In   memory.Slice[operands]
+	Out  memory.Slice[outcome]
+	All  memory.Slice[totals]
+}
+
+// BindLaunch makes tryMsg a kernels.Message.
+func (m tryMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, []operands, []outcome, []totals) = try // if this does not compile, run go generate
+	bind.Start(l, granaryTry, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.SliceAt[operands](args, 0)
+		p1 := bind.SliceAt[outcome](args, 1)
+		p2 := bind.SliceAt[totals](args, 2)
+		return func(t kernels.Thread) { try(t, p0, p1, p2) }
+	})
+	bind.Slice(l, "In", m.In)
+	bind.Slice(l, "Out", m.Out)
+	bind.Slice(l, "All", m.All)
+}
 
 // mixMsg is a launch of the kernel mix.
 type mixMsg struct {
@@ -41,6 +66,7 @@ func (m mixMsg) BindLaunch(l *kernels.Launch) {
 
 func init() {
 	bind.Link(
+		tryMsg{},
 		mixMsg{},
 	)
 }

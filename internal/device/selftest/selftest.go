@@ -52,13 +52,7 @@ func (p *Probe) Run(ctx context.Context, driver gpu.Driver) error {
 	if err := p.expect("a copy", want); err != nil {
 		return err
 	}
-	err := p.module.Launch(ctx, &gpu.Launch{
-		Size: [3]int{words, 1, 1},
-		Args: []gpu.Arg{{Host: pool.Bytes([]uint32{p.round})}, {Memory: p.memory, Len: words}},
-	})
-	if _, faulted := errors.AsType[*gpu.Fault](err); faulted {
-		return fmt.Errorf("%w: a sound kernel faulted: %w", gpu.ErrFailed, err)
-	} else if err != nil {
+	if err := run(ctx, p.module, words, gpu.Arg{Host: pool.Bytes([]uint32{p.round})}, gpu.Arg{Memory: p.memory, Len: words}); err != nil {
 		return err
 	}
 	for i := range want {
@@ -71,13 +65,7 @@ func (p *Probe) prepare(ctx context.Context, driver gpu.Driver) error {
 	if p.module == nil {
 		p.compiling.Store(true)
 		defer p.compiling.Store(false)
-		var message launch.Sealed
-		mixMsg{Words: memory.Host[uint32](nil)}.BindLaunch((*kernels.Launch)(&message))
-		_, code, err := program.Prepare(message.Call().Kernel, driver.Info(), 0)
-		if err != nil {
-			return err
-		}
-		module, err := driver.Load(ctx, code)
+		module, err := load(ctx, driver, mixMsg{Words: memory.Host[uint32](nil)})
 		if err != nil {
 			return err
 		}
@@ -91,6 +79,24 @@ func (p *Probe) prepare(ctx context.Context, driver gpu.Driver) error {
 		p.memory = m
 	}
 	return nil
+}
+
+func load(ctx context.Context, driver gpu.Driver, m kernels.Message) (gpu.Module, error) {
+	var message launch.Sealed
+	m.BindLaunch((*kernels.Launch)(&message))
+	_, code, err := program.Prepare(message.Call().Kernel, driver.Info(), 0)
+	if err != nil {
+		return nil, err
+	}
+	return driver.Load(ctx, code)
+}
+
+func run(ctx context.Context, m gpu.Module, items int, args ...gpu.Arg) error {
+	err := m.Launch(ctx, &gpu.Launch{Size: [3]int{items, 1, 1}, Args: args})
+	if _, faulted := errors.AsType[*gpu.Fault](err); faulted {
+		return fmt.Errorf("%w: a sound kernel faulted: %w", gpu.ErrFailed, err)
+	}
+	return err
 }
 
 func (p *Probe) expect(step string, want []uint32) error {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -42,14 +43,15 @@ func FindToolkit(t testing.TB, major int) Toolkit {
 func Build(t testing.TB, major int) string {
 	t.Helper()
 	compiler, toolkit := testenv.Program(t, "g++"), FindToolkit(t, major)
-	path, err := build(compiler, toolkit)
+	path, err := build(compiler, toolkit, nil)
 	if err != nil {
 		t.Fatalf("building the CUDA stand-in: %v", err)
 	}
 	return path
 }
 
-func build(compiler string, toolkit Toolkit) (string, error) {
+// build adds the functions of HIP, if it is given a ROCm.
+func build(compiler string, toolkit Toolkit, rocm *Toolkit) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
@@ -63,6 +65,14 @@ func build(compiler string, toolkit Toolkit) (string, error) {
 	key, err := os.ReadFile(filepath.Join(toolkit.Include, "cuda.h"))
 	if err != nil {
 		return "", err
+	}
+	inputs := []string{"-I", toolkit.Include, "library.cpp"}
+	if rocm != nil {
+		header, err := os.ReadFile(filepath.Join(rocm.Include, "hip", "hip_runtime_api.h"))
+		if err != nil {
+			return "", err
+		}
+		key, inputs = append(key, header...), append(inputs, "-idirafter", rocm.Include, "hip.cpp")
 	}
 	for _, f := range files {
 		text, err := sources.ReadFile("card/" + f.Name())
@@ -87,7 +97,7 @@ func build(compiler string, toolkit Toolkit) (string, error) {
 	if err := os.CopyFS(work, sources); err != nil {
 		return "", err
 	}
-	cmd := exec.Command(compiler, append(flags, "-I", toolkit.Include, "library.cpp", "-o", "library.so", "-ldl")...)
+	cmd := exec.Command(compiler, slices.Concat(flags, inputs, []string{"-o", "library.so", "-ldl"})...)
 	cmd.Dir = filepath.Join(work, "card")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, out)

@@ -21,14 +21,14 @@ func EachToolkit(t *testing.T, test func(t *testing.T, major int, toolkit Toolki
 
 // Assert fails the test unless each constant expression in C holds under a header.
 // It may use SAME(a, b) on two types, and EXPANDS(macro, "text").
-func (k Toolkit) Assert(t testing.TB, header string, facts []string) {
+func (k Toolkit) Assert(t testing.TB, header string, facts []string, flags ...string) {
 	t.Helper()
 	text := "#include <stddef.h>\n#include <" + header + ">\n#define SAME __builtin_types_compatible_p\n" +
 		"#define TEXT(x) #x\n#define EXPANDS(macro, text) (__builtin_strcmp(TEXT(macro), text) == 0)\n"
 	for _, fact := range facts {
 		text += fmt.Sprintf("_Static_assert(%s, %q);\n", fact, fact)
 	}
-	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "gcc"), "-fsyntax-only", "-I", k.Include, "-x", "c", "-")
+	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "gcc"), append(flags, "-fsyntax-only", "-I", k.Include, "-x", "c", "-")...)
 	cmd.Stdin = strings.NewReader(text)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Errorf("%s disagrees: %v\n%s", filepath.Join(k.Include, header), err, out)

@@ -1,4 +1,4 @@
-// Package standin lets tests run the real CUDA back end with no card.
+// Package standin lets tests run the real CUDA and HIP back ends with no card.
 //
 // The library in the folder card has the functions of libcuda, declared by
 // NVIDIA's cuda.h, and those that we use of NVRTC and cuBLAS. It compiles CUDA C with the host's g++ and
@@ -7,6 +7,7 @@
 // holds rubbish, threads and blocks run last to first, and the host faults on
 // device memory. What would hang a card or is forbidden, such as an allocation
 // behind a resident kernel or a call with no context, it records as a violation.
+// A second build puts the functions of HIP and hiprtc, declared by AMD's header, over those.
 //
 // It shows nothing about speed, the card's memory model or NVRTC's code. Outside
 // a test binary the back end refuses to load it.
@@ -66,12 +67,20 @@ type Machine struct{ set, fail, poison, count, violations *symbol.Func }
 func Install(t testing.TB, settings ...Setting) *Machine {
 	t.Helper()
 	built := Build(t, Majors[len(Majors)-1])
+	path := filepath.Join(t.TempDir(), "libcuda.so.1")
+	t.Setenv(driver.Variable, path)
+	t.Setenv(nvrtc.Variable, built)
+	t.Setenv(blas.CUVariable, path)
+	return load(t, built, path, settings)
+}
+
+// load opens a copy at path, to which the loader gives a state of its own.
+func load(t testing.TB, built, path string, settings []Setting) *Machine {
+	t.Helper()
 	image, err := os.ReadFile(built)
 	if err != nil {
 		t.Fatal(err)
 	}
-	// The loader gives a copy at another path its own state.
-	path := filepath.Join(t.TempDir(), "libcuda.so.1")
 	if err := os.WriteFile(path, image, 0o700); err != nil {
 		t.Fatal(err)
 	}
@@ -81,6 +90,7 @@ func Install(t testing.TB, settings ...Setting) *Machine {
 		poison: table.Add("standin_poison", "int"), count: table.Add("standin_count", "const char *"),
 		violations: table.Add("standin_violations", "char *, size_t"),
 	}
+	end := table.AddOptional("standin_end", "")
 	so, err := symbol.Open(path)
 	if err == nil {
 		err = so.Bind(table...)
@@ -91,10 +101,10 @@ func Install(t testing.TB, settings ...Setting) *Machine {
 	for _, s := range settings {
 		m.set.Call(uintptr(unsafe.Pointer(symbol.CString(s.name))), uintptr(s.value))
 	}
-	t.Setenv(driver.Variable, path)
-	t.Setenv(nvrtc.Variable, built)
-	t.Setenv(blas.CUVariable, path)
 	t.Cleanup(func() {
+		if end.Present() {
+			end.Call()
+		}
 		if text := m.Violations(); text != "" {
 			t.Errorf("a real card would fail or hang:\n%s", text)
 		}

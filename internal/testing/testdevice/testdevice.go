@@ -13,8 +13,8 @@ import (
 	"github.com/granary/granary/internal/testing/testenv"
 )
 
-// StandIn names device cuda on a fresh stand-in for the card.
-const StandIn = "stand-in"
+// StandIn names device cuda on a fresh stand-in for the card, and HIPStandIn device hip.
+const StandIn, HIPStandIn = "stand-in", "hip-stand-in"
 
 // Open opens a device for the rest of a test, which must not be parallel. The test
 // fails if it leaves memory in use.
@@ -28,6 +28,9 @@ func Open(t *testing.T, name string, opts actors.Options) *actors.Device {
 	case StandIn:
 		standin.Install(t)
 		name = "cuda"
+	case HIPStandIn:
+		standin.InstallHIP(t)
+		name = "hip"
 	}
 	opts.Logger = slog.New(slog.DiscardHandler)
 	d, err := actors.Open(t.Context(), name, opts)

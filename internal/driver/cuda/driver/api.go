@@ -7,10 +7,12 @@ import "github.com/granary/granary/internal/driver/cuda/symbol"
 // function with other arguments.
 type api struct {
 	table symbol.Table
+	// hip says that they are AMD's. Those that it lacks are then nil.
+	hip bool
 
 	init, version, errorName, errorString *symbol.Func
 
-	deviceCount, device, deviceName, deviceMemory, deviceAttribute, deviceBus, deviceUUID, canAccessPeer *symbol.Func
+	deviceCount, device, deviceName, deviceMemory, deviceAttribute, deviceBus, deviceUUID, deviceProperties, canAccessPeer *symbol.Func
 
 	retain, release, setCurrent, enablePeer, limit, setLimit *symbol.Func
 

@@ -15,6 +15,7 @@ const (
 	UnifiedAddressing       Attribute = 41
 	CapabilityMajor         Attribute = 75
 	CapabilityMinor         Attribute = 76
+	HostAtomics             Attribute = 86
 	ConcurrentManagedAccess Attribute = 89
 	MaxSharedBytes          Attribute = 97
 )

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"errors"
 	"fmt"
 	"unsafe"
 
@@ -10,8 +11,17 @@ import (
 // A Device is a card.
 type Device int32
 
-// A Context is this process's state on one card.
+// A Context is this process's state on one card. HIP has deprecated its own and goes by
+// the card, so there it is the Device plus 1.
 type Context uintptr
+
+// handle returns what the library takes for a context.
+func (l *Library) handle(c Context) uintptr {
+	if l.hip {
+		return uintptr(c - 1)
+	}
+	return uintptr(c)
+}
 
 // Devices lists the cards in the driver's order.
 func (l *Library) Devices() ([]Device, error) {
@@ -55,6 +65,13 @@ func (l *Library) Memory(d Device) (bytes int64, err error) {
 
 // Attribute returns one of the card's properties.
 func (l *Library) Attribute(d Device, a Attribute) (int, error) {
+	if l.hip {
+		known, ok := hipAttributes[a]
+		if !ok {
+			return 0, fmt.Errorf("%w: attribute %d in HIP", errors.ErrUnsupported, a)
+		}
+		a = known.number
+	}
 	var value int32
 	err := l.call(l.deviceAttribute, uintptr(unsafe.Pointer(&value)), uintptr(a), uintptr(d))
 	return int(value), err
@@ -69,19 +86,32 @@ func (l *Library) CanAccessPeer(d, peer Device) (bool, error) {
 
 // Retain takes a reference to the card's primary context.
 func (l *Library) Retain(d Device) (c Context, err error) {
+	if l.hip {
+		return Context(d + 1), nil
+	}
 	err = l.call(l.retain, uintptr(unsafe.Pointer(&c)), uintptr(d))
 	return c, err
 }
 
 // Release drops a reference. The last one frees all that the context holds.
-func (l *Library) Release(d Device) error { return l.call(l.release, uintptr(d)) }
+func (l *Library) Release(d Device) error {
+	if l.hip {
+		return nil
+	}
+	return l.call(l.release, uintptr(d))
+}
 
 // SetCurrent binds a context to the calling thread, or with 0 unbinds it.
-func (l *Library) SetCurrent(c Context) error { return l.call(l.setCurrent, uintptr(c)) }
+func (l *Library) SetCurrent(c Context) error {
+	if l.hip && c == 0 { // a thread always has some card
+		return nil
+	}
+	return l.call(l.setCurrent, l.handle(c))
+}
 
 // EnablePeer lets the current context reach the memory of another, if it does not already.
 func (l *Library) EnablePeer(peer Context) error {
-	if err := l.call(l.enablePeer, uintptr(peer), 0); !Is(err, PeerAlreadyOpen) {
+	if err := l.call(l.enablePeer, l.handle(peer), 0); !Is(err, PeerAlreadyOpen) {
 		return err
 	}
 	return nil
@@ -89,6 +119,9 @@ func (l *Library) EnablePeer(peer Context) error {
 
 // GrowStack makes each thread's stack at least so large. It may wait for the whole card.
 func (l *Library) GrowStack(bytes int) error {
+	if l.hip { // each launch gets the stack that its kernel needs
+		return nil
+	}
 	var now int
 	if err := l.call(l.limit, uintptr(unsafe.Pointer(&now)), limitStackSize); err != nil || now >= bytes {
 		return err

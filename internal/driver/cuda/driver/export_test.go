@@ -8,6 +8,29 @@ import (
 
 func Table() symbol.Table { return declare().table }
 
+func HIPTable() symbol.Table { return declareHIP().table }
+
+// HIPConstants gives each of ours that HIP gets under its name in hip_runtime_api.h.
+func HIPConstants() map[string]any {
+	constants := map[string]any{
+		"hipSuccess": Success, "hipErrorInvalidValue": InvalidValue, "hipErrorNoDevice": NoDevice, "hipErrorInvalidDevice": hipInvalidDevice,
+		"hipErrorNotFound": NotFound, "hipErrorNotReady": NotReady, "hipErrorPeerAccessAlreadyEnabled": PeerAlreadyOpen,
+		"HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK": FunctionMaxThreads, "HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES": FunctionLocalBytes,
+		"hipMemAdviseSetReadMostly": ReadMostly, "hipMemAdviseSetPreferredLocation": PreferredLocation, "hipCpuDeviceId": Host,
+		"hipMemAttachGlobal": memAttachGlobal, "hipHostMallocPortable": hostAllocPortable, "hipHostMallocMapped": hostAllocDeviceMap,
+		"hipHostMallocCoherent": hipHostCoherent, "hipStreamNonBlocking": streamNonBlocking,
+		"hipEventDefault": TimingEvent, "hipEventBlockingSync": eventBlockingSync, "hipEventDisableTiming": eventDisableTiming,
+		"offsetof(PROPERTIES, gcnArchName)":      unsafe.Offsetof(hipProperties{}.architecture),
+		"sizeof(((PROPERTIES *)0)->gcnArchName)": len(hipProperties{}.architecture),
+	}
+	for _, a := range hipAttributes {
+		constants["hipDeviceAttribute"+a.name] = a.number
+	}
+	return constants
+}
+
+const HIPPropertiesBytes = unsafe.Sizeof(hipProperties{})
+
 var Location = location
 
 // Before returns the library as a driver for CUDA 12.0 has it.
@@ -51,6 +74,7 @@ var Constants = map[string]any{
 	"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR":          CapabilityMinor,
 	"CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS":         ConcurrentManagedAccess,
 	"CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": MaxSharedBytes,
+	"CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED":      HostAtomics,
 	"CU_COMPUTEMODE_PROHIBITED":                             ComputeModeProhibited,
 	"CU_COMPUTEMODE_EXCLUSIVE_PROCESS":                      ComputeModeExclusive,
 

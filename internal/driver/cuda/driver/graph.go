@@ -25,6 +25,9 @@ type kernelNode struct {
 	_           [3]uintptr // extra, kern and ctx
 }
 
+// HasGraphs reports whether NewGraph may be called.
+func (l *Library) HasGraphs() bool { return l.graphCreate.Present() }
+
 // NewGraph copies the nodes' arguments. It adds the nodes one by one, since capturing
 // a stream would forbid calls that other threads and libraries make meanwhile.
 func (l *Library) NewGraph(nodes []Node) (g Graph, err error) {

@@ -1,9 +1,11 @@
-// Package driver is the part of NVIDIA's driver API that Granary uses, bound at
-// run time. A context is current per thread, so apart from the methods that take
-// a Device, each must be called on a locked thread after [Library.SetCurrent].
+// Package driver is the part of NVIDIA's driver API that Granary uses, and the
+// same part of AMD's HIP runtime, bound at run time. A context is current per thread, so
+// apart from the methods that take a Device, each must be called on a locked thread after
+// [Library.SetCurrent].
 package driver
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -35,8 +37,11 @@ var places = []string{
 // A Library is an initialised driver.
 type Library struct {
 	Path string
-	// Version is the newest CUDA that it supports, as 1000 × major + 10 × minor.
+	// Version is the newest CUDA that it supports, as 1000 × major + 10 × minor,
+	// or HIP's own, as 10,000,000 × major + 100,000 × minor + the build.
 	Version int
+	// NoCard is the error for a library that works and offers no card.
+	NoCard error
 	api
 }
 
@@ -45,34 +50,46 @@ var loaded struct {
 	byPath map[string]*Library
 }
 
-// Load finds and initialises the driver. The error gives the cause and the remedy.
+// A vendor says how to start its library, and what to tell of one that is missing.
+type vendor struct {
+	start func(*symbol.Library) (*Library, error)
+	// unnamed is the remedy when variable names no library, and absent the error when a search finds none.
+	variable, unnamed, install, absent string
+}
+
+var nvidia = vendor{
+	start: start, variable: Variable, unnamed: "set it to the path of " + soname, install: installDriver,
+	absent: soname + " was not found; if this machine has an NVIDIA card, " + installDriver + ", or set " + Variable + " to the library's path",
+}
+
+// Load finds and initialises NVIDIA's driver. The error gives the cause and the remedy.
 func Load() (*Library, error) {
 	if chosen := os.Getenv(Variable); chosen != "" {
 		return Open(chosen)
 	}
-	return Open(places...)
+	return nvidia.open(false, places...)
 }
 
-// Open initialises the first driver that is at one of the paths.
-func Open(paths ...string) (*Library, error) {
+// Open initialises NVIDIA's driver at a path.
+func Open(path string) (*Library, error) { return nvidia.open(true, path) }
+
+// open initialises the first library that is at one of the paths, which a user may have named.
+func (v vendor) open(named bool, paths ...string) (*Library, error) {
 	loaded.Lock()
 	defer loaded.Unlock()
-	var first error
+	var broken, last error
 	for _, path := range paths {
 		if l := loaded.byPath[path]; l != nil {
 			return l, nil
 		}
 		so, err := symbol.Open(path)
-		if err != nil {
-			if len(paths) == 1 {
-				return nil, fmt.Errorf("%s: %w; set it to the path of %s, or unset it", Variable, err, soname)
-			}
-			if first == nil && !strings.Contains(err.Error(), path+": cannot open") {
-				first = fmt.Errorf("%w; %s", err, installDriver)
+		if last = err; err != nil {
+			if broken == nil && !strings.Contains(err.Error(), path+": cannot open") {
+				broken = err
 			}
 			continue
 		}
-		l, err := start(so)
+		l, err := v.start(so)
 		if err != nil {
 			return nil, err
 		}
@@ -82,14 +99,17 @@ func Open(paths ...string) (*Library, error) {
 		loaded.byPath[path] = l
 		return l, nil
 	}
-	if first != nil {
-		return nil, first
+	switch {
+	case named:
+		return nil, fmt.Errorf("%s: %w; %s, or unset it", v.variable, cmp.Or(broken, last), v.unnamed)
+	case broken != nil:
+		return nil, fmt.Errorf("%w; %s", broken, v.install)
 	}
-	return nil, fmt.Errorf("%s was not found; if this machine has an NVIDIA card, %s, or set %s to the library's path", soname, installDriver, Variable)
+	return nil, errors.New(v.absent)
 }
 
 func start(so *symbol.Library) (*Library, error) {
-	l := &Library{Path: so.Path, api: declare()}
+	l := &Library{Path: so.Path, NoCard: errNoCard, api: declare()}
 	// The version comes first, since it explains a missing function.
 	if err := so.Bind(l.version, l.errorName, l.errorString); err != nil {
 		return nil, fmt.Errorf("%w, so it is not a CUDA driver; %s", err, installDriver)
@@ -110,8 +130,7 @@ func start(so *symbol.Library) (*Library, error) {
 	return l, nil
 }
 
-// ErrNoCard means that the driver works and offers no card.
-var ErrNoCard = errors.New("the driver sees no card; check nvidia-smi and CUDA_VISIBLE_DEVICES, and that a container was given the GPU")
+var errNoCard = errors.New("the driver sees no card; check nvidia-smi and CUDA_VISIBLE_DEVICES, and that a container was given the GPU")
 
 // explain words a failure to start.
 func (l *Library) explain(err error) error {
@@ -119,7 +138,7 @@ func (l *Library) explain(err error) error {
 	case Is(err, StubLibrary):
 		return fmt.Errorf("%s is the toolkit's stub, which is only for linking; take its folder off the library path, and %s", l.Path, installDriver)
 	case Is(err, NoDevice):
-		return ErrNoCard
+		return errNoCard
 	case Is(err, DriverMismatch), Is(err, CompatUnsupported):
 		return fmt.Errorf("%s does not match the kernel's NVIDIA module (%w); restart the machine after an upgrade, and keep cuda-compat off the library path", l.Path, err)
 	case Is(err, SystemNotReady):

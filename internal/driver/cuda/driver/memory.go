@@ -41,6 +41,9 @@ func (l *Library) AllocHost(size int, mapped bool) ([]byte, error) {
 	if mapped {
 		flags |= hostAllocDeviceMap
 	}
+	if mapped && l.hip {
+		flags |= hipHostCoherent
+	}
 	var p *byte
 	if err := l.call(l.allocHost, uintptr(unsafe.Pointer(&p)), uintptr(size), flags); err != nil {
 		return nil, err
@@ -77,7 +80,7 @@ func (l *Library) Copy(s Stream, dst, src Pointer, size int) error {
 
 // CopyPeer enqueues a copy between two cards.
 func (l *Library) CopyPeer(s Stream, dst Pointer, to Context, src Pointer, from Context, size int) error {
-	return l.call(l.copyPeer, uintptr(dst), uintptr(to), uintptr(src), uintptr(from), uintptr(size), uintptr(s))
+	return l.call(l.copyPeer, uintptr(dst), l.handle(to), uintptr(src), l.handle(from), uintptr(size), uintptr(s))
 }
 
 // Fill enqueues a fill with a pattern of 1, 2 or 4 bytes, to which dst is aligned.
@@ -90,7 +93,7 @@ func (l *Library) Fill(s Stream, dst Pointer, size int, pattern []byte) error {
 	case 4:
 		return l.call(l.set32, uintptr(dst), uintptr(binary.LittleEndian.Uint32(pattern)), uintptr(size/4), uintptr(s))
 	}
-	return fmt.Errorf("CUDA fills with patterns of 1, 2 or 4 bytes, and this has %d", len(pattern))
+	return fmt.Errorf("a card fills with patterns of 1, 2 or 4 bytes, and this has %d", len(pattern))
 }
 
 // Prefetch enqueues a move of managed memory to a card or to Host.

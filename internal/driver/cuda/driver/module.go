@@ -10,7 +10,11 @@ import (
 )
 
 // A Module is a loaded image.
-type Module uintptr
+type Module struct {
+	handle uintptr
+	// image is kept, since HIP need not make a copy of it.
+	image *byte
+}
 
 // A Function is a kernel in a module.
 type Function uintptr
@@ -31,11 +35,16 @@ func logged(calls func(options *[2]int32, values *[2]uintptr) error) (log string
 	return symbol.GoString(&text[0]), err
 }
 
-// LoadModule loads a cubin or PTX. It may wait for the whole card. If the error
+// LoadModule loads a cubin, PTX or a code object. It may wait for the whole card. If the error
 // is ErrImage, log may say why.
 func (l *Library) LoadModule(image []byte) (m Module, log string, err error) {
+	m.image = symbol.CString(string(image))
+	if l.hip { // which has no log
+		err = l.call(l.moduleLoad, uintptr(unsafe.Pointer(&m.handle)), uintptr(unsafe.Pointer(m.image)))
+		return m, "", err
+	}
 	log, err = logged(func(options *[2]int32, values *[2]uintptr) error {
-		return l.call(l.moduleLoad, uintptr(unsafe.Pointer(&m)), uintptr(unsafe.Pointer(symbol.CString(string(image)))),
+		return l.call(l.moduleLoad, uintptr(unsafe.Pointer(&m.handle)), uintptr(unsafe.Pointer(m.image)),
 			uintptr(len(options)), uintptr(unsafe.Pointer(options)), uintptr(unsafe.Pointer(values)))
 	})
 	return m, log, err
@@ -65,12 +74,15 @@ func (l *Library) Assemble(ptx string) (cubin []byte, log string, err error) {
 }
 
 // CloseModule unloads a module. It may wait for the whole card.
-func (l *Library) CloseModule(m Module) error { return l.call(l.moduleUnload, uintptr(m)) }
+func (l *Library) CloseModule(m Module) error {
+	defer runtime.KeepAlive(m.image)
+	return l.call(l.moduleUnload, m.handle)
+}
 
 // Function finds a kernel and finishes loading it, which may wait for the whole
 // card and so must not be left to its first launch.
 func (l *Library) Function(m Module, name string) (f Function, err error) {
-	err = l.call(l.function, uintptr(unsafe.Pointer(&f)), uintptr(m), uintptr(unsafe.Pointer(symbol.CString(name))))
+	err = l.call(l.function, uintptr(unsafe.Pointer(&f)), m.handle, uintptr(unsafe.Pointer(symbol.CString(name))))
 	if err == nil && l.functionLoad.Present() {
 		err = l.call(l.functionLoad, uintptr(f))
 	}
@@ -93,7 +105,7 @@ func (l *Library) SetFunctionAttribute(f Function, a FunctionAttribute, value in
 const maxParameters = 32764
 
 // ParameterSizes returns the size of each of a kernel's parameters, or
-// errors.ErrUnsupported from a driver before CUDA 12.4.
+// errors.ErrUnsupported from HIP, or a driver before CUDA 12.4.
 func (l *Library) ParameterSizes(f Function) (sizes []int, err error) {
 	if !l.parameter.Present() {
 		return nil, errors.ErrUnsupported
@@ -115,6 +127,10 @@ func (l *Library) ParameterSizes(f Function) (sizes []int, err error) {
 // BestBlock returns the block size, up to limit, that keeps most threads on the card.
 func (l *Library) BestBlock(f Function, limit int) (int, error) {
 	var grid, block int32
+	if l.hip {
+		err := l.call(l.bestBlock, uintptr(unsafe.Pointer(&grid)), uintptr(unsafe.Pointer(&block)), uintptr(f), 0, uintptr(limit))
+		return int(block), err
+	}
 	err := l.call(l.bestBlock, uintptr(unsafe.Pointer(&grid)), uintptr(unsafe.Pointer(&block)), uintptr(f), 0, 0, uintptr(limit))
 	return int(block), err
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/granary/granary/internal/driver/cuda/symbol"
 )
 
-// A Result is a CUresult.
+// A Result is a CUresult, or a hipError_t. Those that both have are numbered alike.
 type Result int32
 
 // The results that callers tell apart.
@@ -82,12 +82,13 @@ type Error struct {
 	Result Result
 	// text is the driver's own name and words for the result.
 	text string
+	hip  bool
 }
 
 func (e *Error) Error() string {
 	text := fmt.Sprintf("%s: %s", e.Call, e.text)
 	if errors.Is(e, gpu.ErrDeviceLost) {
-		text += "; CUDA cannot be used again until the process is restarted"
+		text += "; " + map[bool]string{false: "CUDA", true: "HIP"}[e.hip] + " cannot be used again until the process is restarted"
 	}
 	return text
 }
@@ -115,6 +116,9 @@ func (l *Library) call(f *symbol.Func, args ...uintptr) error {
 func (l *Library) check(f *symbol.Func, code int32) error {
 	if Result(code) == Success {
 		return nil
+	}
+	if l.hip {
+		return &Error{Call: f.Name, Result: Result(code), text: l.errorName.Text(uintptr(code)), hip: true}
 	}
 	// Both leave nil for a result that they do not know, and in a stub.
 	var name, words *byte

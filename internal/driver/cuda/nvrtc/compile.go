@@ -11,7 +11,7 @@ import (
 	"github.com/granary/granary/internal/driver/cuda/symbol"
 )
 
-// Values of nvrtcResult.
+// Values of nvrtcResult, and of hiprtcResult.
 const (
 	success          = 0
 	errorOption      = 5
@@ -20,13 +20,13 @@ const (
 
 // ErrRejected means that the source or an option is at fault. The error's text
 // holds the compiler's log.
-var ErrRejected = errors.New("NVRTC rejects the kernel")
+var ErrRejected = errors.New("the compiler rejects the kernel")
 
 func check(f *symbol.Func, result int32) error {
 	if result == success {
 		return nil
 	}
-	return fmt.Errorf("%s failed with nvrtcResult %d", f.Name, result)
+	return fmt.Errorf("%s failed with result %d", f.Name, result)
 }
 
 // A Source is one translation unit of CUDA C.
@@ -61,7 +61,29 @@ func (c Compiler) Options(s Source) []string {
 // Compile returns an image for the driver, and the compiler's warnings. Nothing
 // can stop it, so the back end calls it in a child process.
 func (c Compiler) Compile(s Source) (image []byte, log string, err error) {
-	options := c.Options(s)
+	if c.PTX() {
+		return c.Build(s, c.Options(s), c.ptxSize, c.ptx)
+	}
+	return c.Build(s, c.Options(s), c.cubinSize, c.cubin)
+}
+
+// Programs has the functions that NVRTC and hiprtc have in common.
+type Programs struct{ create, destroy, compile, logSize, log *symbol.Func }
+
+// DeclarePrograms adds them to a table, under a library's prefix.
+func DeclarePrograms(t *symbol.Table, prefix string) Programs {
+	program := prefix + "Program"
+	return Programs{
+		create:  t.Add(prefix+"CreateProgram", program+" *, const char *, const char *, int, const char *const *, const char *const *"),
+		destroy: t.Add(prefix+"DestroyProgram", program+" *"),
+		compile: t.Add(prefix+"CompileProgram", program+", int, const char *const *"),
+		logSize: t.Add(prefix+"GetProgramLogSize", program+", size_t *"),
+		log:     t.Add(prefix+"GetProgramLog", program+", char *"),
+	}
+}
+
+// Build compiles the text of s with those options alone, and fetches the image with two functions.
+func (c Programs) Build(s Source, options []string, size, get *symbol.Func) (image []byte, log string, err error) {
 	if strings.ContainsRune(s.Name+s.Text+strings.Join(options, ""), 0) {
 		log = "the source or one of its defines holds a NUL byte"
 		return nil, log, fmt.Errorf("%w: %s", ErrRejected, log)
@@ -96,11 +118,8 @@ func (c Compiler) Compile(s Source) (image []byte, log string, err error) {
 		return nil, log, fmt.Errorf("%w:\n%s", ErrRejected, log)
 	case result != success:
 		return nil, log, fmt.Errorf("%w: %s", check(c.compile, result), log)
-	case c.PTX():
-		image, err = fetch(program, c.ptxSize, c.ptx)
-	default:
-		image, err = fetch(program, c.cubinSize, c.cubin)
 	}
+	image, err = fetch(program, size, get)
 	return image, log, err
 }
 

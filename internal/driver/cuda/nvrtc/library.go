@@ -30,8 +30,8 @@ type Library struct {
 type api struct {
 	table symbol.Table
 
-	version, archCount, archList, create, destroy, compile *symbol.Func
-	logSize, log, cubinSize, cubin, ptxSize, ptx           *symbol.Func
+	Programs
+	version, archCount, archList, cubinSize, cubin, ptxSize, ptx *symbol.Func
 }
 
 func declare() (a api) {
@@ -39,11 +39,7 @@ func declare() (a api) {
 	a.version = t.Add("nvrtcVersion", "int *, int *")
 	a.archCount = t.Add("nvrtcGetNumSupportedArchs", "int *")
 	a.archList = t.Add("nvrtcGetSupportedArchs", "int *")
-	a.create = t.Add("nvrtcCreateProgram", "nvrtcProgram *, const char *, const char *, int, const char *const *, const char *const *")
-	a.destroy = t.Add("nvrtcDestroyProgram", "nvrtcProgram *")
-	a.compile = t.Add("nvrtcCompileProgram", "nvrtcProgram, int, const char *const *")
-	a.logSize = t.Add("nvrtcGetProgramLogSize", "nvrtcProgram, size_t *")
-	a.log = t.Add("nvrtcGetProgramLog", "nvrtcProgram, char *")
+	a.Programs = DeclarePrograms(t, "nvrtc")
 	a.cubinSize = t.Add("nvrtcGetCUBINSize", "nvrtcProgram, size_t *")
 	a.cubin = t.Add("nvrtcGetCUBIN", "nvrtcProgram, char *")
 	a.ptxSize = t.Add("nvrtcGetPTXSize", "nvrtcProgram, size_t *")

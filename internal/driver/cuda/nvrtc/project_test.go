@@ -25,15 +25,14 @@ import (
 )
 
 // directives returns the Go files of the project that mark a kernel or a ring,
-// with the number of marks in each. Bad programs live in testdata and in strings, and
-// the drafts and Nexmark are benchmarks of the CPU.
-func directives(t *testing.T) map[string]int {
+// with the number of marks in each. Bad programs live in testdata and in strings.
+func directives(t *testing.T, without ...string) map[string]int {
 	root, files := testenv.Root(t), map[string]int{}
 	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
-		if entry.IsDir() && slices.Contains([]string{".git", "bin", "dist", "testdata", "drafts", "nexmark"}, entry.Name()) {
+		if entry.IsDir() && slices.Contains(append(without, ".git", "bin", "dist", "testdata"), entry.Name()) {
 			return fs.SkipDir
 		}
 		if !strings.HasSuffix(path, ".go") {
@@ -85,15 +84,15 @@ func bundles(unit *source.Unit, e source.Entry) (found []*source.Bundle, err err
 
 // emit gives a ring queues and keys that are numbers in one turn, and passes and strings in the
 // other. A ring that keeps time always runs in passes.
-func emit(e source.Entry, b *source.Bundle, turn int) (string, error) {
+func emit(d compiler.Dialect, e source.Entry, b *source.Bundle, turn int) (string, error) {
 	if e.Kind == source.Ring {
-		return emitRing(b, 63*turn)
+		return emitRing(d, b, 63*turn)
 	}
 	k, err := compiler.Compile(b)
 	if err != nil {
 		return "", err
 	}
-	code, err := k.Emit(compiler.Options{Dialect: compiler.CUDA})
+	code, err := k.Emit(compiler.Options{Dialect: d})
 	return code.Source + kernelLayouts, err
 }
 
@@ -103,7 +102,7 @@ var kernelLayouts = fmt.Sprintf("\nstatic_assert(sizeof(grid) == %d && sizeof(co
 // The oldest NVRTC takes the oldest card, and the newest takes the newest.
 func TestEveryKernelAndRingOfTheProjectCompiles(t *testing.T) {
 	compilers := []nvrtc.Compiler{{Library: open(t, 12), Arch: "sm_75"}, {Library: open(t, 13), Arch: "sm_90"}}
-	files := directives(t)
+	files := directives(t, "drafts", "nexmark") // which are benchmarks of the CPU
 	if len(files) < 10 {
 		t.Fatalf("only these files have directives: %v", files)
 	}
@@ -140,7 +139,7 @@ func compileEntry(compilers []nvrtc.Compiler, unit *source.Unit, e source.Entry)
 			continue
 		}
 		b := instances[turn%len(instances)]
-		text, err := emit(e, b, turn)
+		text, err := emit(compiler.CUDA, e, b, turn)
 		if err != nil {
 			return err
 		}
@@ -161,7 +160,7 @@ func compileEntry(compilers []nvrtc.Compiler, unit *source.Unit, e source.Entry)
 }
 
 // emitRing gives a ring a kernel of its own, in which it is the target of all its sends.
-func emitRing(b *source.Bundle, maxKeyLen int) (string, error) {
+func emitRing(d compiler.Dialect, b *source.Bundle, maxKeyLen int) (string, error) {
 	r, err := compiler.CompileRing(b)
 	if err != nil {
 		return "", err
@@ -180,5 +179,5 @@ func emitRing(b *source.Bundle, maxKeyLen int) (string, error) {
 	if shape.Passes = maxKeyLen > 0 || r.Timed; r.Timed {
 		shape.KeepTime()
 	}
-	return compiler.EmitRings(compiler.CUDA, shape, []*compiler.Ring{r}), nil
+	return compiler.EmitRings(d, shape, []*compiler.Ring{r}), nil
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func open(string) (uintptr, error) {
-	return 0, fmt.Errorf("CUDA is used on Linux on amd64 or arm64, and this is %s on %s", runtime.GOOS, runtime.GOARCH)
+	return 0, fmt.Errorf("this library is used on Linux on amd64 or arm64, and this is %s on %s", runtime.GOOS, runtime.GOARCH)
 }
 
 func lookup(uintptr, string) uintptr { return 0 }

@@ -1,4 +1,4 @@
-// Package symbol binds the functions of NVIDIA's libraries at run time, so that
+// Package symbol binds the functions of vendors' libraries at run time, so that
 // one binary serves machines with and without them.
 package symbol
 
@@ -26,8 +26,8 @@ type Func struct {
 	arity   int
 }
 
-// Present reports whether the library has the function.
-func (f *Func) Present() bool { return f.address != 0 }
+// Present reports whether the library has the function. One that was never declared is nil.
+func (f *Func) Present() bool { return f != nil && f.address != 0 }
 
 // Call returns the function's result as a C int. Go memory whose address is
 // converted in the call expression itself stays in place until it returns.

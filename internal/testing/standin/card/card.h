@@ -93,7 +93,7 @@ struct State {
 	mutex lock;
 	condition_variable changed;
 	map<string, long> settings{{"cards", 1}, {"peers", 0}, {"version", 13000}, {"init", 0}, {"major", 9}, {"memory", 4L << 30}, {"watchdog", 0},
-		{"cublas", 12}, {"mode", CU_COMPUTEMODE_DEFAULT}};
+		{"cublas", 12}, {"mode", CU_COMPUTEMODE_DEFAULT}, {"atomics", 1}, {"flaw", 0}};
 	map<string, long> counts;
 	map<string, CUresult> failures;
 	string violations;

@@ -164,6 +164,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram p, int count, const char *const *op
 	bool fused = true;
 	for (const string &option : vector<string>(options, options + count)) {
 		if (option == "--fmad=false") fused = false;
+		if (option == "--define-macro=__HIP__") defines.push_back("-U__CUDA_ARCH__");
 		if (option.rfind("--define-macro=", 0) == 0) defines.push_back("-D" + option.substr(strlen("--define-macro=")));
 	}
 	string folder = string(getenv("TMPDIR") ?: "/tmp") + "/granary-stand-in-XXXXXX";

@@ -7,6 +7,8 @@ extern "C" {
 int granary_stand_in;
 
 void standin_set(const char *name, long value) { lock_guard(state.lock), state.settings.at(name) = value; }
+long standin_get(const char *name) { return lock_guard(state.lock), state.settings.at(name); }
+void standin_violate(const char *what) { lock_guard(state.lock), violation(what, CUDA_SUCCESS); }
 void standin_fail(const char *call, int result) { lock_guard(state.lock), state.failures[call] = CUresult(result); }
 void standin_poison(int result) { lock_guard(state.lock), poison(CUresult(result)); }
 

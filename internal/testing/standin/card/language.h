@@ -5,7 +5,9 @@
 #define __device__
 #define __host__
 #define __constant__
+#ifndef __HIP__
 #define __grid_constant__
+#endif
 #define __forceinline__ inline
 #define __noinline__
 #define __align__(n) __attribute__((aligned(n)))
@@ -187,3 +189,29 @@ static inline float rsqrtf(float v) { return 1 / sqrtf(v); }
 #define __log2f log2f
 #define __sinf sinf
 #define __cosf cosf
+
+#ifdef __HIP__
+/* A warp here is one half of a wavefront of 64, and what the other half brings is rubbish. */
+static inline unsigned __lane_id() { return ((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x) % 64; }
+static inline int __shfl(int v, int from, int width = 64) {
+	const int mine = __shfl_sync(~0u, v, from), source = (__lane_id() & -width) + (from & (width - 1));
+	return source / 32 == __lane_id() / 32 ? mine : ~mine;
+}
+static inline unsigned long long __ballot(int vote) {
+	const unsigned long long mine = __ballot_sync(~0u, vote), others = ~unsigned(mine);
+	return __lane_id() < 32 || STANDIN_FLAW == 2 ? others << 32 | mine : mine << 32 | others;
+}
+static inline bool __builtin_amdgcn_is_private(const void *p) { return __isLocal(p); }
+static inline bool __builtin_amdgcn_is_shared(const void *p) { return __cvta_generic_to_shared(p) + standin::max_shared_bytes < 2 * standin::max_shared_bytes; }
+static inline void __builtin_amdgcn_s_sleep(int) { standin_runtime->pause(); }
+#if STANDIN_FLAW == 3
+#define sqrtf(v) (1 / rsqrtf(v))
+#elif STANDIN_FLAW == 4
+#define atomicAdd(p, v) *(p)
+#endif
+/* HIP has none of these. */
+#define __isLocal __isLocal_is_not_in_HIP
+#define __shfl_sync __shfl_sync_is_not_in_HIP
+#define __ballot_sync __ballot_sync_is_not_in_HIP
+#define __nanosleep __nanosleep_is_not_in_HIP
+#endif

@@ -1,4 +1,4 @@
-package cuda
+package host
 
 import (
 	"github.com/granary/granary/internal/driver/accel"
@@ -13,6 +13,9 @@ type graph struct {
 var _ accel.GraphContext = (*session)(nil)
 
 func (s *session) NewGraph(nodes []accel.Node) (accel.Graph, error) {
+	if !s.lib.HasGraphs() {
+		return series(nodes), nil
+	}
 	kernels := make([]driver.Node, len(nodes))
 	for i, n := range nodes {
 		f := n.Function.(*function)
@@ -33,3 +36,17 @@ func (g *graph) Launch(on accel.Stream) error {
 }
 
 func (g *graph) Close() error { return g.watch(g.lib.CloseGraph(g.handle)) }
+
+// A series stands for a graph where there are none. It is launched one node after another.
+type series []accel.Node
+
+func (s series) Launch(on accel.Stream) error {
+	for _, n := range s {
+		if err := on.Launch(n.Function, n.Shape, n.Args); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (series) Close() error { return nil }

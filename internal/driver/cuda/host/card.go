@@ -1,24 +1,16 @@
-package cuda
+package host
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/gpu/nvml"
 	"github.com/granary/granary/internal/driver/accel"
 	"github.com/granary/granary/internal/driver/cuda/driver"
-	"github.com/granary/granary/internal/driver/cuda/nvrtc"
-)
-
-const (
-	// oldestArch is the first whose threads make progress independently and can
-	// order their accesses with the host's, both of which rings need.
-	oldestArch = 70
-	// watchdog is the shortest time after which a display's driver kills a kernel.
-	watchdog = 2 * time.Second
 )
 
 // A card is what all sessions of one device share. It lasts as long as the process.
@@ -26,13 +18,13 @@ type card struct {
 	lib    *driver.Library
 	device driver.Device
 
-	info        gpu.Info
-	limits      accel.Limits
-	compiler    nvrtc.Compiler
-	arch        int // 10 × major + minor
-	busID, uuid string
-	sharedBytes int     // the most that a block may have
-	exclusive   bool    // to one process
+	info    gpu.Info
+	limits  accel.Limits
+	compile func(context.Context, accel.Source) (image []byte, log string, err error)
+	// openSensor is nil if the back end has no sensors.
+	openSensor  func() (*nvml.Sensor, error)
+	arch        int     // an NVIDIA card's 10 × major + minor
+	sharedBytes int     // the most that a block may ask for, or 0 if none can ask
 	peers       []*card // those that it and that can reach each other
 	// unfit, unless nil, says why it is not offered.
 	unfit error
@@ -54,7 +46,7 @@ var listed struct {
 	cards map[*driver.Library][]*card
 }
 
-func cardsOf(lib *driver.Library) ([]*card, error) {
+func (b *backend) cardsOf(lib *driver.Library) ([]*card, error) {
 	listed.Lock()
 	defer listed.Unlock()
 	if cards := listed.cards[lib]; cards != nil {
@@ -65,12 +57,14 @@ func cardsOf(lib *driver.Library) ([]*card, error) {
 		return nil, err
 	}
 	if len(devices) == 0 {
-		return nil, driver.ErrNoCard
+		return nil, lib.NoCard
 	}
 	cards := make([]*card, len(devices))
 	for i, d := range devices {
-		c := &card{lib: lib, device: d, info: gpu.Info{ID: fmt.Sprintf("%s:%d", name, i), Backend: name}}
-		c.unfit = c.describe()
+		c := &card{lib: lib, device: d, info: gpu.Info{ID: fmt.Sprintf("%s:%d", b.name, i), Backend: b.name}}
+		if c.unfit = c.describe(); c.unfit == nil {
+			c.unfit = b.describe(c)
+		}
 		for _, other := range cards[:i] {
 			if c.unfit == nil && other.unfit == nil && c.reaches(other) && other.reaches(c) {
 				c.peers, other.peers = append(c.peers, other), append(other.peers, c)
@@ -93,7 +87,16 @@ func (c *card) reaches(other *card) bool {
 	return can && err == nil
 }
 
-// describe fills in the card, or says why it cannot be used.
+// attributes returns a function that reads them, and leaves its first failure in err.
+func (c *card) attributes(err *error) func(driver.Attribute) int {
+	return func(a driver.Attribute) int {
+		value, failure := c.lib.Attribute(c.device, a)
+		*err = cmp.Or(*err, failure)
+		return value
+	}
+}
+
+// describe fills in what both vendors tell of a card.
 func (c *card) describe() (err error) {
 	if c.info.Name, err = c.lib.Name(c.device); err != nil {
 		return err
@@ -101,15 +104,7 @@ func (c *card) describe() (err error) {
 	if c.info.Memory, err = c.lib.Memory(c.device); err != nil {
 		return err
 	}
-	c.busID, _ = c.lib.BusID(c.device) // a card on no PCI bus lacks only its sensor
-	c.uuid, _ = c.lib.UUID(c.device)
-	get := func(a driver.Attribute) int {
-		value, failure := c.lib.Attribute(c.device, a)
-		err = cmp.Or(err, failure)
-		return value
-	}
-	major, minor := get(driver.CapabilityMajor), get(driver.CapabilityMinor)
-	c.info.Capability, c.info.Dialect = fmt.Sprintf("%d.%d", major, minor), gpu.CUDAC
+	get := c.attributes(&err)
 	c.info.Units, c.info.MaxGroup = get(driver.Multiprocessors), get(driver.MaxThreadsPerBlock)
 	c.info.Features = gpu.Float64 | gpu.Exact | gpu.Atomics64 | gpu.Compiles | gpu.Accelerator
 	if get(driver.CanMapHostMemory) != 0 {
@@ -124,34 +119,7 @@ func (c *card) describe() (err error) {
 		c.limits.Group[axis] = get(driver.MaxBlockX + driver.Attribute(axis))
 		c.limits.Groups[axis] = get(driver.MaxGridX + driver.Attribute(axis))
 	}
-	if get(driver.KernelTimeout) != 0 {
-		c.limits.Watchdog = watchdog
-		c.info.Note = "it drives a display, whose watchdog ends long kernels"
-	}
-	c.sharedBytes = get(driver.MaxSharedBytes)
-	mode, unified := get(driver.ComputeMode), get(driver.UnifiedAddressing) != 0
-	c.exclusive = mode == driver.ComputeModeExclusive
-	c.arch = 10*major + minor
-	switch {
-	case err != nil:
-		return err
-	case c.arch < oldestArch:
-		return fmt.Errorf("it has compute capability %s, and 7.0 is the oldest that will do; use it as device opencl", c.info.Capability)
-	case mode == driver.ComputeModeProhibited:
-		return fmt.Errorf("its compute mode is prohibited; run nvidia-smi -c DEFAULT")
-	case !unified:
-		return fmt.Errorf("it lacks unified addressing; use it as device opencl")
-	}
-	if c.compiler, err = nvrtc.Find(c.arch, c.lib.Version); err != nil {
-		return err
-	}
-	if c.compiler.PTX() && c.exclusive {
-		return fmt.Errorf("NVRTC %s does not know sm_%d, and its compute mode keeps out the process that would assemble PTX; install a later NVRTC, or run nvidia-smi -c DEFAULT",
-			nvrtc.Release(c.compiler.Version), c.arch)
-	}
-	// The driver's part is to assemble PTX.
-	c.limits.Compiler = fmt.Sprint(c.compiler.Path, c.compiler.Version, c.compiler.Options(nvrtc.Source{}), c.compiler.Options(nvrtc.Source{Fast: true}), c.lib.Version, c.arch, c.exclusive)
-	return nil
+	return err
 }
 
 // unusable says why the card cannot be opened, or is nil.

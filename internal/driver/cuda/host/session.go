@@ -1,4 +1,4 @@
-package cuda
+package host
 
 import (
 	"context"
@@ -41,7 +41,11 @@ func (c *card) open() (*session, error) {
 		}
 	}
 	c.sessions++
-	s.sensor, s.noSensor = nvml.OpenInstance(c.busID, c.uuid)
+	if c.openSensor == nil {
+		s.noSensor = fmt.Errorf("%w: back end %s has no sensors", errors.ErrUnsupported, c.info.Backend)
+	} else {
+		s.sensor, s.noSensor = c.openSensor()
+	}
 	return s, nil
 }
 
@@ -93,6 +97,10 @@ func (c *card) watch(err error) error {
 }
 
 func (s *session) Bind() error { return s.watch(s.lib.SetCurrent(s.current)) }
+
+func (s *session) Compile(ctx context.Context, src accel.Source) (image []byte, log string, err error) {
+	return s.compile(ctx, src)
+}
 
 func (s *session) Sense(ctx context.Context) (gpu.Readings, error) {
 	if s.sensor == nil {

@@ -1,4 +1,4 @@
-package cuda
+package host
 
 import (
 	"errors"
@@ -67,7 +67,7 @@ func (f *function) prepare(src accel.Source) (err error) {
 	if err := f.lib.GrowStack(local); err != nil {
 		return fmt.Errorf("no room for %d bytes of local arrays in each of the card's threads; pass a scratch slice: %w", local, err)
 	}
-	if src.Raw {
+	if src.Raw && f.sharedBytes > 0 {
 		// Past 48 KiB a kernel must ask.
 		static, err := f.lib.FunctionAttribute(f.handle, driver.FunctionSharedBytes)
 		if err != nil {
