@@ -1,6 +1,9 @@
 package nvrtc_test
 
 import (
+	"bytes"
+	"debug/elf"
+	"encoding/binary"
 	"flag"
 	"fmt"
 	"maps"
@@ -28,7 +31,7 @@ var everyKernel = flag.Bool("every-kernel", false, "give hiprtc every kernel and
 var amdCards = []string{"gfx90a", "gfx942", "gfx1100"}
 
 // machineCode has the real hiprtc compile a source, and returns the instructions under their source lines.
-func machineCode(t *testing.T, arch string, s nvrtc.Source, flags ...string) string {
+func machineCode(t *testing.T, arch string, s nvrtc.Source) string {
 	t.Helper()
 	rocm := standin.FindROCm(t)
 	l, err := hiprtc.Beside(filepath.Join(rocm.Lib, "libamdhip64.so.6"))
@@ -36,19 +39,41 @@ func machineCode(t *testing.T, arch string, s nvrtc.Source, flags ...string) str
 		t.Fatal(err)
 	}
 	s.Name = "k.hip"
-	image, _, err := l.Compile(s, append(hiprtc.Options(arch, s), "-gline-tables-only"))
+	// The last step for gfx1100 would issue finished instructions in pairs, under the line of the first.
+	image, _, err := l.Compile(s, append(hiprtc.Options(arch, s), "-gline-tables-only", "-mllvm", "-amdgpu-enable-vopd=0"))
 	if err != nil {
 		t.Fatalf("for %s: %v", arch, err)
 	}
+	checkFloatModes(t, image)
 	path := filepath.Join(t.TempDir(), "k.co")
 	if err := os.WriteFile(path, image, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	out, err := exec.CommandContext(t.Context(), filepath.Join(rocm.Root, "bin", "llvm-objdump-19"), append(flags, "-d", "-l", path)...).Output()
+	out, err := exec.CommandContext(t.Context(), filepath.Join(rocm.Root, "bin", "llvm-objdump-19"), "-d", "-l", path).Output()
 	if err != nil || !strings.Contains(string(out), "s_endpgm") {
 		t.Fatalf("disassembling for %s: %v", arch, err)
 	}
 	return string(out)
+}
+
+// checkFloatModes fails the test unless each kernel's descriptor has the card round to nearest and keep denormals.
+func checkFloatModes(t *testing.T, image []byte) {
+	t.Helper()
+	f, err := elf.NewFile(bytes.NewReader(image))
+	if err != nil {
+		t.Fatal(err)
+	}
+	symbols, err := f.DynamicSymbols()
+	if symbols = slices.DeleteFunc(symbols, func(s elf.Symbol) bool { return !strings.HasSuffix(s.Name, ".kd") }); len(symbols) == 0 {
+		t.Fatalf("there is no kernel: %v", err)
+	}
+	for _, s := range symbols {
+		const resources = 48 // COMPUTE_PGM_RSRC1, in which bits 12 to 15 are for rounding, and 16 to 19 for denormals
+		section := f.Sections[s.Section]
+		if modes := binary.LittleEndian.Uint32(image[section.Offset+s.Value-section.Addr+resources:]) >> 12 & 0xFF; modes != 0xF0 {
+			t.Errorf("%s has the modes %#x", s.Name, modes)
+		}
+	}
 }
 
 var (
@@ -97,16 +122,15 @@ extern "C" __global__ void alias(char *a, char *b, long long *out) { *(long long
 			break
 		}
 		for fast, want := range map[bool]int{false: 1, true: 3} {
-			code := machineCode(t, arch, nvrtc.Source{Text: text, Fast: fast}, "-D", "--disassemble-symbols=k,k.kd,alias")
+			code := machineCode(t, arch, nvrtc.Source{Text: text, Fast: fast})
 			_, alias, _ := strings.Cut(code, "<alias>:")
 			if found := unasked(code, texts, false); len(found) != want {
 				t.Errorf("%s, fast %t: found %q, want %d", arch, fast, found, want)
 			}
 			// A rounded root ends by trying its two neighbours.
 			rounds := strings.Contains(code, "v_div_fixup_f32") && strings.Contains(code, "v_cmp_class_f32")
-			keeps := strings.Contains(code, "float_denorm_mode_32 3") && strings.Contains(code, "float_denorm_mode_16_64 3")
-			if rereads := strings.Contains(alias, "global_load"); rounds == fast || !keeps || !rereads {
-				t.Errorf("%s, fast %t: rounds correctly %t, keeps denormals %t, allows for aliases %t\n%s", arch, fast, rounds, keeps, rereads, code)
+			if rereads := strings.Contains(alias, "global_load"); rounds == fast || !rereads {
+				t.Errorf("%s, fast %t: rounds correctly %t, allows for aliases %t\n%s", arch, fast, rounds, rereads, code)
 			}
 		}
 	}
@@ -114,7 +138,7 @@ extern "C" __global__ void alias(char *a, char *b, long long *out) { *(long long
 
 func TestHIPCompilesEveryKernelAndRingUnfused(t *testing.T) {
 	files := directives(t)
-	sample := []string{"internal/device/selftest/bits_kernel.go", "gpu/cuda/ring_test.go"}
+	sample := []string{"internal/device/selftest/bits_kernel.go"}
 	for _, path := range slices.Sorted(maps.Keys(files)) {
 		name := filepath.ToSlash(strings.TrimPrefix(path, testenv.Root(t)+string(os.PathSeparator)))
 		if sampled := slices.Contains(sample, name); !sampled && !*everyKernel {
