@@ -5,7 +5,6 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/granary/granary/internal/compiler/emit"
 	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/compiler/lower"
 	"github.com/granary/granary/internal/compiler/source"
@@ -85,22 +84,6 @@ func (r *Ring) noteClock(offset *ir.Instr) {
 	} else if first := uint64(unsafe.Offsetof(layout.Clock{}.Timers)); offset.Bits >= first {
 		r.Timers = max(r.Timers, int(offset.Bits-first)/8+1)
 	}
-}
-
-// EmitRings prints the resident kernel of rings that are opened together. The
-// shape lists them in the same order.
-func EmitRings(dialect Dialect, shape *layout.Shape, rings []*Ring) string {
-	handlers := make([]*ir.Handler, len(rings))
-	for i, r := range rings {
-		handlers[i] = &r.Handler
-	}
-	switch dialect {
-	case OpenCL:
-		return emit.RingOpenCL(shape, handlers)
-	case CUDA:
-		return emit.RingCUDA(shape, handlers)
-	}
-	return emit.RingCPU(shape, handlers)
 }
 
 // Float64 reports whether the handler needs that of a device.

@@ -38,6 +38,8 @@ type printer struct {
 	lanes *lanes
 	// hoists puts every declaration at the top, for a body that is left and entered again.
 	hoists bool
+	// addresses, unless nil, has the program's regions, and a Ref is then the address of its own.
+	addresses []*ir.Region
 	// x, unless empty, is C for the work-item's index along x.
 	x string
 }

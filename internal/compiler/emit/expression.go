@@ -13,6 +13,9 @@ import (
 func (p *printer) value(in *ir.Instr) string {
 	switch in.Op {
 	case ir.Const:
+		if in.Type == ir.Ref && in.Bits != 0 && p.addresses != nil {
+			return "(ref)" + p.region(p.addresses[in.Bits-1])
+		}
 		return constant(in.Type, in.Bits)
 	case ir.Arg:
 		// Read once, since the C compiler must assume that any store changes it.

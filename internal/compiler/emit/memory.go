@@ -51,6 +51,9 @@ func (p *printer) region(r *ir.Region) string {
 // is one vector.
 func (p *printer) cell(access *ir.Instr, t ir.Type) string {
 	offset := p.value(access.Args[0])
+	if access.Region == nil {
+		return fmt.Sprintf("AT(%s, %s, %s)", stored(t), p.value(access.Args[len(access.Args)-1]), offset)
+	}
 	if access.Region.Space == ir.Private && p.lanes != nil {
 		offset = fmt.Sprintf("%s * %d + l * %d", offset, p.lanes.count, t.Size())
 	}

@@ -129,7 +129,7 @@ func (b *Builder) Emit(in Instr) *Instr {
 		return nil
 	case in.Op == Check:
 		return b.once(key{op: Check, args: [3]*Instr{in.Args[0]}}, in)
-	case (in.Op == Any || in.Op == Counter) && in.Args[0].Op == Const:
+	case (in.Op == Any || in.Op == Counter || in.Op == Rarely) && in.Args[0].Op == Const:
 		return in.Args[0]
 	case in.Op == Any:
 		return b.once(key{op: Any, args: [3]*Instr{in.Args[0]}}, in)

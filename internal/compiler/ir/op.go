@@ -75,6 +75,7 @@ const (
 	// Load(offset), Store(offset, value) and Atomic(offset, operands...) reach
 	// Region at an offset in bytes. Until pointers are resolved, Region may be
 	// nil and a Ref is the last argument; in lanes, a mask may be.
+	// The Bits of a Load or a Store may be Relaxed or Mapped.
 	Load
 	Store
 	Atomic // the AtomicKind is in Bits
@@ -104,6 +105,15 @@ const (
 	Barrier
 	// Clear zeroes a shared Region, with a barrier before and after.
 	Clear
+	// The next four are only in the kernel of rings, and only where its target asks for them.
+	// Prefetch(offset) is an access that asks the cache for a line, and may be out of bounds.
+	Prefetch
+	// Pause eases a loop that polls.
+	Pause
+	// Rarely is its argument, which is seldom true.
+	Rarely
+	// Vote is a Barrier that is true when its argument is in some work-item of the group.
+	Vote
 	If
 	Block
 	// Loop repeats its body until a Break leaves it. Its Site is its Go loop.
@@ -126,11 +136,11 @@ func (op Op) IsLeaf() bool { return op < endLeaves }
 func (op Op) IsArithmetic() bool { return endLeaves <= op && op < endArithmetic }
 
 // IsAccess reports whether op reaches into a Region.
-func (op Op) IsAccess() bool { return op == Load || op == Store || op == Atomic }
+func (op Op) IsAccess() bool { return op == Load || op == Store || op == Atomic || op == Prefetch }
 
 // IsCollective reports whether a whole group must reach op together.
 func (op Op) IsCollective() bool {
-	return op == Shuffle || op == Ballot || op == Barrier || op == Clear
+	return op == Shuffle || op == Ballot || op == Barrier || op == Clear || op == Vote
 }
 
 // IsConstruct reports whether op has a body.
@@ -139,6 +149,15 @@ func (op Op) IsConstruct() bool { return op == If || op == Block || op == Loop }
 // Rerun is the Bits of a Check that reports nothing, and needs no Site. If it fails, the work-item and any others in its
 // lanes are run again, one by one and with all their checks. So the fault is the same however they ran.
 const Rerun = 1
+
+// The Bits of a Load or a Store of a word that others use meanwhile. Such an access is made each time, does not
+// tear, and need not order any other. Only the kernel of rings has them.
+const (
+	// Relaxed loads a U32 that other work-items change with atomics.
+	Relaxed = 1 + iota
+	// Mapped loads or stores a U64 that the host uses.
+	Mapped
+)
 
 // Direction is how a Counter relates to its bound.
 type Direction = uint64

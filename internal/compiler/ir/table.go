@@ -121,6 +121,11 @@ var table = [endOps]row{
 	HasSubgroups: {"has_subgroups", 0, nil, Bool, 0, 0, ""},
 	Shuffle:      {"shuffle", 0, []Type{U32, U32}, U32, called, 1, "shuffle"},
 	Ballot:       {"ballot", 0, []Type{Bool}, U32, called, 1, "ballot"},
+
+	Prefetch: {"prefetch", 0, []Type{I64}, Void, effect, 1, ""},
+	Pause:    {"pause", 0, nil, Void, effect, 1, ""},
+	Rarely:   {"rarely", 0, []Type{Bool}, Bool, 0, 0, ""},
+	Vote:     {"vote", 0, []Type{Bool}, Bool, effect, 1, ""},
 }
 
 // atomics has a row for each AtomicKind.

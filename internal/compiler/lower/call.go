@@ -140,6 +140,9 @@ func (l *lowerer) invoke(f *function, args []value, pos token.Pos) []value {
 	}
 	l.frame = callee
 	defer func() { l.frame = caller }()
+	if f.obj != nil && l.isLoopIntrinsic(f.obj) {
+		return l.loopIntrinsic(f.obj, args, pos)
+	}
 	if f.obj != nil && (body == nil || isReplaced(f.obj)) {
 		return l.intrinsic(f.obj, args, pos)
 	}

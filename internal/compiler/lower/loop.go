@@ -19,7 +19,7 @@ func (l *lowerer) loop(pos token.Pos, body func(exit *ir.Label) *ir.Instr) {
 		counter := body(exit)
 		if long := l.loops != number || !isShort(counter); l.ring != nil {
 			l.spendStep(long)
-		} else if long {
+		} else if long && l.trusted == nil {
 			l.Emit(ir.Instr{Op: ir.Poll})
 		}
 	})

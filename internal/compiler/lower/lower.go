@@ -57,6 +57,8 @@ type lowerer struct {
 	initialising bool
 	// ring is nil in a kernel.
 	ring *ringState
+	// trusted is nil but in the kernel of rings, which has no checks, polls or limit of size.
+	trusted *loopState
 
 	sharedBytes, tableBytes int64
 }
@@ -141,13 +143,13 @@ func (l *lowerer) attempt(outermost bool, f func()) {
 }
 
 func (l *lowerer) step(pos token.Pos) {
-	if l.steps++; l.steps+l.Made > MaxSteps {
+	if l.steps++; l.steps+l.Made > MaxSteps && l.trusted == nil {
 		l.giveUp(pos, "%s is too large with its helpers inlined (the limit is %d operations); call a large helper from a loop, not from many places", l.entry.Name, MaxSteps)
 	}
 }
 
 func (l *lowerer) check(ok *ir.Instr, pos token.Pos, kind ir.FaultKind, about ast.Expr, operands ...*ir.Instr) {
-	if ok.Is(1) {
+	if ok.Is(1) || l.trusted != nil {
 		return
 	}
 	site := ir.Site{Kind: kind, Pos: l.position(pos), Unsigned: len(operands) > 0 && !operands[0].Type.IsSigned()}

@@ -1,5 +1,5 @@
-// Package layout is the one definition of a ring's memory. The host and device
-// go use its types, and [Shape.Declarations] prints them for every C dialect.
+// Package layout is the one definition of a ring's memory. The host, device
+// go and the kernel in package ringloop all use its types.
 //
 // One kernel serves one or several rings. A key's hash chooses its lane.
 // One worker owns a lane, with its part of each table and its queues. No pointer

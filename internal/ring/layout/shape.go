@@ -1,12 +1,5 @@
 package layout
 
-import (
-	"fmt"
-	"math/bits"
-	"reflect"
-	"strings"
-)
-
 const (
 	// Header is the size of a Record, a Reply, a Node and a Slot.
 	Header = 8
@@ -113,75 +106,4 @@ func (s *Shape) Place(g *Geometry) (queues, work int) {
 		g.Tally = take(&work, SizeOf[Tally]()+lanes*(8+LetterReport)+queued*(s.ReplyBytes+s.EventBytes))
 	}
 	return queues, work
-}
-
-// Declarations prints the types, constants and sizes in the C that all dialects
-// share. Every field is aligned as its size, so that no compiler adds padding.
-func (s *Shape) Declarations() string {
-	var out strings.Builder
-	for _, v := range []any{Round{}, Control{}, Patch{}, Tally{}, Ask{}, Answer{}, Positions{}, Report{}, Record{}, Reply{}, Table{}, Buffer{}, Geometry{}, Common{}, Lane{}, Node{}, Slot{}, Moment{}, Pass{}, Note{}, Cursor{}, Clock{}, Cause{}} {
-		declare(&out, reflect.TypeOf(v))
-	}
-	define := func(names string, values ...uint64) {
-		for i, name := range strings.Fields(names) {
-			fmt.Fprintf(&out, "#define %s %du\n", name, values[i])
-		}
-	}
-	define("LINE MAX_BUFFERS NUMBER_TAG MIXER TURN_FUEL MESSAGE_FUEL SWEEP_GAP", Line, MaxBuffers, NumberTag, mixer, TurnFuel, MessageFuel, SweepGap)
-	define("ROUND_PLACES LETTER_REPORT POSITIONS_BYTES FAILURE_BYTES", widen(RoundPlaces, LetterReport, s.PositionsBytes(), s.FailureBytes())...)
-	define("HAS_LINE ASK_WORDS ANSWER_WORDS ANSWER_AT", widen(bit(s.HasLine()), s.AskWords(), s.AnswerWords(), s.AnswerAt())...)
-	define("TASK_MOVE TASK_COUNT TASK_UNPACK TASK_WATCH", TaskMove, TaskCount, TaskUnpack, TaskWatch)
-	define("OP_TELL OP_BROADCAST OP_WRITE OP_READ OP_DELETE OP_EXPIRE OP_PUBLISH OP_FAULT OP_COLLECT OP_LOAD OP_WAKE",
-		widen(OpTell, OpBroadcast, OpWrite, OpRead, OpDelete, OpExpire, OpPublish, OpFault, OpCollect, OpLoad, OpWake)...)
-	define("STATUS_OK STATUS_CROWDED STATUS_ABSENT STATUS_FULL STATUS_FAULT STATUS_BUDGET STATUS_OVERFLOW STATUS_BAD_KEY",
-		widen(StatusOK, StatusCrowded, StatusAbsent, StatusFull, StatusFault, StatusBudget, StatusOverflow, StatusBadKey)...)
-	define("LIVE DIRTY FIXED UNREACHED FLAGS", widen(Live, Dirty, Fixed, Unreached, Flags)...)
-	define("PASSES PASS_FUEL CHANGED", uint64(bit(s.Passes)), PassFuel, uint64(Changed))
-	define("TIMED TIMER_FUEL UNDONE", uint64(bit(s.Timed)), TimerFuel, uint64(Undone))
-	define("RINGS OUTGOING MAIL PAYLOAD_AT RECORD_BYTES REPLY_BYTES NODE_BYTES EVENT_BYTES SCRATCH_BYTES",
-		widen(len(s.Rings), bit(s.Outgoing), bit(s.Mail), s.PayloadAt, s.RecordBytes, s.ReplyBytes, s.NodeBytes, s.EventBytes, s.ScratchBytes)...)
-
-	byRing := func(name string, value func(Ring) int) {
-		fmt.Fprintf(&out, "#define %s(ring) (", name)
-		last := len(s.Rings) - 1
-		for i, r := range s.Rings[:last] {
-			fmt.Fprintf(&out, "(ring) == %d ? %du : ", i, value(r))
-		}
-		fmt.Fprintf(&out, "%du)\n", value(s.Rings[last]))
-	}
-	byRing("STRING_KEYS", func(r Ring) int { return min(r.MaxKeyLen, 1) })
-	byRing("MAX_KEY_LEN", func(r Ring) int { return r.MaxKeyLen })
-	byRing("KEY_WORDS", func(r Ring) int { return r.KeyWords })
-	byRing("STATE_WORDS", func(r Ring) int { return r.StateWords })
-	byRing("MESSAGE_BYTES", func(r Ring) int { return r.Message })
-	byRing("RESULT_BYTES", func(r Ring) int { return r.Reply })
-	byRing("TIMERS", func(r Ring) int { return r.Timers })
-	byRing("SLOT_BYTES", func(r Ring) int { return r.SlotBytes })
-	// 64 blocks of at least a word cover the state.
-	byRing("UNDO_SHIFT", func(r Ring) int { return 3 + bits.Len(uint(max(r.StateWords, 1)-1)/64) })
-	return out.String()
-}
-
-func bit(set bool) int { return map[bool]int{true: 1}[set] }
-
-func widen[T int | uint16 | uint32](values ...T) (wide []uint64) {
-	for _, v := range values {
-		wide = append(wide, uint64(v))
-	}
-	return wide
-}
-
-func declare(out *strings.Builder, t reflect.Type) {
-	out.WriteString("typedef struct {")
-	for f := range t.Fields() {
-		name, elem := f.Name, f.Type
-		if name == "_" {
-			name = fmt.Sprint("unused", f.Offset)
-		}
-		if elem.Kind() == reflect.Array {
-			name, elem = fmt.Sprintf("%s[%d]", name, elem.Len()), elem.Elem()
-		}
-		fmt.Fprintf(out, " %s %s;", strings.NewReplacer("uint", "u", "int", "i").Replace(elem.Name()), name)
-	}
-	fmt.Fprintf(out, " } %s;\ntypedef char size_of_%[1]s[sizeof(%[1]s) == %d ? 1 : -1];\n", t.Name(), t.Size())
 }

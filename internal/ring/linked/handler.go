@@ -1,4 +1,4 @@
-// Package linked is the rings' kernel on device go: the loop of the C dialects,
+// Package linked is the rings' kernel on device go: the loop of package ringloop,
 // over the same memory, calling the handlers that are linked into the program.
 //
 // Nothing can count the steps of a Go function, or stop it. So a handler works on

@@ -19,24 +19,23 @@ FENCED_WORD(SWAP_DEVICE, (u32 *p, u32 v), atomicExch(p, v))
 FENCED_WORD(COMPARE_SWAP_DEVICE, (u32 *p, u32 expected, u32 v), atomicCAS(p, expected, v))
 #define STORE_DEVICE SWAP_DEVICE
 
-/* One warp watches the line, and keeps what it reads in shared memory. */
-#define WATCHERS blockDim.x
-#define ANY_WATCHER(holds) __syncthreads_or(holds)
-#define ON_CHIP __shared__
+#define LOAD_MAPPED(p) (*(volatile u64 *)(p))
+#define STORE_MAPPED(p, v) (*(volatile u64 *)(p) = (v))
+
+/* One warp watches the line, as the ringloop.Target has Warp. */
+#define GROUP_LEN (i64)blockDim.x
+#define VOTE(holds) (__syncthreads_or(holds) != 0)
 #if __CUDA_ARCH__ >= 700
 #define PAUSE() __nanosleep(20)
 #else
 #define PAUSE()
 #endif
 
-#define AHEAD 0
-#define PREFETCH(p)
-#define RING_KERNEL(parameters) extern "C" __global__ void granary_ring(parameters)
+#define RING_KERNEL(...) extern "C" __global__ void granary_ring(__VA_ARGS__)
 #define WORKER ((u32)(blockIdx.x * blockDim.x + threadIdx.x))
 
-#define ANY(type) type##_any
 #define ALIAS(type) typedef type __attribute__((may_alias)) type##_any;
-ALIAS(i8) ALIAS(i16) ALIAS(i32) ALIAS(i64) ALIAS(u8) ALIAS(u16) ALIAS(u32) ALIAS(u64) ALIAS(f32) ALIAS(f64) ALIAS(ref)
+ALIAS(i8) ALIAS(i16) ALIAS(i32) ALIAS(i64) ALIAS(u8) ALIAS(u16) ALIAS(u32) ALIAS(u64) ALIAS(f32) ALIAS(f64)
 
 /* All address spaces are one. */
 #undef AT

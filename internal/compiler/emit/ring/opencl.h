@@ -1,8 +1,5 @@
 /* The macros that cpu.h describes, in OpenCL C. */
 
-/* OUTGOING && ... is meant. Not every compiler heeds -w. */
-#pragma clang diagnostic ignored "-Wconstant-logical-operand"
-
 #if defined GRANARY_SVM && (__OPENCL_C_VERSION__ == 200 || defined __opencl_c_atomic_order_acq_rel && defined __opencl_c_atomic_scope_device)
 
 #define WORD(p) ((volatile __global atomic_uint *)(p))
@@ -44,17 +41,15 @@ FENCED_WORD(COMPARE_SWAP_DEVICE, (volatile __global u32 *p, u32 expected, u32 v)
 #endif
 
 #define PEEK_DEVICE LOAD_DEVICE
-#define AHEAD 0
-#define PREFETCH(p)
-#define PAUSE()
-#define RING_KERNEL(parameters) __kernel void granary_ring(parameters)
+#define LOAD_MAPPED(p) (*(volatile __global u64 *)(p))
+#define STORE_MAPPED(p, v) (*(volatile __global u64 *)(p) = (v))
+#define RING_KERNEL(...) __kernel void granary_ring(__VA_ARGS__)
 #define WORKER ((u32)get_global_id(0))
 
-/* A handler's regions are expressions, so overloads find their address spaces. */
-#define ANY(type) type##_any
+/* Overloads find the address space of a region or a Ref. */
 #define AT_IN(space, type) INLINE space type##_any *type##_at(space const void *base, i64 offset) { return (space type##_any *)((space char *)base + offset); }
-#define AT_ANY(type) typedef type __attribute__((may_alias)) type##_any; AT_IN(GLOBAL, type) AT_IN(LOCAL, type) AT_IN(PRIVATE, type) AT_IN(CONSTANT, type)
-AT_ANY(i8) AT_ANY(i16) AT_ANY(i32) AT_ANY(i64) AT_ANY(u8) AT_ANY(u16) AT_ANY(u32) AT_ANY(u64) AT_ANY(f32) AT_ANY(ref)
+#define AT_ANY(type) typedef type __attribute__((may_alias)) type##_any; AT_IN(GLOBAL, type) AT_IN(PRIVATE, type) AT_IN(CONSTANT, type)
+AT_ANY(i8) AT_ANY(i16) AT_ANY(i32) AT_ANY(i64) AT_ANY(u8) AT_ANY(u16) AT_ANY(u32) AT_ANY(u64) AT_ANY(f32)
 #ifdef cl_khr_fp64
 AT_ANY(f64)
 #endif

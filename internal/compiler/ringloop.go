@@ -1,0 +1,67 @@
+package compiler
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"reflect"
+	"sync"
+
+	"github.com/granary/granary/internal/compiler/emit"
+	"github.com/granary/granary/internal/compiler/ir"
+	"github.com/granary/granary/internal/compiler/lower"
+	"github.com/granary/granary/internal/compiler/opt"
+	"github.com/granary/granary/internal/compiler/ringloop"
+	"github.com/granary/granary/internal/compiler/source"
+	"github.com/granary/granary/internal/ring/layout"
+)
+
+// EmitRings prints the kernel of rings that are opened together. The
+// shape lists them in the same order.
+func EmitRings(dialect Dialect, shape *layout.Shape, rings []*Ring) string {
+	switch dialect {
+	case OpenCL:
+		return emit.RingOpenCL(ringProgram(ringloop.Target{Line: true}, shape, rings), shape.Outgoing)
+	case CUDA:
+		return emit.RingCUDA(ringProgram(ringloop.Target{Line: true, Warp: true, Hints: true}, shape, rings))
+	}
+	return emit.RingCPU(ringProgram(ringloop.Target{Line: true, Hints: true, Ahead: 16}, shape, rings))
+}
+
+// RingProgram returns that kernel with its pointers resolved, and with no operation that other kernels lack.
+// Its first layout.Args regions are the memory arguments, the task is the Arg at offset 0, and a worker is a
+// work-item along x. Those that are too many return at once. Unless line is set it lacks layout.TaskWatch,
+// and so has no access that is ir.Mapped.
+func RingProgram(shape *layout.Shape, rings []*Ring, line bool) *ir.Program {
+	p, _ := opt.Resolve(ringProgram(ringloop.Target{Line: line}, shape, rings), math.MaxInt)
+	return opt.Simplify(p)
+}
+
+// ringProgram leaves a pointer unresolved if it may be into several arguments, as that to a message is.
+func ringProgram(target ringloop.Target, shape *layout.Shape, rings []*Ring) *ir.Program {
+	loop := lower.RingLoop{Target: target, Shape: shape, Undoable: map[*ir.Instr]bool{}}
+	for _, r := range rings {
+		loop.Handlers = append(loop.Handlers, &r.Handler)
+		maps.Copy(loop.Undoable, opt.Undoable(r.Program, r.State))
+	}
+	unit, entry := ringSource()
+	return opt.Simplify(ours(lower.LowerRingLoop(unit, entry, loop)))
+}
+
+// ringEntry is not in package ringloop, where tools would take it for a kernel like any other.
+const ringEntry = "package ringloop\n//granary:kernel group=32\nfunc entry(worker uint32, task uint64) { Run(worker, task) }\n"
+
+var ringSource = sync.OnceValues(func() (*source.Unit, source.Entry) {
+	root := ours(source.ReadPackage(reflect.TypeFor[ringloop.Target]().PkgPath(), ringloop.Source))
+	root.Files = append(root.Files, source.File{Name: "entry.go", Text: ringEntry})
+	unit := source.Open(root, func(path string) (source.Package, error) { return source.ReadPackage(path, layout.Source) })
+	return unit, ours(unit.Entry("entry"))
+})
+
+// ours takes the result of a step that no user's source can make fail.
+func ours[T any](result T, err error) T {
+	if err != nil {
+		panic(fmt.Errorf("the kernel of rings does not compile, which is a bug in Granary: %w", err))
+	}
+	return result
+}
