@@ -27,7 +27,7 @@ test-long:
 	$(LONG) ./kernels/query -every-step
 	$(LONG) ./kernels/std -every-type
 	$(LONG) ./internal/driver/cuda/nvrtc -run HIP -every-kernel
-	$(LONG) ./gpu/hip -whole-kit
+	$(LONG) ./internal/testing/gpucheck -device hip-stand-in -run 'Conformance|Random|Std|LinearAlgebra'
 	$(LONG) ./bench/nexmark -events 1000000
 
 # Real processes through kills, pauses and partitions, in network namespaces of

@@ -51,9 +51,13 @@ func newRig(t *testing.T, name string, opts actors.Options) rig {
 	ctx, cancel := context.WithTimeout(t.Context(), testTime)
 	t.Cleanup(cancel)
 	r := rig{T: t, ctx: ctx, name: name}
-	if name == testdevice.StandIn {
+	switch name {
+	case testdevice.StandIn:
 		standin.Install(t)
 		name = "cuda"
+	case testdevice.HIPStandIn:
+		standin.InstallHIP(t)
+		name = "hip"
 	}
 	opts.Logger, opts.Threads = silence, 2
 	d, err := actors.Open(ctx, name, opts)

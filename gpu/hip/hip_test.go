@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"log/slog"
 	"os"
@@ -13,9 +12,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/granary/granary/actors"
-	"github.com/granary/granary/devicetest"
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/gpu/hip"
 	"github.com/granary/granary/internal/device/selftest"
@@ -27,9 +26,8 @@ import (
 	"github.com/granary/granary/kernels/raw"
 	"github.com/granary/granary/kernels/std"
 	"github.com/granary/granary/memory"
+	"github.com/granary/granary/ringkernel"
 )
-
-var wholeKit = flag.Bool("whole-kit", false, "run the conformance kit on the stand-in")
 
 func ok(t *testing.T, errs ...error) {
 	t.Helper()
@@ -38,13 +36,30 @@ func ok(t *testing.T, errs ...error) {
 	}
 }
 
-func TestConformance(t *testing.T) {
-	if standin.InstallHIP(t); *wholeKit {
-		devicetest.Run(t, "hip")
-		return
-	}
-	_, err := selftest.Exercise(t.Context(), testdevice.Open(t, "hip", actors.Options{}))
+//go:generate go tool kernelgen
+
+//granary:ring
+func total(_ ringkernel.Context, sum *int64, x int64) int64 {
+	*sum += x
+	return *sum
+}
+
+// The whole conformance kit runs on the stand-in in "make test-long".
+func TestARingStaysResident(t *testing.T) {
+	machine := standin.InstallHIP(t)
+	d := testdevice.Open(t, "hip", actors.Options{})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	r, err := ringkernel.Open[uint64](ctx, d, totalRing, ringkernel.Options{ParkAfter: time.Hour})
 	ok(t, err)
+	for want := int64(1); want < 100 || machine.Count("resident") == 0; want++ {
+		got, err := r.Ask(ctx, 7, 1)
+		if ok(t, err); got != want {
+			t.Fatalf("reply %d is %d", want, got)
+		}
+	}
+	_, err = selftest.Exercise(ctx, d) // which allocates and loads, and so must park it
+	ok(t, err, r.Close(ctx))
 }
 
 func TestDiscoveryClaimsWhatTheCardHas(t *testing.T) {

@@ -19,7 +19,7 @@ func (k *Kernel) Emit(o Options) (Code, error) {
 	case CUDA:
 		return Code{Source: emit.CUDA(k.launch(k.program)), Lanes: o.Lanes}, nil
 	case HIP:
-		return Code{Source: emit.HIP(k.launch(k.program)), Lanes: o.Lanes}, nil
+		return Code{Source: emit.HIP(emit.CUDA(k.launch(k.program))), Lanes: o.Lanes}, nil
 	case IR:
 		return Code{Source: k.program.String()}, nil
 	}

@@ -20,6 +20,8 @@ import (
 // shape lists them in the same order.
 func EmitRings(dialect Dialect, shape *layout.Shape, rings []*Ring) string {
 	switch dialect {
+	case HIP:
+		return emit.HIP(EmitRings(CUDA, shape, rings))
 	case OpenCL:
 		return emit.RingOpenCL(ringProgram(ringloop.Target{Line: true}, shape, rings), shape.Outgoing)
 	case CUDA:

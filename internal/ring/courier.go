@@ -83,7 +83,7 @@ func (c *courier) watch(kicks <-chan struct{}, brief bool) (more bool) {
 	launch := gpu.RingLaunch{Memory: slices.Clone(k.args), Task: layout.TaskWatch, Count: 1}
 	launch.Memory[layout.LineArg] = k.line
 	launch.Stop, launch.Yield = layout.At[uint32](line, 8*c.shape.AskWords()), layout.At[uint32](line, 8*c.shape.AskWords()+4)
-	if k.driver.Info().Dialect == gpu.CUDAC {
+	if d := k.driver.Info().Dialect; d == gpu.CUDAC || d == gpu.HIPC {
 		launch.Count = watchers
 	}
 	atomic.StoreUint32(launch.Stop, 0)

@@ -170,8 +170,8 @@ func TestIndependentStagesRunTogetherAndStop(t *testing.T) {
 			b.Stage(name, endless)
 		}
 		p, running := must(b.Build()), int64(2)
-		if d.Info().Backend == "cuda" || d.Info().Units == 1 {
-			running = 1 // one graph, or no room for two
+		if b := d.Info().Backend; b == "cuda" || b == "hip" || d.Info().Units == 1 {
+			running = 1 // one sequence, or no room for two
 		}
 		for range 4 {
 			l := d.Start(t.Context(), p)

@@ -32,7 +32,6 @@ var gpuQueries = map[ir.Op]string{
 var (
 	opencl = &dialect{prelude: openclPrelude + "\n" + gpuCommon, constant: "__constant", queries: gpuQueries, hardware: true}
 	cuda   = &dialect{prelude: cudaPrelude + "\n" + gpuCommon, constant: "static __device__ const", queries: gpuQueries, hardware: true}
-	hip    = &dialect{prelude: hipPrelude + "\n" + cuda.prelude, constant: cuda.constant, queries: gpuQueries, hardware: true}
 )
 
 // Launch describes a kernel's entry on a GPU.
@@ -50,8 +49,8 @@ func OpenCL(l Launch) string { return gpu(opencl, l) }
 // CUDA returns a kernel in CUDA C, with the calling convention of abi.GPUEntry.
 func CUDA(l Launch) string { return gpu(cuda, l) }
 
-// HIP returns what CUDA does, for AMD's cards.
-func HIP(l Launch) string { return gpu(hip, l) }
+// HIP returns a kernel or a ring that is in CUDA C, in the form for AMD's cards.
+func HIP(source string) string { return hipPrelude + "\n" + source }
 
 func gpu(d *dialect, l Launch) string {
 	program := l.Program
@@ -64,7 +63,7 @@ func gpu(d *dialect, l Launch) string {
 	parameters := p.parameters(l)
 	p.place(program)
 	p.depth = 1
-	if (d == cuda || d == hip) && !l.Groups {
+	if d == cuda && !l.Groups {
 		p.unrolled(program.Body)
 	}
 	head := "EACH_ITEM"

@@ -15,6 +15,7 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/testing/gpucheck"
 	"github.com/granary/granary/internal/testing/standin"
+	"github.com/granary/granary/internal/testing/testdevice"
 	"github.com/granary/granary/internal/testing/testenv"
 )
 
@@ -25,11 +26,15 @@ var (
 
 // choose returns the name of the device under test.
 func choose(t *testing.T) string {
-	if *deviceName != "" {
-		return *deviceName
+	switch *deviceName {
+	case "":
+		standin.Install(t)
+		return "cuda"
+	case testdevice.HIPStandIn:
+		standin.InstallHIP(t)
+		return "hip"
 	}
-	standin.Install(t)
-	return "cuda"
+	return *deviceName
 }
 
 func open(t *testing.T) *actors.Device {
@@ -58,6 +63,9 @@ func TestDevice(t *testing.T) {
 	fmt.Printf("device: capability %s, %d units, %d MiB, %v\n", info.Capability, info.Units, info.Memory>>20, info.Features)
 	if info.Note != "" {
 		fmt.Printf("device: %s\n", info.Note)
+	}
+	if info.Backend == "hip" {
+		fmt.Println("device: it has passed the self-test, with the CPU's bits")
 	}
 	if info.Backend == "cuda" && !info.Features.Has(gpu.Float64|gpu.Exact|gpu.MappedMemory) {
 		t.Errorf("the card lacks features that every supported one has")

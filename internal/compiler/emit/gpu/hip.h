@@ -3,6 +3,7 @@
 
 #define __grid_constant__
 #define __isLocal(p) __builtin_amdgcn_is_private(p)
+#define __nanosleep(time) __builtin_amdgcn_s_sleep(1)
 
 /* A wavefront of 64 holds two subgroups, and each sees only its own half. */
 #define __shfl_sync(mask, v, from) (u32)__shfl((i32)(v), from, 32)

@@ -25,7 +25,7 @@ FENCED_WORD(COMPARE_SWAP_DEVICE, (u32 *p, u32 expected, u32 v), atomicCAS(p, exp
 /* One warp watches the line, as the ringloop.Target has Warp. */
 #define GROUP_LEN (i64)blockDim.x
 #define VOTE(holds) (__syncthreads_or(holds) != 0)
-#if __CUDA_ARCH__ >= 700
+#if __CUDA_ARCH__ >= 700 || defined(__HIP__)
 #define PAUSE() __nanosleep(20)
 #else
 #define PAUSE()

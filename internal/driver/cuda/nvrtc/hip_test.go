@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -30,7 +29,7 @@ var everyKernel = flag.Bool("every-kernel", false, "give hiprtc every kernel and
 // The first two have wavefronts of 64, and the last of 32.
 var amdCards = []string{"gfx90a", "gfx942", "gfx1100"}
 
-// machineCode has the real hiprtc compile a source, and returns the instructions under their source lines.
+// machineCode has the real hiprtc compile a source, and disassembles it.
 func machineCode(t *testing.T, arch string, s nvrtc.Source) string {
 	t.Helper()
 	rocm := standin.FindROCm(t)
@@ -39,8 +38,7 @@ func machineCode(t *testing.T, arch string, s nvrtc.Source) string {
 		t.Fatal(err)
 	}
 	s.Name = "k.hip"
-	// The last step for gfx1100 would issue finished instructions in pairs, under the line of the first.
-	image, _, err := l.Compile(s, append(hiprtc.Options(arch, s), "-gline-tables-only", "-mllvm", "-amdgpu-enable-vopd=0"))
+	image, _, err := l.Compile(s, hiprtc.Options(arch, s))
 	if err != nil {
 		t.Fatalf("for %s: %v", arch, err)
 	}
@@ -49,7 +47,7 @@ func machineCode(t *testing.T, arch string, s nvrtc.Source) string {
 	if err := os.WriteFile(path, image, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	out, err := exec.CommandContext(t.Context(), filepath.Join(rocm.Root, "bin", "llvm-objdump-19"), "-d", "-l", path).Output()
+	out, err := exec.CommandContext(t.Context(), filepath.Join(rocm.Root, "bin", "llvm-objdump-19"), "-d", path).Output()
 	if err != nil || !strings.Contains(string(out), "s_endpgm") {
 		t.Fatalf("disassembling for %s: %v", arch, err)
 	}
@@ -77,56 +75,45 @@ func checkFloatModes(t *testing.T, image []byte) {
 }
 
 var (
-	place = regexp.MustCompile(`^; .*/([^/]+):(\d+)$`)
-	fused = regexp.MustCompile(`\bv_(pk_|dual_)?(fma|mad|mac)\w*_f(16|32|64)`)
-	// These cards divide, and make an integer of 64 bits of a float, in steps that fuse. Square
-	// roots and FMA itself are on lines of hiprtc's own header.
-	asksToFuse = regexp.MustCompile(` [/%] |SATURATE\([iu]64`)
-	// The bus carries no other atomics than these.
+	fused = regexp.MustCompile(`\bv_(pk_|dual_)?(fma|mad|mac)\w*_f(16|32|64).*`)
+	// The bus carries only the second kind.
 	anyAtomic, busAtomic = regexp.MustCompile(`\b(global|flat|buffer)_atomic_\w+`), regexp.MustCompile(`_(add|sub|swap|cmpswap)(_x2|_[bu]32|_[bu]64)?$`)
+	value                = regexp.MustCompile(`(?m)^\t+const \w+ v\d+ = .*`)
 )
 
-// unasked lists the instructions that fuse on a line which does not ask for that, and the atomics
-// that the host's memory may lose. texts has the lines of each source, by its name.
-func unasked(code string, texts map[string][]string, fast bool) (found []string) {
-	at, may := "no line", false
-	for line := range strings.SplitSeq(code, "\n") {
-		if m := place.FindStringSubmatch(line); m != nil {
-			at, may = m[1]+":"+m[2], m[1] == "hiprtc_runtime.h"
-			if n, _ := strconv.Atoi(m[2]); n > 0 && texts[m[1]] != nil {
-				text := texts[m[1]][n-1]
-				at, may = at+": "+strings.TrimSpace(text), asksToFuse.MatchString(text)
-			}
-		}
-		if atomic := anyAtomic.FindString(line); atomic != "" && !busAtomic.MatchString(atomic) || !fast && !may && fused.MatchString(line) {
-			instruction, _, _ := strings.Cut(line, "//")
-			found = append(found, strings.TrimSpace(instruction)+" at "+at)
-		}
-	}
-	return found
+// losable lists the atomics that the host's memory may lose.
+func losable(code string) []string {
+	return slices.DeleteFunc(anyAtomic.FindAllString(code, -1), busAtomic.MatchString)
 }
 
-// It also shows that unasked finds what it looks for.
+// askingNothing has a sum wherever a source asks for fused instructions. Besides FMA itself, these
+// cards need them to divide, to take a root, and to make an integer of 64 bits of a float.
+func askingNothing(text string) string {
+	const sums = "#define fma(a, b, c) (a + b + c)\n#define fmaf fma\n#define sqrt(v) (v + 1)\n#define sqrtf sqrt\n"
+	plain := strings.NewReplacer(" / ", " + ", " % ", " + ", "SATURATE(i64", "SATURATE(i32", "SATURATE(u64", "SATURATE(u32")
+	return sums + value.ReplaceAllStringFunc(text, plain.Replace)
+}
+
+// It also shows that the next test would find what it looks for.
 func TestHIPArithmeticIsExactUnlessFast(t *testing.T) {
-	const text = `extern "C" __global__ void k(float *f, double *d, char *a, char *b, long long *out) {
-	f[0] = f[1] * f[2] + f[3];
-	d[0] = d[1] * d[2] + d[3];
-	f[4] = f[5] / f[6];
-	f[7] = sqrtf(f[8]);
-	atomicOr((int *)out + 2, 1);
+	const text = `extern "C" __global__ void k(float *f, double *d, int *n) {
+	f[0] = f[1] * f[2] + f[3], d[0] = d[1] * d[2] + d[3];
+	const float v1 = f[5] / f[6];
+	f[4] = v1, f[7] = sqrtf(f[8]);
+	atomicOr(n, 1), atomicAdd(n + 1, 1);
 }
 extern "C" __global__ void alias(char *a, char *b, long long *out) { *(long long *)a = 1, *(double *)b = 2, *out = *(long long *)a; }`
-	texts := map[string][]string{"k.hip": strings.Split(text, "\n")}
 	for i, arch := range amdCards {
 		if !*everyKernel && i > 0 {
 			break
 		}
-		for fast, want := range map[bool]int{false: 1, true: 3} {
-			code := machineCode(t, arch, nvrtc.Source{Text: text, Fast: fast})
-			_, alias, _ := strings.Cut(code, "<alias>:")
-			if found := unasked(code, texts, false); len(found) != want {
-				t.Errorf("%s, fast %t: found %q, want %d", arch, fast, found, want)
+		for fast, want := range map[bool]int{false: 0, true: 2} {
+			code := machineCode(t, arch, nvrtc.Source{Text: askingNothing(text), Fast: fast})
+			if found := fused.FindAllString(code, -1); len(found) != want || len(losable(code)) != 1 {
+				t.Errorf("%s, fast %t: found %q, want %d; and %q, want 1", arch, fast, found, want, losable(code))
 			}
+			code = machineCode(t, arch, nvrtc.Source{Text: text, Fast: fast})
+			_, alias, _ := strings.Cut(code, "<alias>:")
 			// A rounded root ends by trying its two neighbours.
 			rounds := strings.Contains(code, "v_div_fixup_f32") && strings.Contains(code, "v_cmp_class_f32")
 			if rereads := strings.Contains(alias, "global_load"); rounds == fast || !rereads {
@@ -138,7 +125,7 @@ extern "C" __global__ void alias(char *a, char *b, long long *out) { *(long long
 
 func TestHIPCompilesEveryKernelAndRingUnfused(t *testing.T) {
 	files := directives(t)
-	sample := []string{"internal/device/selftest/bits_kernel.go"}
+	sample := []string{"internal/device/selftest/bits_kernel.go", "gpu/cuda/ring_test.go"}
 	for _, path := range slices.Sorted(maps.Keys(files)) {
 		name := filepath.ToSlash(strings.TrimPrefix(path, testenv.Root(t)+string(os.PathSeparator)))
 		if sampled := slices.Contains(sample, name); !sampled && !*everyKernel {
@@ -170,7 +157,7 @@ func checkHIP(t *testing.T, unit *source.Unit, entries []source.Entry) {
 		arch string
 		fast bool
 	}
-	batches := map[batch]map[string][]string{}
+	batches := map[batch]map[string]string{}
 	for _, e := range entries {
 		instances, err := bundles(unit, e)
 		if err != nil {
@@ -187,33 +174,63 @@ func checkHIP(t *testing.T, unit *source.Unit, entries []source.Entry) {
 		for turn, arch := range amdCards {
 			b := batch{arch, e.Fast}
 			if batches[b] == nil {
-				batches[b] = map[string][]string{}
+				batches[b] = map[string]string{}
 			}
-			batches[b][e.Name] = strings.Split(texts[turn%2], "\n")
+			batches[b][e.Name] = texts[turn%2]
 		}
 	}
 	for b, texts := range batches {
-		if found := unasked(machineCode(t, b.arch, nvrtc.Source{Text: together(texts), Fast: b.fast}), texts, b.fast); found != nil {
-			t.Errorf("%s has %d instructions that were not asked for, such as\n%s", b.arch, len(found), strings.Join(found[:min(len(found), 5)], "\n"))
+		// Those that fuse are compiled again without their reasons to, and then none may.
+		again := map[string]string{}
+		for name, code := range compileTogether(t, b.arch, b.fast, texts) {
+			if found := losable(code); len(found) > 0 {
+				t.Errorf("%s has %q on %s", name, found, b.arch)
+			}
+			if !b.fast && fused.MatchString(code) {
+				again[name] = askingNothing(texts[name])
+			}
+		}
+		for name, code := range compileTogether(t, b.arch, false, again) {
+			if found := fused.FindString(code); found != "" {
+				t.Errorf("%s fuses unasked on %s: %s", name, b.arch, found)
+			}
 		}
 	}
 }
 
-var definition = regexp.MustCompile(`#define (\w+)`)
+var (
+	definition = regexp.MustCompile(`#define (\w+)`)
+	owner      = regexp.MustCompile(`^[0-9a-f]+ <\w*?of_(\w+)_end`)
+)
 
-// together makes one source of several, since hiprtc spends longer on its own header than on most kernels.
-func together(texts map[string][]string) string {
+// compileTogether returns the machine code of each source. It makes one of them all, since hiprtc
+// spends longer on its own header than on most kernels. Only one that is alone has no namespace.
+func compileTogether(t *testing.T, arch string, fast bool, texts map[string]string) map[string]string {
+	t.Helper()
 	var all strings.Builder
-	for name, lines := range texts {
-		text := fmt.Sprintf("#line 1 %q\n%s\n", name, strings.Join(lines, "\n"))
+	for name, text := range texts {
 		if len(texts) == 1 {
-			return text
+			return map[string]string{name: machineCode(t, arch, nvrtc.Source{Text: text, Fast: fast})}
 		}
-		text = fmt.Sprintf("namespace in_%s {\n#define granary_kernel kernel_%[1]s\n#define granary_ring ring_%[1]s\n%s}\n", name, text)
+		text = fmt.Sprintf("namespace of_%s_end {\n#define granary_kernel of_%[1]s_end_kernel\n#define granary_ring of_%[1]s_end_ring\n#line 1 %[1]q\n%s\n}\n", name, text)
 		all.WriteString(text)
 		for _, m := range definition.FindAllStringSubmatch(text, -1) {
 			all.WriteString("#undef " + m[1] + "\n")
 		}
 	}
-	return all.String()
+	if len(texts) == 0 {
+		return nil
+	}
+	codes := map[string]string{}
+	for function := range strings.SplitSeq(machineCode(t, arch, nvrtc.Source{Text: all.String(), Fast: fast}), "\n\n") {
+		if m := owner.FindStringSubmatch(function); m != nil {
+			codes[m[1]] += function
+		} else if fused.MatchString(function) || len(losable(function)) > 0 {
+			t.Errorf("on %s, this belongs to no source: %.200s", arch, function)
+		}
+	}
+	if len(codes) != len(texts) {
+		t.Errorf("on %s, %d of %d sources have code", arch, len(codes), len(texts))
+	}
+	return codes
 }
