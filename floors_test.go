@@ -16,7 +16,8 @@ const module = "github.com/granary/granary"
 var floors = [][]string{
 	{"internal/base", "internal/version"},
 	{"messages", "internal/compiler/abi", "internal/compiler/library", "internal/ring/layout"},
-	{"gpu internal/driver internal/launch/workitem", "internal/compiler"},
+	{"internal/compiler"},
+	{"gpu internal/driver internal/launch/workitem"},
 	{"memory internal/launch"},
 	{"kernels internal/launch/program internal/launch/script internal/compiler/interp"},
 	{"ringkernel internal/ring internal/compiler/kernelfile internal/compiler/kernelgen"},

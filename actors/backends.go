@@ -15,6 +15,7 @@ import (
 	"github.com/granary/granary/gpu/cuda"
 	"github.com/granary/granary/gpu/hip"
 	"github.com/granary/granary/gpu/opencl"
+	"github.com/granary/granary/gpu/vulkan"
 	"github.com/granary/granary/internal/device"
 	"github.com/granary/granary/internal/launch/pool"
 )
@@ -22,7 +23,7 @@ import (
 var (
 	backendsMu sync.Mutex
 	// backends breaks ties between devices of one rank.
-	backends = []gpu.Backend{cuda.Backend(), hip.Backend(), opencl.Backend(), cpu.Compiled(), cpu.Go()}
+	backends = []gpu.Backend{cuda.Backend(), hip.Backend(), opencl.Backend(), vulkan.Backend(), cpu.Compiled(), cpu.Go()}
 )
 
 var backendName = regexp.MustCompile(`^[a-z][a-z0-9-]{0,31}$`)

@@ -30,7 +30,7 @@ var ringCases = []testCase{
 }
 
 // ourBackends must all run rings. Another may do without.
-var ourBackends = []string{"cpu", "go", "opencl", "cuda", "hip"}
+var ourBackends = []string{"cpu", "go", "opencl", "cuda", "hip", "vulkan"}
 
 // openRing returns a ring that ends with its device.
 func openRing[K ringkernel.KeyType, S, M, R any](t *trial, d *actors.Device, def ringkernel.Definition[S, M, R], opts ringkernel.Options) *ringkernel.Ring[K, S, M, R] {

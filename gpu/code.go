@@ -17,6 +17,8 @@ const (
 	CUDAC   Dialect = "cuda-c"
 	PTX     Dialect = "ptx"
 	HIPC    Dialect = "hip-c"
+	// SPIRV is binary.
+	SPIRV Dialect = "spirv"
 )
 
 // Code is a kernel in the form that a driver loads.
@@ -32,7 +34,7 @@ type Code struct {
 	// The fields after it are for a device with that feature.
 	Linked workitem.Sealed
 
-	// Source is the kernel in the device's dialect of C.
+	// Source is the kernel in the device's dialect.
 	Source string
 	// Raw, unless nil, says that a person wrote Source. Each of Params is then
 	// one parameter of its function: a value, or a pointer to a slice's elements.

@@ -39,7 +39,7 @@ func (backend) Name() string { return name }
 
 // MayAccelerate is false if there is surely no GPU. It loads no driver, as
 // listing the devices must.
-func (backend) MayAccelerate() bool { return mayHaveGPU() }
+func (backend) MayAccelerate() bool { return accel.MayHaveGPU() }
 
 func (backend) Devices(ctx context.Context) (infos []gpu.Info, err error) {
 	found, err := devices(ctx)

@@ -4,7 +4,6 @@ package opencl
 
 import (
 	"fmt"
-	"path/filepath"
 	"reflect"
 	"runtime"
 	"syscall"
@@ -39,18 +38,6 @@ func invoke(f function, args []uintptr) uintptr {
 	}
 	result, _, _ := purego.SyscallN(uintptr(f), args...)
 	return result
-}
-
-// deviceFiles are how Linux's drivers for GPUs are reached.
-var deviceFiles = []string{"dri/renderD*", "nvidia[0-9]*", "kfd", "dxg", "mali*", "kgsl*", "galcore", "accel/*"}
-
-func mayHaveGPU() bool {
-	for _, pattern := range deviceFiles {
-		if found, _ := filepath.Glob("/dev/" + pattern); len(found) > 0 {
-			return true
-		}
-	}
-	return runtime.GOOS != "linux"
 }
 
 // threadStack is the least stack that the C library gives a driver's thread. glibc

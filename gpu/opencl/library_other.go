@@ -13,6 +13,4 @@ func load() error {
 
 func invoke(function, []uintptr) uintptr { panic("no library is open") }
 
-func mayHaveGPU() bool { return false }
-
 func threadStack() int { return 0 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/granary/granary/internal/compiler/emit"
+	"github.com/granary/granary/internal/compiler/emit/spirv"
 	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/compiler/opt"
 )
@@ -20,6 +21,8 @@ func (k *Kernel) Emit(o Options) (Code, error) {
 		return Code{Source: emit.CUDA(k.launch(k.program)), Lanes: o.Lanes}, nil
 	case HIP:
 		return Code{Source: emit.HIP(emit.CUDA(k.launch(k.program))), Lanes: o.Lanes}, nil
+	case SPIRV:
+		return Code{Source: spirv.Kernel(k.launch(k.inMemory), o.Lanes), Lanes: o.Lanes}, nil
 	case IR:
 		return Code{Source: k.program.String()}, nil
 	}

@@ -83,6 +83,8 @@ const (
 	OpenCL Dialect = "opencl"
 	CUDA   Dialect = "cuda"
 	HIP    Dialect = "hip"
+	// SPIRV is binary, and for Vulkan.
+	SPIRV Dialect = "spirv"
 	// IR is for people: no device takes it.
 	IR Dialect = "ir"
 )

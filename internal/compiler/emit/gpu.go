@@ -43,6 +43,9 @@ type Launch struct {
 	Groups, Relaxed bool
 }
 
+// Fenced reports whether the kernel's atomics must order its other accesses.
+func (l Launch) Fenced() bool { return !l.Relaxed && publishes(l.Program) }
+
 // OpenCL returns a kernel in OpenCL C 1.2 or later, with the calling convention of abi.GPUEntry.
 func OpenCL(l Launch) string { return gpu(opencl, l) }
 
@@ -77,7 +80,7 @@ func gpu(d *dialect, l Launch) string {
 
 	var out strings.Builder
 	g := program.Group
-	fmt.Fprintf(&out, "#define GROUPS %d\n#define CONVERGED %d\n#define FENCED %d\n", bit(l.Groups), bit(converged), bit(!l.Relaxed && publishes(l.Program)))
+	fmt.Fprintf(&out, "#define GROUPS %d\n#define CONVERGED %d\n#define FENCED %d\n", bit(l.Groups), bit(converged), bit(l.Fenced()))
 	fmt.Fprintf(&out, "#define GROUP_x %d\n#define GROUP_y %d\n#define GROUP_z %d\n#define POLL_STEPS %d\n#define UNROLL %d\n#define STRIDE %d\n", g[0], g[1], g[2], abi.PollSteps, abi.Unroll, abi.Stride)
 	fmt.Fprintf(&out, "\n%s\n%s\n%s%s", d.prelude, gpuKernel, p.spaces.String(), gpuAtomics(program))
 	printTables(&out, d, tables)

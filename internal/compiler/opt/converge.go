@@ -11,10 +11,16 @@ const Together = 1
 // In the result, a Check only reports and a Poll only answers whether to stop.
 // A work-item that has faulted stays with its group: it writes no more memory and
 // reads none out of bounds, leaves its own loops, and still follows the group's uniform control flow.
-func Converge(p *ir.Program) *ir.Program {
-	c := &converger{Copier: ir.NewCopier(p), variance: AnalyseVariance(p, InGroup), guard: NewGuard(p), alive: &ir.Var{Type: ir.Bool}}
-	c.Rewrite = c.rewrite
-	c.Set(c.alive, c.Bool(true))
+func Converge(p *ir.Program) *ir.Program { return ConvergeAmong(p, nil) }
+
+// ConvergeAmong is Converge for a group with threads to spare. Unless alive is nil the
+// caller sets it, and those in which it is false behave as if they had faulted.
+func ConvergeAmong(p *ir.Program, alive *ir.Var) *ir.Program {
+	c := &converger{Copier: ir.NewCopier(p), variance: AnalyseVariance(p, InGroup), guard: NewGuard(p), alive: alive}
+	if c.Rewrite = c.rewrite; alive == nil {
+		c.alive = &ir.Var{Type: ir.Bool}
+		c.Set(c.alive, c.Bool(true))
+	}
 	c.Construct(ir.Block, func(end *ir.Label) {
 		c.end = end
 		c.Body(p.Body)

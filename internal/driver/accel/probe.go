@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/compiler/emit/spirv"
+	"github.com/granary/granary/internal/compiler/ir"
 )
 
 // The probe sets word 0, waits for the host to answer in word 1, and reports in
@@ -26,6 +28,29 @@ var probeHeads = map[gpu.Dialect]string{
 }
 
 const cudaProbeHead = "#define FENCE __threadfence_system()\nextern \"C\" __global__ void probe(volatile int *words, unsigned patience) {"
+
+func probeText(d gpu.Dialect) string {
+	if d != gpu.SPIRV {
+		return probeHeads[d] + probeBody
+	}
+	b, words, left := ir.NewBuilder(new(ir.Program)), &ir.Region{Size: 1}, &ir.Var{Type: ir.U32}
+	b.AddRegion(words)
+	no, yes := b.Const(ir.U32, 0), b.Const(ir.U32, 1)
+	word := func(i int64, kind ir.AtomicKind, operands ...*ir.Instr) *ir.Instr {
+		return b.Emit(ir.Instr{Op: ir.Atomic, Type: ir.U32, Bits: kind, Region: words, Args: append([]*ir.Instr{b.Int(4 * i)}, operands...)})
+	}
+	word(0, ir.AtomicStore, yes)
+	b.Set(left, b.Leaf(ir.Arg, ir.U32, 0))
+	b.Loop(new(ir.Site), func(end *ir.Label) {
+		b.If(b.Do(ir.Ne, word(1, ir.AtomicLoad), no), func() {
+			word(2, ir.AtomicStore, yes)
+			b.Break(end)
+		}, nil)
+		b.Set(left, b.Do(ir.Sub, b.Get(left), yes))
+		b.If(b.Do(ir.Eq, b.Get(left), no), func() { b.Break(end) }, nil)
+	})
+	return spirv.Bare(b.Program(), []*ir.Region{words}, 1, false)
+}
 
 const (
 	// Either is under a second: a read across the bus takes a microsecond, and one
@@ -48,7 +73,7 @@ func (d *driver) seesHost(ctx context.Context) (bool, error) {
 	if d.seen != nil {
 		return *d.seen, nil
 	}
-	f, err := d.function(ctx, Source{Name: "probe", Entry: "probe", Text: probeHeads[d.info.Dialect] + probeBody, Dialect: d.info.Dialect, Raw: true})
+	f, err := d.function(ctx, Source{Name: "probe", Entry: "probe", Text: probeText(d.info.Dialect), Dialect: d.info.Dialect, Raw: true})
 	if err != nil {
 		return false, err
 	}

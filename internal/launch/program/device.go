@@ -11,7 +11,7 @@ import (
 	"github.com/granary/granary/internal/launch"
 )
 
-var dialects = map[gpu.Dialect]compiler.Dialect{"": compiler.C, gpu.C: compiler.C, gpu.OpenCLC: compiler.OpenCL, gpu.CUDAC: compiler.CUDA, gpu.HIPC: compiler.HIP}
+var dialects = map[gpu.Dialect]compiler.Dialect{"": compiler.C, gpu.C: compiler.C, gpu.OpenCLC: compiler.OpenCL, gpu.CUDAC: compiler.CUDA, gpu.HIPC: compiler.HIP, gpu.SPIRV: compiler.SPIRV}
 
 // DialectFor returns the dialect in which to emit code that has those needs, or
 // an error that matches errors.ErrUnsupported if the device cannot run it.
