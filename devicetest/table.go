@@ -10,6 +10,7 @@ import (
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/testing/conformance"
+	"github.com/granary/granary/internal/testing/flushing"
 	"github.com/granary/granary/kernels/kmath"
 	"github.com/granary/granary/memory"
 )
@@ -32,9 +33,6 @@ func runKernels(parent *testing.T, name string) {
 		}
 		parent.Run(c.Name, func(test *testing.T) {
 			t := newTrial(test, name)
-			if info.Features.Has(gpu.Compiles) && !info.Features.Has(gpu.Exact) && slices.Contains(exactCases, c.Name) {
-				t.Skipf("%s lacks %v", info.ID, gpu.Exact)
-			}
 			got, err := c.Run(t.ctx, device, 0)
 			if lack := (gpu.Float64 | gpu.Atomics64) &^ info.Features; lack != 0 && errors.Is(err, errors.ErrUnsupported) {
 				t.Skipf("%s lacks %v", info.ID, lack)
@@ -45,7 +43,14 @@ func runKernels(parent *testing.T, name string) {
 				want, err = c.Run(t.ctx, compiled, 1)
 			}
 			t.ok(err)
-			t.ok(got.Compare(want))
+			if err = got.Compare(want); err != nil && info.Features.Has(gpu.Compiles) && !info.Features.Has(gpu.Exact) {
+				flushed, failure := c.Run(t.ctx, flushing.Runner{}, 0)
+				t.ok(failure)
+				if err = got.Excused(want, flushed).Compare(want); err != nil && slices.Contains(exactCases, c.Name) {
+					t.Skipf("%s lacks %v, and denormals do not explain this: %v", info.ID, gpu.Exact, err)
+				}
+			}
+			t.ok(err)
 		})
 	}
 	parent.Run("philox", func(t *testing.T) { checkPhilox(newTrial(t, name), device) })

@@ -18,7 +18,7 @@ import (
 // Vulkan lets a driver do much to floats that Go does not, and some drivers end a long loop in silence.
 // So each device computes a sample, which is compared with ir.Eval.
 const (
-	probeItems, probeThreads = 4096, 64
+	probeItems, probeThreads = 2048, 64
 	// probeTrips is some milliseconds of one work-item. Mesa 22 stops at 65,535.
 	probeTrips = 1 << 19
 	// probeUlps is what Vulkan allows a quotient or a root.
@@ -31,80 +31,113 @@ type findings [2]finding
 // A finding lists what a driver does, in words that follow "it". What is wrong rules the device out.
 type finding struct{ wrong, inexact []string }
 
-// A trial is an operation on a sample's operands.
-type trial struct {
-	op       ir.Op
-	to, from ir.Type
+// A sample is a work-item's memory.
+type sample struct {
+	operands      [3]uint64
+	trips, looped uint64
+	results       [36]uint64
 }
 
-func trialsOf(t ir.Type) (list []trial) {
-	for _, op := range []ir.Op{ir.Add, ir.Sub, ir.Mul, ir.Div, ir.FMA, ir.Sqrt, ir.Neg, ir.Abs, ir.Floor, ir.Ceil, ir.Trunc, ir.RoundEven} {
-		list = append(list, trial{op, t, t})
+// A trial is an expression of a sample's operands, with what it means if that comes out wrong.
+type trial struct {
+	value *ir.Instr
+	wrong string
+}
+
+func trialsOf(b *ir.Builder, t ir.Type, operand func(ir.Type, int) *ir.Instr) (list []trial) {
+	x, y, z := operand(t, 0), operand(t, 1), operand(t, 2)
+	add := func(wrong string, values ...*ir.Instr) {
+		for _, v := range values {
+			list = append(list, trial{v, fmt.Sprintf(wrong, fmt.Sprint("float", t.Width()))})
+		}
 	}
-	for _, op := range []ir.Op{ir.Eq, ir.Ne, ir.Lt, ir.Le} {
-		list = append(list, trial{op, ir.Bool, t})
+	for _, op := range []ir.Op{ir.Add, ir.Sub, ir.Mul, ir.Div, ir.Eq, ir.Ne, ir.Lt, ir.Le} {
+		add("gets "+op.String()+" of %s wrong", b.Do(op, x, y))
+	}
+	for _, op := range []ir.Op{ir.Sqrt, ir.Neg, ir.Abs, ir.Floor, ir.Ceil, ir.Trunc, ir.RoundEven} {
+		add("gets "+op.String()+" of %s wrong", b.Do(op, x))
 	}
 	for _, other := range []ir.Type{ir.I32, ir.U32, ir.I64, ir.U64, ir.F32} {
-		list = append(list, trial{ir.Convert, other, t}, trial{ir.Convert, t, other})
+		add("converts %s wrongly", b.Convert(other, x), b.Convert(t, operand(other, 0)))
 	}
+	add("does not fuse fma of %s", b.Do(ir.FMA, x, y, z))
+	add("fuses a product and a sum of %s unasked", b.Do(ir.Add, b.Do(ir.Mul, z, y), x))
+	zero := b.Float(t, 0)
+	add("simplifies %s as if it were exact",
+		b.Do(ir.Sub, b.Do(ir.Add, x, z), z), b.Do(ir.Mul, x, zero), b.Do(ir.Add, x, zero), b.Do(ir.Ne, x, x),
+		b.Do(ir.Select, b.Do(ir.Lt, x, z), x, z), b.Convert(t, b.Convert(ir.F32, y)), b.Convert(t, b.Convert(ir.I32, y)))
 	return list
 }
 
-func (t trial) operands() int {
-	switch t.op {
-	case ir.FMA:
-		return 3
-	case ir.Add, ir.Sub, ir.Mul, ir.Div, ir.Eq, ir.Ne, ir.Lt, ir.Le:
-		return 2
+// expected returns the right value of an expression, and whether a denormal has a part in it.
+func (s *sample) expected(in *ir.Instr, operands map[*ir.Instr]int) (bits uint64, denormal bool) {
+	switch in.Op {
+	case ir.Const:
+		bits = in.Bits
+	case ir.Load:
+		bits = in.Type.Wrap(s.operands[operands[in]])
+	default:
+		var args [3]uint64
+		for i, a := range in.Args {
+			small := false
+			args[i], small = s.expected(a, operands)
+			denormal = denormal || small
+		}
+		bits = ir.Eval(in.Op, in.Type, in.Args[0].Type, args[0], args[1], args[2])
 	}
-	return 1
-}
-
-// A sample is a work-item's memory. The loop goes from its first result, and leaves its own there.
-type sample struct {
-	operands [3]uint64
-	trips    uint64
-	looped   uint64
-	results  [27]uint64
+	return bits, denormal || in.Type.Denormal(bits)
 }
 
 const loopFactor = 6364136223846793005
 
-func probeModule(trials []trial) string {
-	b, memory := ir.NewBuilder(new(ir.Program)), &ir.Region{Size: 1}
+// A survey is the trials of one type of float, and a long loop.
+type survey struct {
+	of       ir.Type
+	module   string
+	trials   []trial
+	operands map[*ir.Instr]int
+}
+
+func newSurvey(t ir.Type) *survey {
+	v, b, memory := &survey{of: t, operands: map[*ir.Instr]int{}}, ir.NewBuilder(new(ir.Program)), &ir.Region{Size: 1}
 	b.AddRegion(memory)
 	var s sample
-	at := func(field uintptr, i int) *ir.Instr {
-		return b.Do(ir.Add, b.Do(ir.Mul, b.Leaf(ir.Global, ir.I64, 0), b.Int(int64(unsafe.Sizeof(s)))), b.Int(int64(field)+8*int64(i)))
+	at := func(field uintptr) *ir.Instr {
+		return b.Do(ir.Add, b.Do(ir.Mul, b.Leaf(ir.Global, ir.I64, 0), b.Int(int64(unsafe.Sizeof(s)))), b.Int(int64(field)))
 	}
-	load := func(t ir.Type, offset *ir.Instr) *ir.Instr {
-		return b.Emit(ir.Instr{Op: ir.Load, Type: t, Region: memory, Args: []*ir.Instr{offset}})
+	load := func(t ir.Type, field uintptr) *ir.Instr {
+		return b.Emit(ir.Instr{Op: ir.Load, Type: t, Region: memory, Args: []*ir.Instr{at(field)}})
 	}
-	store := func(offset, v *ir.Instr) { b.Emit(ir.Instr{Op: ir.Store, Region: memory, Args: []*ir.Instr{offset, v}}) }
-	operands := map[ir.Type][]*ir.Instr{}
-	for i, t := range trials {
-		for len(operands[t.from]) < t.operands() {
-			operands[t.from] = append(operands[t.from], load(t.from, at(0, len(operands[t.from]))))
-		}
-		store(at(unsafe.Offsetof(s.results), i), b.Typed(t.op, t.to, slices.Clone(operands[t.from][:t.operands()])...))
+	store := func(field uintptr, v *ir.Instr) {
+		b.Emit(ir.Instr{Op: ir.Store, Region: memory, Args: []*ir.Instr{at(field), v}})
+	}
+	v.trials = trialsOf(b, t, func(t ir.Type, i int) *ir.Instr {
+		in := load(t, 8*uintptr(i))
+		v.operands[in] = i
+		return in
+	})
+	for i, t := range v.trials {
+		store(unsafe.Offsetof(s.results)+8*uintptr(i), t.value)
 	}
 	left, looped := &ir.Var{Type: ir.U64}, &ir.Var{Type: ir.U64}
-	b.Set(left, load(ir.U64, at(unsafe.Offsetof(s.trips), 0)))
+	b.Set(left, load(ir.U64, unsafe.Offsetof(s.trips)))
 	b.Set(looped, b.Const(ir.U64, 0))
 	b.Loop(new(ir.Site), func(done *ir.Label) {
 		b.If(b.Do(ir.Eq, b.Get(left), b.Const(ir.U64, 0)), func() { b.Break(done) }, nil)
 		b.Set(looped, b.Do(ir.Xor, b.Do(ir.Mul, b.Get(looped), b.Const(ir.U64, loopFactor)), b.Get(left)))
 		b.Set(left, b.Do(ir.Sub, b.Get(left), b.Const(ir.U64, 1)))
 	})
-	store(at(unsafe.Offsetof(s.looped), 0), b.Get(looped))
-	return spirv.Bare(b.Program(), []*ir.Region{memory}, probeThreads, false)
+	store(unsafe.Offsetof(s.looped), b.Get(looped))
+	v.module = spirv.Bare(b.Program(), []*ir.Region{memory}, probeThreads, false)
+	return v
 }
 
 // fill gives the samples every pair of the edge cases, and then numbers that are near enough to round and cancel.
 func fill(samples []sample, t ir.Type) {
-	least, greatest := t.Float(1), t.Float(t.FloatBits(math.Inf(1))-1)
+	infinity := t.FloatBits(math.Inf(1))
+	least, normal, greatest := t.Float(1), t.Float(infinity&-infinity), t.Float(infinity-1)
 	edges := []float64{math.NaN()}
-	for _, f := range []float64{0, least, 12345 * least, leastNormal(t), 1.5 * leastNormal(t), 0.5, 1, 1.5, 2.5, 3, 1 << 23, 1 << 31, 1 << 52, 1 << 63, greatest, math.Inf(1)} {
+	for _, f := range []float64{0, least, 12345 * least, normal, 1.5 * normal, 0.5, 1, 1.5, 2.5, 3, 1 << 23, 1 << 31, 1 << 52, 1 << 63, greatest, math.Inf(1)} {
 		edges = append(edges, f, -f)
 	}
 	random := rand.New(rand.NewPCG(1, 2))
@@ -121,20 +154,9 @@ func fill(samples []sample, t ir.Type) {
 	samples[0].trips = probeTrips
 }
 
-func leastNormal(t ir.Type) float64 {
-	if t == ir.F32 {
-		return 0x1p-126
-	}
-	return 0x1p-1022
-}
-
-func denormal(t ir.Type, bits uint64) bool {
-	return t.IsFloat() && t.Float(bits) != 0 && math.Abs(t.Float(bits)) < leastNormal(t)
-}
-
-func judge(samples []sample, trials []trial, width ir.Type) (f finding) {
-	add := func(list *[]string, format string, args ...any) {
-		if text := fmt.Sprintf(format, args...); !slices.Contains(*list, text) {
+func (v *survey) judge(samples []sample) (f finding) {
+	add := func(list *[]string, text string) {
+		if !slices.Contains(*list, text) {
 			*list = append(*list, text)
 		}
 	}
@@ -145,31 +167,23 @@ func judge(samples []sample, trials []trial, width ir.Type) (f finding) {
 	if samples[0].looped != looped {
 		add(&f.wrong, "ends a long loop early")
 	}
-	for _, s := range samples {
-		for i, t := range trials {
-			var in [3]uint64
-			for j := range t.operands() {
-				in[j] = t.from.Wrap(s.operands[j])
-			}
-			got, want := t.to.Wrap(s.results[i]), ir.Eval(t.op, t.to, t.from, in[0], in[1], in[2])
-			switch {
-			case got == want, t.to.IsFloat() && math.IsNaN(t.to.Float(got)) && math.IsNaN(t.to.Float(want)):
-			case denormal(t.to, want) || slices.ContainsFunc(in[:], func(bits uint64) bool { return denormal(t.from, bits) }):
-				add(&f.inexact, "takes %s denormals for zero", goName(width))
-			case (t.op == ir.Div || t.op == ir.Sqrt) && max(got, want)-min(got, want) <= probeUlps:
-				add(&f.inexact, "rounds %s of %s loosely", t.op, goName(width))
-			case t.op == ir.FMA:
-				add(&f.wrong, "does not fuse fma of %s", goName(width))
+	flushes := fmt.Sprintf("takes float%d denormals for zero", v.of.Width())
+	for i := range samples {
+		for j, trial := range v.trials {
+			t, op := trial.value.Type, trial.value.Op
+			got := t.Wrap(samples[i].results[j])
+			switch want, denormal := samples[i].expected(trial.value, v.operands); {
+			case got == want, t.IsFloat() && math.IsNaN(t.Float(got)) && math.IsNaN(t.Float(want)):
+			case (op == ir.Div || op == ir.Sqrt) && max(got, want)-min(got, want) <= probeUlps && !denormal:
+				add(&f.inexact, fmt.Sprintf("rounds %s of float%d loosely", op, v.of.Width()))
+			case denormal:
+				add(&f.inexact, flushes)
 			default:
-				add(&f.wrong, "gets %s of %s wrong", t.op, goName(t.from))
+				add(&f.wrong, trial.wrong)
 			}
 		}
 	}
 	return f
-}
-
-func goName(t ir.Type) string {
-	return fmt.Sprint(map[byte]string{'f': "float", 'i': "int", 'u': "uint"}[t.String()[0]], t.Width())
 }
 
 func probe(p *vk.Physical) (found findings, err error) {
@@ -187,8 +201,8 @@ func probe(p *vk.Physical) (found findings, err error) {
 		if t == ir.F64 && !p.Float64 {
 			break
 		}
-		trials := trialsOf(t)
-		f, _, err := c.load(accel.Source{Text: probeModule(trials)}, nil)
+		v := newSurvey(t)
+		f, _, err := c.load(accel.Source{Text: v.module}, nil)
 		if err != nil {
 			return found, err
 		}
@@ -197,7 +211,7 @@ func probe(p *vk.Physical) (found findings, err error) {
 		if err := errors.Join(c.once(f, shape, accel.Value{Buffer: memory}), f.Close()); err != nil {
 			return found, err
 		}
-		found[i] = judge(samples, trials, t)
+		found[i] = v.judge(samples)
 	}
 	return found, nil
 }

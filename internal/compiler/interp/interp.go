@@ -33,6 +33,8 @@ type Options struct {
 	Races bool
 	// Traffic counts the bytes touched.
 	Traffic bool
+	// Flush takes denormal operands and results of arithmetic for zero, as some devices do.
+	Flush bool
 	// MaxSteps, unless 0, bounds the instructions of all work-items together.
 	MaxSteps int64
 	// Output takes what the kernel prints; nil means the standard error.
@@ -54,6 +56,7 @@ type machine struct {
 	arenas   []*arena
 	log      []byte // of a kernel that prints
 	relaxed  bool   // if its atomics order nothing
+	eval     func(op ir.Op, t, from ir.Type, a, b, c uint64) uint64
 	order    *order // nil unless races are watched
 
 	steps, nextLook, maxSteps int64
@@ -78,7 +81,10 @@ func Run(ctx context.Context, k *compiler.Kernel, size [3]int, args [][]byte, o 
 	if err != nil {
 		return Traffic{}, err
 	}
-	m := &machine{listing: l, ctx: ctx, size: size, maxSteps: o.MaxSteps}
+	m := &machine{listing: l, ctx: ctx, size: size, maxSteps: o.MaxSteps, eval: ir.Eval}
+	if o.Flush {
+		m.eval = ir.EvalFlushed
+	}
 	if o.Races {
 		m.order = newOrder(l.atomics)
 	}

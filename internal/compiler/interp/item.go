@@ -50,7 +50,7 @@ func (m *machine) resume(it *item) error {
 			}
 			it.next = s.target
 		default:
-			r[s.result] = ir.Eval(s.op, s.t, s.from, a, r[s.args[1]], r[s.args[2]])
+			r[s.result] = m.eval(s.op, s.t, s.from, a, r[s.args[1]], r[s.args[2]])
 		}
 	}
 }
@@ -74,7 +74,7 @@ func (m *machine) access(it *item, s *step, offset uint64) error {
 		kind = write
 	default:
 		old := s.t.Read(cell)
-		value, writes := atomic(s.in.Bits, s.t, old, r[s.args[1]], r[s.args[2]])
+		value, writes := m.atomic(s.in.Bits, s.t, old, r[s.args[1]], r[s.args[2]])
 		if r[s.result], kind = old, atomicRead; writes {
 			s.t.Write(cell, value)
 			kind = atomicWrite
@@ -87,7 +87,7 @@ func (m *machine) access(it *item, s *step, offset uint64) error {
 }
 
 // atomic returns what an operation leaves in a cell that held old.
-func atomic(kind ir.AtomicKind, t ir.Type, old, a, b uint64) (value uint64, writes bool) {
+func (m *machine) atomic(kind ir.AtomicKind, t ir.Type, old, a, b uint64) (value uint64, writes bool) {
 	switch {
 	case kind == ir.AtomicLoad:
 		return old, false
@@ -100,7 +100,7 @@ func atomic(kind ir.AtomicKind, t ir.Type, old, a, b uint64) (value uint64, writ
 	case kind == ir.AtomicMax && t.IsFloat():
 		return t.FloatBits(max(t.Float(old), t.Float(a))), true
 	}
-	return ir.Eval(atomicOps[kind], t, t, old, a, 0), true
+	return m.eval(atomicOps[kind], t, t, old, a, 0), true
 }
 
 var atomicOps = [...]ir.Op{ir.AtomicAdd: ir.Add, ir.AtomicMin: ir.Min, ir.AtomicMax: ir.Max, ir.AtomicAnd: ir.And, ir.AtomicOr: ir.Or}

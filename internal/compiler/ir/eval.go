@@ -25,6 +25,14 @@ func Eval(op Op, t, from Type, a, b, c uint64) uint64 {
 	return t.Wrap(evalInt(op, from, a, b))
 }
 
+// EvalFlushed is Eval on a device that takes denormal operands and results for zero.
+func EvalFlushed(op Op, t, from Type, a, b, c uint64) uint64 {
+	if op == Select || op == Hardware || op == Bitcast || op == Neg || op == Abs {
+		return Eval(op, t, from, a, b, c)
+	}
+	return t.flush(Eval(op, t, from, from.flush(a), from.flush(b), from.flush(c)))
+}
+
 func truth(b bool) uint64 {
 	if b {
 		return 1

@@ -91,6 +91,16 @@ func (t Type) FloatBits(f float64) uint64 {
 	return math.Float64bits(f)
 }
 
+// Denormal reports whether bits are a float too small for its full precision, and not zero.
+func (t Type) Denormal(bits uint64) bool { return t.flush(bits) != bits }
+
+func (t Type) flush(bits uint64) uint64 {
+	if t.IsFloat() && bits&t.FloatBits(math.Inf(1)) == 0 {
+		return bits & (1 << (t.Width() - 1))
+	}
+	return bits
+}
+
 // Read returns the value of type t at the start of memory. All devices are
 // little-endian.
 func (t Type) Read(memory []byte) uint64 {

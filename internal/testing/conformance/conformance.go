@@ -116,6 +116,20 @@ func (r Record) Compare(want Record) error {
 	return errors.Join(errs...)
 }
 
+// Excused returns r with want's value wherever other differs from want.
+func (r Record) Excused(want, other Record) Record {
+	out := slices.Clone(r)
+	for i := 0; i < len(r) && len(want) == len(r) && len(other) == len(r); i++ {
+		out[i].Bits = slices.Clone(r[i].Bits)
+		for j := range min(len(r[i].Bits), len(want[i].Bits), len(other[i].Bits)) {
+			if other[i].Bits[j] != want[i].Bits[j] {
+				out[i].Bits[j] = want[i].Bits[j]
+			}
+		}
+	}
+	return out
+}
+
 type session struct {
 	ctx    context.Context
 	device kernels.Runner

@@ -16,6 +16,7 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/compiler"
+	"github.com/granary/granary/internal/compiler/interp"
 	"github.com/granary/granary/internal/compiler/source"
 	"github.com/granary/granary/internal/launch/program"
 	"github.com/granary/granary/internal/testing/randkernel/plain"
@@ -106,8 +107,11 @@ func (k Kernel) Compare(ctx context.Context, device kernels.Runner, outcomes []p
 			err = errors.Join(err, f.close())
 		}
 	}()
-	lanes := []int{k.Lanes}
-	if d, ok := device.(interface{ Info() gpu.Info }); ok && d.Info().Backend == "cpu" {
+	lanes, info := []int{k.Lanes}, gpu.Info{Features: gpu.Exact}
+	if d, ok := device.(interface{ Info() gpu.Info }); ok {
+		info = d.Info()
+	}
+	if info.Backend == "cpu" {
 		lanes = slices.Repeat(lanes, cpuRuns)
 		if k.AlsoOneLane {
 			lanes = append(lanes, 1)
@@ -129,7 +133,9 @@ func (k Kernel) Compare(ctx context.Context, device kernels.Runner, outcomes []p
 				launch.Args = append(launch.Args, fences[i].hold(arg.Bytes, run%2 == 0))
 			}
 			err := device.Run(ctx, program.Tuned{Lanes: n, Message: launch})
-			if fault, ok := errors.AsType[*kernels.Fault](err); ok {
+			fault, faulted := errors.AsType[*kernels.Fault](err)
+			ran := faulted || err == nil
+			if faulted {
 				if first = cmp.Or(first, fault); fault.Item != first.Item {
 					err = fmt.Errorf("work-item %v has %w, and in the first run it was work-item %v", fault.Item, fault, first.Item)
 				} else {
@@ -138,9 +144,34 @@ func (k Kernel) Compare(ctx context.Context, device kernels.Runner, outcomes []p
 			} else if err == nil {
 				err = compareResults(args, launch.Args, want)
 			}
+			if err != nil && ran && !info.Features.Has(gpu.Exact) {
+				err = k.compareFlushed(ctx, launch, faulted, args, want, err)
+			}
 			if err != nil {
 				return fmt.Errorf("run %d with %d lanes of %+v: %w", run+1, n, want.Trial, err)
 			}
+		}
+	}
+	return nil
+}
+
+// compareFlushed returns nil if denormals, taken for zero, explain a difference from plain Go.
+func (k Kernel) compareFlushed(ctx context.Context, got program.Raw, faulted bool, before []plain.Buffer, want plain.Outcome, difference error) error {
+	flushed := program.Raw{Kernel: got.Kernel, Over: got.Over}
+	for _, b := range before {
+		flushed.Args = append(flushed.Args, bytes.Clone(b.Bytes))
+	}
+	_, err := flushed.Interpret(ctx, interp.Options{Flush: true})
+	fault, faults := errors.AsType[*kernels.Fault](err)
+	switch {
+	case faults && faulted && k.compareFault(fault, want) != nil:
+		return nil
+	case err != nil || faulted:
+		return difference
+	}
+	for i, b := range before {
+		if err := b.Compare(got.Args[i], b.Changes(flushed.Args[i])); err != nil {
+			return fmt.Errorf("with denormals taken for zero, %w", err)
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package spirv
 
 import (
+	"cmp"
 	"unsafe"
 
 	"github.com/granary/granary/internal/compiler/abi"
@@ -11,7 +12,7 @@ import (
 //
 //   - Its leaves are constants, the LocalIndex and Group of the hardware, and one Arg, the root's address.
 //     InTurn says whether the launch is serial.
-//   - It has no Check, Poll, Clear or mask, and no arithmetic on values for which SPIR-V defines no result.
+//   - It has no Check, Poll, Clear, Ref or mask, and no arithmetic on values for which SPIR-V defines no result.
 //   - An offset in a Param region is an address. A Private or Shared region has cells of one type.
 //   - Atomics are on integers. One that has no Site is the shader's own, and needs no fence.
 type shader struct {
@@ -19,6 +20,9 @@ type shader struct {
 	root *ir.Instr
 	// leaves has what stands for each leaf of the old program.
 	leaves map[leaf]*ir.Instr
+	// ref returns the number that stands for a constant Ref, and refVars has the variables that hold such.
+	ref     func(bits uint64) *ir.Instr
+	refVars map[*ir.Var]*ir.Var
 	// special rewrites what is not the same in every entry, or returns false.
 	special func(old *ir.Instr) (*ir.Instr, bool)
 
@@ -50,6 +54,7 @@ var own = new(ir.Site)
 func newShader(p *ir.Program) *shader {
 	s := &shader{Copier: ir.NewCopier(p), leaves: map[leaf]*ir.Instr{}, places: map[*ir.Region]place{}, cells: cellsOf(p)}
 	s.Rewrite, s.root = s.rewrite, s.Leaf(ir.Arg, ir.I64, 0)
+	s.ref, s.refVars = func(bits uint64) *ir.Instr { return s.Const(ir.I64, bits) }, map[*ir.Var]*ir.Var{}
 	s.special = func(*ir.Instr) (*ir.Instr, bool) { return nil, false }
 	s.fixed, s.plain, s.coherent = s.region(ir.Param, 1), s.region(ir.Param, 1), s.region(ir.Param, 1)
 	s.marks = map[*ir.Region][]word{s.fixed: {markNonWritable, markRestrict}, s.coherent: {markCoherent}}
@@ -101,7 +106,9 @@ func (s *shader) readArguments(p *ir.Program, address *ir.Instr) {
 }
 
 func (s *shader) value(old *ir.Instr) *ir.Instr {
-	if old.Op.IsLeaf() && old.Op != ir.Const {
+	if old.Op == ir.Const && old.Type == ir.Ref {
+		return s.ref(old.Bits)
+	} else if old.Op.IsLeaf() && old.Op != ir.Const {
 		return s.leaves[leaf{old.Op, old.Type, old.Bits}]
 	}
 	return s.Value(old)
@@ -112,6 +119,13 @@ func (s *shader) rewrite(old *ir.Instr) *ir.Instr {
 		return result
 	}
 	in := s.Translate(old)
+	if in.Type == ir.Ref {
+		in.Type = ir.I64
+	}
+	if v := in.Var; v != nil && v.Type == ir.Ref {
+		s.refVars[v] = cmp.Or(s.refVars[v], &ir.Var{Type: ir.I64})
+		in.Var = s.refVars[v]
+	}
 	for i, a := range old.Args {
 		in.Args[i] = s.value(a)
 	}

@@ -48,10 +48,19 @@ var glslOps = map[ir.Op]choice{
 	ir.Floor: {float: glslFloor}, ir.Ceil: {float: glslCeil}, ir.Trunc: {float: glslTrunc}, ir.RoundEven: {float: glslRoundEven},
 }
 
+// arithmetic marks all that rounds. Unmarked, drivers fuse and reorder it, and even drop a conversion to float32 and back.
 func (t *translator) arithmetic(in *ir.Instr) word {
 	if in.Op == ir.Hardware {
 		return t.do(opExtInst, t.scalar(ir.F32), t.glsl, glslHardware[ir.HardwareFunctions[in.Args[0].Bits]], t.value(in.Args[1]))
 	}
+	result := t.operation(in)
+	if in.Op != ir.Select && in.Op != ir.Bitcast && (in.Type.IsFloat() || in.Op == ir.Convert && in.Args[0].Type.IsFloat()) {
+		t.marks.add(opDecorate, result, markNoContraction)
+	}
+	return result
+}
+
+func (t *translator) operation(in *ir.Instr) word {
 	typ, from, args := t.scalar(in.Type), in.Args[0].Type, make([]word, len(in.Args))
 	for i, a := range in.Args {
 		args[i] = t.value(a)
@@ -72,10 +81,7 @@ func (t *translator) arithmetic(in *ir.Instr) word {
 	switch in.Op {
 	case ir.LeadingZeros: // the highest bit of 0 is -1
 		return t.do(opISub, typ, t.number(31), result)
-	case ir.Add, ir.Sub, ir.Mul, ir.Div, ir.Neg, ir.Not, ir.Shl, ir.FMA, ir.Sqrt:
-		if in.Type.IsFloat() {
-			t.marks.add(opDecorate, result, markNoContraction)
-		}
+	case ir.Add, ir.Sub, ir.Mul, ir.Div, ir.Neg, ir.Not, ir.Shl:
 		return t.wrap(in.Type, result)
 	}
 	return result
