@@ -130,7 +130,7 @@ func kernelEmitCommand() *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().StringVar((*string)(&opts.Dialect), "dialect", string(compiler.C), "c, opencl, cuda, hip, or ir for the compiler's own form")
+	cmd.Flags().StringVar((*string)(&opts.Dialect), "dialect", string(compiler.C), "c, opencl, cuda, hip, spirv (binary), or ir for the compiler's own form")
 	cmd.Flags().IntVar(&opts.Lanes, "lanes", 0, "work-items in lock step in C: a power of two up to 64 (default: the compiler's choice)")
 	return cmd
 }

@@ -111,8 +111,8 @@ func finish(root *cobra.Command) {
 
 // choices are what a shell offers for a flag's value.
 var choices = map[string][]string{
-	"device":     {"auto", "cpu", "cuda", "hip", "opencl", "go"},
-	"dialect":    {"c", "opencl", "cuda", "hip", "ir"},
+	"device":     {"auto", "cpu", "cuda", "hip", "opencl", "vulkan", "go"},
+	"dialect":    {"c", "opencl", "cuda", "hip", "spirv", "ir"},
 	"log-format": {"text", "json"},
 	"log-level":  {"debug", "info", "warn", "error"},
 }

@@ -50,7 +50,7 @@ func (backend) Open(ctx context.Context, id string, opts gpu.Options) (gpu.Drive
 	if i < 0 {
 		return nil, fmt.Errorf("back end %s has no device %q; its last is %s", name, id, found[len(found)-1].info.ID)
 	}
-	c, err := open(found[i].Physical)
+	c, err := open(found[i].Physical, found[i].mends)
 	if err != nil {
 		return nil, err
 	}

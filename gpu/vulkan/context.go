@@ -13,6 +13,8 @@ import (
 // A session is an open device.
 type session struct {
 	device *vk.Device
+	// mends is the value of spirv.Mend.
+	mends bool
 
 	mu sync.RWMutex
 	// buffers has each allocation by its address on the device, and pinned those that copies name by their host memory.
@@ -20,13 +22,13 @@ type session struct {
 	pinned  map[*vk.Buffer]bool
 }
 
-func open(p *vk.Physical) (*session, error) {
+func open(p *vk.Physical, mends bool) (*session, error) {
 	defer signals.Guard()()
 	d, err := p.Open()
 	if err != nil {
 		return nil, err
 	}
-	return &session{device: d, buffers: map[uintptr]*vk.Buffer{}, pinned: map[*vk.Buffer]bool{}}, nil
+	return &session{device: d, mends: mends, buffers: map[uintptr]*vk.Buffer{}, pinned: map[*vk.Buffer]bool{}}, nil
 }
 
 // Bind has nothing to do: Vulkan's objects belong to no thread.

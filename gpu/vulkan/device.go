@@ -23,6 +23,7 @@ const (
 // A device is one that Granary can use.
 type device struct {
 	*vk.Physical
+	mends  bool
 	info   gpu.Info
 	limits accel.Limits
 }
@@ -30,11 +31,15 @@ type device struct {
 func (d *device) note(text string) { d.info.Note = strings.TrimPrefix(d.info.Note+"; "+text, "; ") }
 
 // describe's error completes a sentence that starts with the device's name.
-func describe(p *vk.Physical, probe func(*vk.Physical) (findings, error)) (*device, error) {
+func describe(p *vk.Physical, probe func(p *vk.Physical, mends bool) (findings, error)) (*device, error) {
 	if len(p.Lacks) > 0 {
 		return nil, errors.New("lacks " + strings.Join(p.Lacks, ", "))
 	}
-	found, err := probe(p)
+	found, err := probe(p, false)
+	mends := err == nil && (found[0].loose || found[1].loose)
+	if mends {
+		found, err = probe(p, true)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot run a small kernel (%w)", err)
 	}
@@ -43,12 +48,12 @@ func describe(p *vk.Physical, probe func(*vk.Physical) (findings, error)) (*devi
 	}
 	threads := min(p.Threads, abi.MaxThreads)
 	d := &device{
-		Physical: p,
+		Physical: p, mends: mends,
 		info: gpu.Info{
 			Backend: name, Name: p.Name, Features: gpu.Compiles | gpu.MappedMemory, Units: runtime.NumCPU(), Memory: int64(min(p.Memory, math.MaxInt64)),
 			Dialect: gpu.SPIRV, Capability: fmt.Sprintf("%d.%d", p.Major, p.Minor), MaxGroup: threads,
 		},
-		limits: accel.Limits{Compiler: p.Model, Group: [3]int{threads, threads, threads}, Groups: p.Groups, Items: math.MaxInt32, Offsets: true, SharedHost: p.SharedHost},
+		limits: accel.Limits{Compiler: fmt.Sprint(p.Model, mends), Group: [3]int{threads, threads, threads}, Groups: p.Groups, Items: math.MaxInt32, Offsets: true, SharedHost: p.SharedHost},
 	}
 	if p.Kind != vk.Software {
 		d.info.Features |= gpu.Accelerator
@@ -60,17 +65,21 @@ func describe(p *vk.Physical, probe func(*vk.Physical) (findings, error)) (*devi
 	if p.Atomics64 {
 		d.info.Features |= gpu.Atomics64
 	}
-	inexact := found[0].inexact
 	if wrong := found[1].wrong; len(wrong) > 0 {
 		d.note("float64 is not used, as the driver " + strings.Join(wrong, ", and "))
 	} else if p.Float64 {
 		d.info.Features |= gpu.Float64
-		inexact = append(inexact, found[1].inexact...)
 	}
-	if len(inexact) == 0 {
+	var flushed []string
+	for i, name := range []string{"float32", "float64"} {
+		if found[i].flushes && len(found[i].wrong) == 0 {
+			flushed = append(flushed, name)
+		}
+	}
+	if len(flushed) == 0 {
 		d.info.Features |= gpu.Exact
 	} else {
-		d.note("results may differ from other devices' in the last bits, as the driver " + strings.Join(inexact, ", and "))
+		d.note("it is not exact: the driver takes denormals of " + strings.Join(flushed, " and ") + " for zero")
 	}
 	return d, nil
 }

@@ -24,8 +24,14 @@ type pipeline struct {
 	tables  *vk.Buffer
 }
 
-// The child is told a device's model. It runs no kernel, so lavapipe needs no threads there.
-var compiler = accel.Compiler[string]{Name: name, Env: []string{"LP_NUM_THREADS=0"}, Build: build}
+// A target is what a child must know to find a device and compile for it.
+type target struct {
+	Model string
+	Mends bool
+}
+
+// The child runs no kernel, so lavapipe needs no threads there.
+var compiler = accel.Compiler[target]{Name: name, Env: []string{"LP_NUM_THREADS=0"}, Build: build}
 
 func init() { compiler.Serve() }
 
@@ -34,24 +40,24 @@ func (c *session) Compile(ctx context.Context, s accel.Source) (image []byte, lo
 	if _, _, err := c.read(s); err != nil {
 		return nil, "", err
 	}
-	return compiler.Compile(ctx, c.device.Model, s)
+	return compiler.Compile(ctx, target{c.device.Model, c.mends}, s)
 }
 
-// sessions has a child's one for each model.
+// sessions has a child's one for each target.
 var sessions sync.Map
 
-func build(model string, s accel.Source) (image []byte, log string, err error) {
-	c, ok := sessions.Load(model)
+func build(t target, s accel.Source) (image []byte, log string, err error) {
+	c, ok := sessions.Load(t)
 	if !ok {
 		all, err := vk.List()
-		i := slices.IndexFunc(all, func(p *vk.Physical) bool { return p.Model == model })
+		i := slices.IndexFunc(all, func(p *vk.Physical) bool { return p.Model == t.Model })
 		if i < 0 {
-			return nil, "", errors.Join(err, fmt.Errorf("it finds no device %s; restart the program after a change of drivers", model))
+			return nil, "", errors.Join(err, fmt.Errorf("it finds no device %s; restart the program after a change of drivers", t.Model))
 		}
-		if c, err = open(all[i]); err != nil {
+		if c, err = open(all[i], t.Mends); err != nil {
 			return nil, "", err
 		}
-		sessions.Store(model, c)
+		sessions.Store(t, c)
 	}
 	p, image, err := c.(*session).load(s, nil)
 	if err != nil {
@@ -76,7 +82,8 @@ func (c *session) read(s accel.Source) (vk.Shader, spirv.Manifest, error) {
 	case m.Shared > d.SharedBytes:
 		err = fmt.Errorf("a group shares %d bytes, and %s has %d for that; share less", m.Shared, d.Name, d.SharedBytes)
 	}
-	return vk.Shader{Words: words, Entry: spirv.Entry, SwitchID: spirv.SerialID, Switch: slices.Contains(s.Defines, abi.SerialMacro+"=1")}, m, err
+	switches := []bool{spirv.Serial: slices.Contains(s.Defines, abi.SerialMacro+"=1"), spirv.Mend: c.mends}
+	return vk.Shader{Words: words, Entry: spirv.Entry, Switches: switches}, m, err
 }
 
 func (c *session) Load(s accel.Source, image []byte) (accel.Function, error) {

@@ -21,15 +21,17 @@ const (
 	probeItems, probeThreads = 2048, 64
 	// probeTrips is some milliseconds of one work-item. Mesa 22 stops at 65,535.
 	probeTrips = 1 << 19
-	// probeUlps is what Vulkan allows a quotient or a root.
-	probeUlps = 4
 )
 
 // findings has a finding for float32 and all else, and one for float64.
 type findings [2]finding
 
-// A finding lists what a driver does, in words that follow "it". What is wrong rules the device out.
-type finding struct{ wrong, inexact []string }
+type finding struct {
+	// wrong rules the device out, in words that follow "it".
+	wrong []string
+	// loose says that quotients or roots are among those. flushes says that results differ where a denormal has a part.
+	loose, flushes bool
+}
 
 // A sample is a work-item's memory.
 type sample struct {
@@ -92,14 +94,13 @@ const loopFactor = 6364136223846793005
 
 // A survey is the trials of one type of float, and a long loop.
 type survey struct {
-	of       ir.Type
 	module   string
 	trials   []trial
 	operands map[*ir.Instr]int
 }
 
 func newSurvey(t ir.Type) *survey {
-	v, b, memory := &survey{of: t, operands: map[*ir.Instr]int{}}, ir.NewBuilder(new(ir.Program)), &ir.Region{Size: 1}
+	v, b, memory := &survey{operands: map[*ir.Instr]int{}}, ir.NewBuilder(new(ir.Program)), &ir.Region{Size: 1}
 	b.AddRegion(memory)
 	var s sample
 	at := func(field uintptr) *ir.Instr {
@@ -155,39 +156,31 @@ func fill(samples []sample, t ir.Type) {
 }
 
 func (v *survey) judge(samples []sample) (f finding) {
-	add := func(list *[]string, text string) {
-		if !slices.Contains(*list, text) {
-			*list = append(*list, text)
-		}
-	}
 	looped := uint64(0)
 	for left := samples[0].trips; left > 0; left-- {
 		looped = looped*loopFactor ^ left
 	}
 	if samples[0].looped != looped {
-		add(&f.wrong, "ends a long loop early")
+		f.wrong = append(f.wrong, "ends a long loop early")
 	}
-	flushes := fmt.Sprintf("takes float%d denormals for zero", v.of.Width())
 	for i := range samples {
 		for j, trial := range v.trials {
 			t, op := trial.value.Type, trial.value.Op
 			got := t.Wrap(samples[i].results[j])
 			switch want, denormal := samples[i].expected(trial.value, v.operands); {
 			case got == want, t.IsFloat() && math.IsNaN(t.Float(got)) && math.IsNaN(t.Float(want)):
-			case (op == ir.Div || op == ir.Sqrt) && max(got, want)-min(got, want) <= probeUlps && !denormal:
-				add(&f.inexact, fmt.Sprintf("rounds %s of float%d loosely", op, v.of.Width()))
 			case denormal:
-				add(&f.inexact, flushes)
-			default:
-				add(&f.wrong, trial.wrong)
+				f.flushes = true
+			case !slices.Contains(f.wrong, trial.wrong):
+				f.wrong, f.loose = append(f.wrong, trial.wrong), f.loose || op == ir.Div || op == ir.Sqrt
 			}
 		}
 	}
 	return f
 }
 
-func probe(p *vk.Physical) (found findings, err error) {
-	c, err := open(p)
+func probe(p *vk.Physical, mends bool) (found findings, err error) {
+	c, err := open(p, mends)
 	if err != nil {
 		return found, err
 	}

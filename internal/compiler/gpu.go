@@ -26,7 +26,7 @@ func (k *Kernel) Emit(o Options) (Code, error) {
 	case IR:
 		return Code{Source: k.program.String()}, nil
 	}
-	return Code{}, fmt.Errorf("there is no dialect %q; use %s, %s, %s, %s or %s", o.Dialect, C, OpenCL, CUDA, HIP, IR)
+	return Code{}, fmt.Errorf("there is no dialect %q; use %s, %s, %s, %s, %s or %s", o.Dialect, C, OpenCL, CUDA, HIP, SPIRV, IR)
 }
 
 // launch keeps the checks that a CPU hoists: beside a GPU's memory traffic, a

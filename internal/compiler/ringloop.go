@@ -3,11 +3,11 @@ package compiler
 import (
 	"fmt"
 	"maps"
-	"math"
 	"reflect"
 	"sync"
 
 	"github.com/granary/granary/internal/compiler/emit"
+	"github.com/granary/granary/internal/compiler/emit/spirv"
 	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/compiler/lower"
 	"github.com/granary/granary/internal/compiler/opt"
@@ -24,19 +24,13 @@ func EmitRings(dialect Dialect, shape *layout.Shape, rings []*Ring) string {
 		return emit.HIP(EmitRings(CUDA, shape, rings))
 	case OpenCL:
 		return emit.RingOpenCL(ringProgram(ringloop.Target{Line: true}, shape, rings), shape.Outgoing)
+	case SPIRV:
+		p := ringProgram(ringloop.Target{Line: true}, shape, rings)
+		return spirv.Bare(p, p.Regions[:layout.Args], p.Group[0], true)
 	case CUDA:
 		return emit.RingCUDA(ringProgram(ringloop.Target{Line: true, Warp: true, Hints: true}, shape, rings))
 	}
 	return emit.RingCPU(ringProgram(ringloop.Target{Line: true, Hints: true, Ahead: 16}, shape, rings))
-}
-
-// RingProgram returns that kernel with its pointers resolved, and with no operation that other kernels lack.
-// Its first layout.Args regions are the memory arguments, the task is the Arg at offset 0, and a worker is a
-// work-item along x. Those that are too many return at once. Unless line is set it lacks layout.TaskWatch,
-// and so has no access that is ir.Mapped.
-func RingProgram(shape *layout.Shape, rings []*Ring, line bool) *ir.Program {
-	p, _ := opt.Resolve(ringProgram(ringloop.Target{Line: line}, shape, rings), math.MaxInt)
-	return opt.Simplify(p)
 }
 
 // ringProgram leaves a pointer unresolved if it may be into several arguments, as that to a message is.

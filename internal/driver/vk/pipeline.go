@@ -12,9 +12,8 @@ import (
 type Shader struct {
 	Words []uint32
 	Entry string
-	// Switch is the value of its specialisation constant number SwitchID, if it has one.
-	Switch   bool
-	SwitchID uint32
+	// Switches are the values of its specialisation constants, from number 0 on.
+	Switches []bool
 }
 
 // A Pipeline is a compiled Shader.
@@ -33,10 +32,15 @@ func (d *Device) Compile(s Shader, kept []byte) (p *Pipeline, keep []byte, err e
 		return nil, nil, err
 	}
 	defer api.DestroyPipelineCache.do(d.handle, cache, 0)
+	var entries []specializationMapEntry
+	var values []uint32
+	for i, on := range s.Switches {
+		entries, values = append(entries, specializationMapEntry{uint32(i), 4 * uint32(i), 4}), append(values, truth(on))
+	}
 	p = new(Pipeline)
 	info := computePipelineCreateInfo{head: head{sType: structureTypeComputePipelineCreateInfo}, layout: d.layout, stage: pipelineShaderStageCreateInfo{
 		head: head{sType: structureTypePipelineShaderStageCreateInfo}, stage: shaderStageComputeBit, module: module, pName: cText(s.Entry),
-		pSpecializationInfo: &specializationInfo{1, &specializationMapEntry{constantID: s.SwitchID, size: 4}, 4, new(truth(s.Switch))},
+		pSpecializationInfo: &specializationInfo{uint32(len(values)), unsafe.SliceData(entries), 4 * len(values), unsafe.SliceData(values)},
 	}}
 	r := api.CreateComputePipelines.call(d.handle, cache, 1, uintptr(unsafe.Pointer(&info)), 0, uintptr(unsafe.Pointer(&p.handle)))
 	if err = r.check("compiling a shader"); errors.Is(err, gpu.ErrFailed) {

@@ -188,8 +188,8 @@ type pipelineCacheCreateInfo struct {
 }
 
 type specializationMapEntry struct {
-	constantID, _ uint32
-	size          int
+	constantID, offset uint32
+	size               int
 }
 
 type specializationInfo struct {

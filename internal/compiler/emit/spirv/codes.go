@@ -116,7 +116,7 @@ const (
 	inInput, inWorkgroup, inFunction, inPushConstant, inBuffer = 1, 4, 7, 9, 5349
 
 	markSpecID, markBlock, markBuiltIn, markRestrict, markCoherent = 1, 2, 11, 19, 23
-	markNonWritable, markOffset, markNoContraction                 = 24, 35, 42
+	markVolatile, markNonWritable, markOffset, markNoContraction   = 21, 24, 35, 42
 
 	builtInGroup, builtInLocalIndex = 26, 29
 

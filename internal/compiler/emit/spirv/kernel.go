@@ -175,7 +175,7 @@ func (k *kernel) advance() {
 			carry(axis + 1)
 		})
 	}
-	k.If(k.Do(ir.Not, k.Emit(ir.Instr{Op: ir.InTurn, Type: ir.Bool})), func() { k.Break(k.end) }, nil)
+	k.If(k.Do(ir.Not, k.switched(Serial)), func() { k.Break(k.end) }, nil)
 	carry(0)
 }
 

@@ -11,10 +11,18 @@ import (
 const (
 	// Entry is the name of a module's one function.
 	Entry = "main"
-	// SerialID is the specialisation constant that does what abi.SerialMacro does in C.
-	SerialID = 0
 	// noteBytes keeps a note far inside the limit on an instruction's length.
 	noteBytes = 32 << 10
+)
+
+// A Switch is the number of a specialisation constant, which is false unless the host sets it.
+type Switch uint32
+
+const (
+	// Serial does what abi.SerialMacro does in C.
+	Serial Switch = iota
+	// Mend rounds quotients and square roots correctly on a device that does not.
+	Mend
 )
 
 // A Manifest is what the host must know of a module. It stands in the module as JSON, in

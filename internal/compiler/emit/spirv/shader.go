@@ -11,7 +11,7 @@ import (
 // A shader builds a program that has only what a translator takes:
 //
 //   - Its leaves are constants, the LocalIndex and Group of the hardware, and one Arg, the root's address.
-//     InTurn says whether the launch is serial.
+//     Size is the Switch in its Bits, as 0 or 1.
 //   - It has no Check, Poll, Clear, Ref or mask, and no arithmetic on values for which SPIR-V defines no result.
 //   - An offset in a Param region is an address. A Private or Shared region has cells of one type.
 //   - Atomics are on integers. One that has no Site is the shader's own, and needs no fence.
@@ -26,14 +26,14 @@ type shader struct {
 	// special rewrites what is not the same in every entry, or returns false.
 	special func(old *ir.Instr) (*ir.Instr, bool)
 
-	// All of the device's memory is in each of these three, which differ in their marks: fixed is what nothing
-	// writes during the launch, and coherent what one work-item writes and another may read.
-	fixed, plain, coherent *ir.Region
-	marks                  map[*ir.Region][]word
-	places                 map[*ir.Region]place
-	cells                  map[*ir.Region]ir.Type
-	tables                 []byte
-	fenced                 bool
+	// All of the device's memory is in each of these, which differ in their marks: fixed is what nothing writes
+	// during the launch, coherent what one work-item writes and another may read, and watched what may change at any time.
+	fixed, plain, coherent, watched *ir.Region
+	marks                           map[*ir.Region][]word
+	places                          map[*ir.Region]place
+	cells                           map[*ir.Region]ir.Type
+	tables                          []byte
+	fenced                          bool
 }
 
 type leaf struct {
@@ -56,8 +56,8 @@ func newShader(p *ir.Program) *shader {
 	s.Rewrite, s.root = s.rewrite, s.Leaf(ir.Arg, ir.I64, 0)
 	s.ref, s.refVars = func(bits uint64) *ir.Instr { return s.Const(ir.I64, bits) }, map[*ir.Var]*ir.Var{}
 	s.special = func(*ir.Instr) (*ir.Instr, bool) { return nil, false }
-	s.fixed, s.plain, s.coherent = s.region(ir.Param, 1), s.region(ir.Param, 1), s.region(ir.Param, 1)
-	s.marks = map[*ir.Region][]word{s.fixed: {markNonWritable, markRestrict}, s.coherent: {markCoherent}}
+	s.fixed, s.plain, s.coherent, s.watched = s.region(ir.Param, 1), s.region(ir.Param, 1), s.region(ir.Param, 1), s.region(ir.Param, 1)
+	s.marks = map[*ir.Region][]word{s.fixed: {markNonWritable, markRestrict}, s.coherent: {markCoherent}, s.watched: {markCoherent, markVolatile}}
 	for in := range ir.All(p.Body) {
 		if r := in.Region; r != nil && r.Space == ir.Table && s.places[r].in == nil {
 			tables := s.fromRoot(ir.I64, unsafe.Offsetof(abi.Root{}.Tables))
@@ -83,6 +83,10 @@ func (s *shader) fromRoot(t ir.Type, offset uintptr) *ir.Instr {
 }
 
 func (s *shader) u32(n uint64) *ir.Instr { return s.Const(ir.U32, n) }
+
+func (s *shader) switched(which Switch) *ir.Instr {
+	return s.Do(ir.Ne, s.Leaf(ir.Size, ir.I64, uint64(which)), s.Int(0))
+}
 
 // variable returns a new one with its first value.
 func (s *shader) variable(first *ir.Instr) *ir.Var {
@@ -155,6 +159,8 @@ func (s *shader) arithmetic(op ir.Op, t ir.Type, args ...*ir.Instr) *ir.Instr {
 		return s.Do(ir.Select, s.Do(ir.Eq, args[1], s.Const(t, 0)), args[1], s.Do(ir.Sub, x, s.Do(ir.Mul, s.quotient(x, args[1]), args[1])))
 	case op == ir.Div && t.IsInt():
 		return s.quotient(x, args[1])
+	case op == ir.Div, op == ir.Sqrt:
+		return s.mended(op, args...)
 	case op == ir.Convert && x.Type.IsFloat() && t.IsInt():
 		return s.saturate(t, x)
 	case (op == ir.Trunc || op == ir.RoundEven) && t == ir.F64: // lavapipe's own are wrong
@@ -163,7 +169,7 @@ func (s *shader) arithmetic(op ir.Op, t ir.Type, args ...*ir.Instr) *ir.Instr {
 		if op == ir.RoundEven {
 			whole = s.Do(ir.Select, s.Do(ir.Lt, size, big), s.Do(ir.Sub, s.Do(ir.Add, size, big), big), size)
 		}
-		return s.fromBits(t, s.Do(ir.Or, s.bits(whole), s.Do(ir.And, s.bits(x), s.Const(ir.U64, 1<<63))))
+		return s.withSign(whole, x)
 	case op == ir.OnesCount && t == ir.U64:
 		high, low := halves(x)
 		return s.Convert(t, s.Do(ir.Add, s.Do(op, high), s.Do(op, low)))

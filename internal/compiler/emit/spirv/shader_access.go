@@ -47,8 +47,13 @@ func (s *shader) access(in ir.Instr) *ir.Instr {
 		return s.Get(result)
 	}
 	r, offset := in.Region, in.Args[0]
-	if p, ok := s.places[r]; ok {
+	if last := len(in.Args) - 1; r == nil {
+		r, offset, in.Args = s.coherent, s.Do(ir.Add, in.Args[last], offset), in.Args[:last]
+	} else if p, ok := s.places[r]; ok {
 		r, offset = p.in, s.Do(ir.Add, p.address, offset)
+	}
+	if in.Op != ir.Atomic && (in.Bits == ir.Relaxed || in.Bits == ir.Mapped) {
+		r = s.watched
 	}
 	switch in.Op {
 	case ir.Load:

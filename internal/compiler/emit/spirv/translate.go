@@ -1,6 +1,7 @@
 package spirv
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -66,6 +67,12 @@ func (t *translator) value(in *ir.Instr) word {
 			t.declared["root"] = t.variable(inPushConstant, t.block(u64))
 		}
 		return t.do(opLoad, u64, t.do(opAccessChain, t.typ(opTypePointer, inPushConstant, u64), t.declared["root"], t.number(0)))
+	case ir.Size:
+		typ := t.scalar(ir.Bool)
+		return t.convert(ir.I64, ir.Bool, t.once(fmt.Sprint("switch", in.Bits), func(id word) {
+			t.globals.add(opSpecConstantFalse, typ, id)
+			t.marks.add(opDecorate, id, markSpecID, word(in.Bits))
+		}))
 	case ir.LocalIndex:
 		return t.do(opUConvert, u64, builtIn("index", builtInLocalIndex, u32))
 	case ir.Group:
@@ -94,12 +101,6 @@ func (t *translator) instruction(in *ir.Instr) word {
 		t.code.add(opStore, t.local(in.Var), t.value(in.Args[0]))
 	case ir.Barrier:
 		t.code.add(opControlBarrier, t.number(scopeWorkgroup), t.number(scopeWorkgroup), t.number(orderAll))
-	case ir.InTurn:
-		typ := t.scalar(ir.Bool)
-		return t.once("serial", func(id word) {
-			t.globals.add(opSpecConstantFalse, typ, id)
-			t.marks.add(opDecorate, id, markSpecID, SerialID)
-		})
 	case ir.Load, ir.Store, ir.Atomic:
 		return t.access(in)
 	default:
