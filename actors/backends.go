@@ -55,18 +55,20 @@ func registered() []gpu.Backend {
 	return slices.Clone(backends)
 }
 
-// rank puts accelerators first. Device cpu beats a driver that runs on the same
-// cores, and anything beats device go.
+// rank puts accelerators first. Device cpu beats a driver that runs on the same cores, and anything beats
+// device go. Nearly every machine has a GPU with Vulkan, so that comes first only if it can do all that cpu does, with the same bits.
 func rank(c device.Candidate) int {
-	switch {
-	case c.Info.Features.Has(gpu.Accelerator):
+	switch has := c.Info.Features.Has; {
+	case has(gpu.Accelerator) && (c.Info.Backend != "vulkan" || has(gpu.Exact|gpu.Float64|gpu.Atomics64)):
 		return 0
 	case c.Info.ID == "cpu":
 		return 1
+	case has(gpu.Accelerator):
+		return 2
 	case c.Info.ID == "go":
-		return 3
+		return 4
 	}
-	return 2
+	return 3
 }
 
 // survey lists the devices of some back ends, best first.

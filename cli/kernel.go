@@ -115,7 +115,7 @@ func kernelEmitCommand() *cobra.Command {
 	var opts compiler.Options
 	cmd := &cobra.Command{
 		Use:     "emit FILE.go NAME",
-		Short:   "Print the C, OpenCL C, CUDA C or HIP that a kernel becomes",
+		Short:   "Print the C, OpenCL C, CUDA C, HIP or SPIR-V that a kernel becomes",
 		Example: `  granary kernel emit saxpy.go Saxpy --dialect cuda`,
 		Args:    fileAndName,
 		RunE: func(cmd *cobra.Command, args []string) error {

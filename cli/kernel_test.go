@@ -107,7 +107,7 @@ func TestKernelCommandsFailWithOneMessage(t *testing.T) {
 		"check bad.go":                                  "bad.go:25:",
 		`check k.go Count --over 2 --args {"n":[0]}`:    "race: work-item 0 writes n[0] at k.go:16, and work-item 1 reads n[0] at k.go:16",
 		`verify k.go Count --over 2 --args {"n":[0]}`:   "race",
-		"emit k.go Saxpy --dialect metal":               "use c, opencl, cuda, hip or ir",
+		"emit k.go Saxpy --dialect metal":               "use c, opencl, cuda, hip, spirv or ir",
 		"emit k.go Saxpy --lanes 3":                     "power of two",
 		"profile k.go Saxpy --over 0 --args @args.json": "nothing to time",
 	} {

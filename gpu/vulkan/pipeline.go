@@ -79,10 +79,12 @@ func (c *session) read(s accel.Source) (vk.Shader, spirv.Manifest, error) {
 		err = &gpu.CompileError{Log: err.Error()}
 	case m.Threads < 1 || m.Threads > most:
 		err = fmt.Errorf("a group of %d work-items does not fit %s, which runs groups of at most %d; use a smaller group", m.Threads, d.Name, most)
+	case m.Depth > spirv.MaxDepth && d.Kind == vk.Software:
+		err = fmt.Errorf("%w: its branches or loops nest %d deep, and %s runs only %d rightly; flatten them", errors.ErrUnsupported, m.Depth, d.Name, spirv.MaxDepth)
 	case m.Shared > d.SharedBytes:
 		err = fmt.Errorf("a group shares %d bytes, and %s has %d for that; share less", m.Shared, d.Name, d.SharedBytes)
 	}
-	switches := []bool{spirv.Serial: slices.Contains(s.Defines, abi.SerialMacro+"=1"), spirv.Mend: c.mends}
+	switches := []bool{spirv.Serial: slices.Contains(s.Defines, abi.SerialMacro+"=1"), spirv.Mend: c.mends, spirv.Spread: d.Kind == vk.Software}
 	return vk.Shader{Words: words, Entry: spirv.Entry, Switches: switches}, m, err
 }
 

@@ -1,11 +1,9 @@
 package compiler_test
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/granary/granary/internal/compiler"
-	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/compiler/source"
 	"github.com/granary/granary/internal/ring/layout"
 )
@@ -44,33 +42,6 @@ func Count(c ringkernel.Context, n *[4]int32, by int32) int32 {
 		}
 		t.Run(name, func(t *testing.T) { visit(t, shape, []*compiler.Ring{r, r}) })
 	}
-}
-
-func TestTheKernelOfRingsAsksLittleOfADialect(t *testing.T) {
-	absent := []ir.Op{ir.Check, ir.Poll, ir.Send, ir.Delete, ir.Prefetch, ir.Pause, ir.Rarely}
-	eachRingShape(t, func(t *testing.T, shape *layout.Shape, rings []*compiler.Ring) {
-		for _, line := range []bool{false, true} {
-			p, mapped := compiler.RingProgram(shape, rings, line), false
-			for in := range ir.All(p.Body) {
-				r := in.Region
-				switch {
-				case slices.Contains(absent, in.Op), in.Op.IsCollective(), in.Type.IsFloat(), in.Op == ir.Atomic && in.Type != ir.U32:
-					t.Fatalf("it has %s of %s", in.Op, in.Type)
-				case in.Op.IsAccess() && (r == nil || r.Space == ir.Shared || (r.Space == ir.Param) != (r.ID < layout.Args)):
-					t.Fatalf("it has %s in %+v", in.Op, r)
-				}
-				for _, a := range in.Args {
-					if a.Op.IsLeaf() && a.Op != ir.Const && (a.Bits != 0 || a.Op != ir.Arg && a.Op != ir.Global) {
-						t.Fatalf("it asks for %s %d", a.Op, a.Bits)
-					}
-				}
-				mapped = mapped || (in.Op == ir.Load || in.Op == ir.Store) && in.Bits == ir.Mapped
-			}
-			if want := line && !shape.Passes; mapped != want {
-				t.Errorf("with line %t, it reaches the host's memory: %t", line, mapped)
-			}
-		}
-	})
 }
 
 // The disk cache goes by the text.

@@ -9,7 +9,8 @@ type Root struct {
 	Group [3]uint32
 	// Inverse stands in for division by Group's first two: n/Group[i] is n*Inverse[i] >> InverseShift.
 	Inverse [2]uint32
-	_       uint32
+	// Zero is a 0 that no compiler can know of.
+	Zero uint32
 }
 
 // InverseShift is exact for groups of up to MaxThreads.

@@ -9,6 +9,7 @@ import (
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu/cpu"
 	"github.com/granary/granary/gpu/opencl"
+	"github.com/granary/granary/gpu/vulkan"
 	"github.com/granary/granary/internal/testing/standin"
 	"github.com/granary/granary/internal/testing/testenv"
 )
@@ -25,6 +26,9 @@ func Open(t *testing.T, name string, opts actors.Options) *actors.Device {
 		testenv.Backend(t, cpu.Compiled())
 	case "opencl":
 		testenv.Backend(t, opencl.Backend())
+	case "vulkan":
+		testenv.Lavapipe(t)
+		testenv.Backend(t, vulkan.Backend())
 	case StandIn:
 		standin.Install(t)
 		name = "cuda"

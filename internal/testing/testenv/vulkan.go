@@ -29,3 +29,18 @@ func Lavapipe(t testing.TB) {
 		t.Fatal(err)
 	}
 }
+
+// OldLavapipe returns the variable with which a new process has the distribution's as its Vulkan driver.
+func OldLavapipe(t testing.TB) string {
+	t.Helper()
+	return "VK_ICD_FILENAMES=" + Vulkan(t, "old/icd.json")
+}
+
+// VulkanValidation returns the variables with which a new process runs under Khronos's validation layer.
+func VulkanValidation(t testing.TB) []string {
+	t.Helper()
+	return []string{
+		"VK_LAYER_PATH=" + filepath.Dir(Vulkan(t, "layers/*.json")), "VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation",
+		"VK_KHRONOS_VALIDATION_VALIDATE_SYNC=true", "VK_KHRONOS_VALIDATION_REPORT_FLAGS=error,warn", "VK_KHRONOS_VALIDATION_CHECK_SHADERS_CACHING=false",
+	}
+}

@@ -15,7 +15,7 @@ func Bare(p *ir.Program, memory []*ir.Region, threads int, fenced bool) string {
 	s.fenced = fenced
 	next := unsafe.Sizeof(abi.Root{})
 	for _, r := range memory {
-		s.places[r] = place{s.coherent, s.fromRoot(ir.I64, next)}
+		s.put(r, s.coherent, s.fromRoot(ir.I64, next))
 		next += 8
 	}
 	s.ref = func(bits uint64) *ir.Instr {

@@ -103,7 +103,7 @@ func (k *kernel) bind(l emit.Launch, p *ir.Program) {
 			in = k.coherent
 		}
 		if read[r] || written[r] {
-			k.places[r] = place{in, k.Do(ir.Add, k.fromRoot(ir.I64, next+8*uintptr(i)), k.load(k.fixed, ir.I64, k.at(block, uintptr(r.Offset))))}
+			k.put(r, in, k.Do(ir.Add, k.fromRoot(ir.I64, next+8*uintptr(i)), k.load(k.fixed, ir.I64, k.at(block, uintptr(r.Offset)))))
 		}
 	}
 }

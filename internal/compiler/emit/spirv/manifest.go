@@ -23,6 +23,9 @@ const (
 	Serial Switch = iota
 	// Mend rounds quotients and square roots correctly on a device that does not.
 	Mend
+	// Spread hides from the driver that work-items read one address. lavapipe makes such a load
+	// even when none of them reaches it, as behind a failed check. It also hides what MaxDepth needs hidden.
+	Spread
 )
 
 // A Manifest is what the host must know of a module. It stands in the module as JSON, in
@@ -30,6 +33,8 @@ const (
 type Manifest struct {
 	// Threads is the size of each work-group. A launch may use fewer of them, in any shape.
 	Threads int
+	// Depth is how deeply its branches nest, or its loops.
+	Depth int
 	// Shared is a group's memory in bytes.
 	Shared int `json:",omitempty"`
 	// Tables belong at abi.Root.Tables. As constants of the module, some drivers would copy them for each work-item.

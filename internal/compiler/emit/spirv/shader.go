@@ -17,7 +17,8 @@ import (
 //   - Atomics are on integers. One that has no Site is the shader's own, and needs no fence.
 type shader struct {
 	*ir.Copier
-	root *ir.Instr
+	// spread is 0, but see Spread.
+	root, spread *ir.Instr
 	// leaves has what stands for each leaf of the old program.
 	leaves map[leaf]*ir.Instr
 	// ref returns the number that stands for a constant Ref, and refVars has the variables that hold such.
@@ -34,6 +35,10 @@ type shader struct {
 	cells                           map[*ir.Region]ir.Type
 	tables                          []byte
 	fenced                          bool
+
+	// flat is set for a program that might nest too deeply.
+	flat   bool
+	depths map[*ir.Instr]int
 }
 
 type leaf struct {
@@ -52,20 +57,28 @@ type place struct {
 var own = new(ir.Site)
 
 func newShader(p *ir.Program) *shader {
-	s := &shader{Copier: ir.NewCopier(p), leaves: map[leaf]*ir.Instr{}, places: map[*ir.Region]place{}, cells: cellsOf(p)}
+	s := &shader{Copier: ir.NewCopier(p), leaves: map[leaf]*ir.Instr{}, places: map[*ir.Region]place{}, cells: cellsOf(p), depths: map[*ir.Instr]int{}}
+	_, worst, _ := s.measure(p.Body)
+	s.flat = worst > roomy
 	s.Rewrite, s.root = s.rewrite, s.Leaf(ir.Arg, ir.I64, 0)
 	s.ref, s.refVars = func(bits uint64) *ir.Instr { return s.Const(ir.I64, bits) }, map[*ir.Var]*ir.Var{}
 	s.special = func(*ir.Instr) (*ir.Instr, bool) { return nil, false }
 	s.fixed, s.plain, s.coherent, s.watched = s.region(ir.Param, 1), s.region(ir.Param, 1), s.region(ir.Param, 1), s.region(ir.Param, 1)
 	s.marks = map[*ir.Region][]word{s.fixed: {markNonWritable, markRestrict}, s.coherent: {markCoherent}, s.watched: {markCoherent, markVolatile}}
+	hidden := s.Do(ir.And, s.Convert(ir.U32, s.Leaf(ir.LocalIndex, ir.I64, 0)), s.fromRoot(ir.U32, unsafe.Offsetof(abi.Root{}.Zero)))
+	s.spread = s.Do(ir.Select, s.switched(Spread), s.Convert(ir.I64, hidden), s.Int(0))
 	for in := range ir.All(p.Body) {
 		if r := in.Region; r != nil && r.Space == ir.Table && s.places[r].in == nil {
 			tables := s.fromRoot(ir.I64, unsafe.Offsetof(abi.Root{}.Tables))
-			s.places[r] = place{s.fixed, s.Do(ir.Add, tables, s.Int(int64(len(s.tables))))}
+			s.put(r, s.fixed, s.at(tables, uintptr(len(s.tables))))
 			s.tables = append(append(s.tables, r.Data...), make([]byte, 8-len(r.Data)%8)...)
 		}
 	}
 	return s
+}
+
+func (s *shader) put(r, in *ir.Region, address *ir.Instr) {
+	s.places[r] = place{in, s.Do(ir.Add, address, s.spread)}
 }
 
 func (s *shader) region(space ir.Space, size int64) *ir.Region {
@@ -99,7 +112,7 @@ func (s *shader) variable(first *ir.Instr) *ir.Var {
 func (s *shader) readArguments(p *ir.Program, address *ir.Instr) {
 	for in := range ir.All(p.Body) {
 		if r := in.Region; r != nil && r.Space == ir.Args {
-			s.places[r] = place{s.fixed, address}
+			s.put(r, s.fixed, address)
 		}
 		for _, a := range in.Args {
 			if key := (leaf{a.Op, a.Type, a.Bits}); a.Op == ir.Arg && s.leaves[key] == nil {
@@ -134,6 +147,9 @@ func (s *shader) rewrite(old *ir.Instr) *ir.Instr {
 		in.Args[i] = s.value(a)
 	}
 	switch {
+	case s.chains(old):
+		s.Construct(ir.Block, func(end *ir.Label) { s.chain(old, end) })
+		return nil
 	case in.Op == ir.If:
 		s.If(in.Args[0], func() { s.Body(old.Body) }, func() { s.Body(old.Else) })
 		return nil

@@ -51,6 +51,8 @@ func (s *shader) access(in ir.Instr) *ir.Instr {
 		r, offset, in.Args = s.coherent, s.Do(ir.Add, in.Args[last], offset), in.Args[:last]
 	} else if p, ok := s.places[r]; ok {
 		r, offset = p.in, s.Do(ir.Add, p.address, offset)
+	} else if r.Space == ir.Shared && in.Op == ir.Load && offset.Op != ir.Const {
+		offset = s.Do(ir.Add, offset, s.spread)
 	}
 	if in.Op != ir.Atomic && (in.Bits == ir.Relaxed || in.Bits == ir.Mapped) {
 		r = s.watched

@@ -22,6 +22,8 @@ type translator struct {
 	escape word
 	// ended is set once the present block has its branch.
 	ended bool
+	// branches counts those around the present instruction, and depth is the manifest's.
+	branches, depth int
 }
 
 type construct struct {
@@ -38,7 +40,7 @@ func translate(s *shader, threads int) string {
 	t.escape = t.variable(inFunction, t.scalar(ir.U32))
 	t.code.add(opStore, t.escape, t.number(noEscape))
 	t.body(s.Program().Body)
-	manifest := Manifest{Threads: threads, Tables: s.tables}
+	manifest := Manifest{Threads: threads, Depth: t.depth, Tables: s.tables}
 	for r := range t.arrays {
 		if r.Space == ir.Shared {
 			manifest.Shared += int(r.Size+7) &^ 7
@@ -129,6 +131,9 @@ func (t *translator) jump(to word) {
 }
 
 func (t *translator) branch(condition word, then func(), otherwise []*ir.Instr) {
+	t.branches++
+	defer func() { t.branches-- }()
+	t.depth = max(t.depth, t.branches, len(t.open))
 	yes, merge := t.id(), t.id()
 	no := merge
 	if len(otherwise) > 0 {
@@ -158,8 +163,8 @@ func (t *translator) loop(in *ir.Instr) {
 	t.open = append(t.open, c)
 	t.body(in.Body)
 	t.open = t.open[:len(t.open)-1]
-	if in.Op == ir.Block {
-		t.jump(c.merge)
+	if in.Op == ir.Block && !t.ended {
+		t.exit(c)
 	}
 	t.jump(again)
 	t.begin(again)
@@ -167,7 +172,7 @@ func (t *translator) loop(in *ir.Instr) {
 	t.begin(c.merge)
 	if depth := len(t.open); c.passed {
 		further := t.do(opULessThan, t.scalar(ir.Bool), t.do(opLoad, t.scalar(ir.U32), t.escape), t.number(word(depth)))
-		t.branch(further, func() { t.jump(t.open[depth-1].merge) }, nil)
+		t.branch(further, func() { t.exit(t.open[depth-1]) }, nil)
 	}
 	if c.reached {
 		t.code.add(opStore, t.escape, t.number(noEscape))
@@ -183,5 +188,14 @@ func (t *translator) leave(label *ir.Label) {
 			c.passed = true
 		}
 	}
-	t.jump(t.open[innermost].merge)
+	t.exit(t.open[innermost])
+}
+
+// exit leaves the innermost loop.
+func (t *translator) exit(c *construct) {
+	if !t.shader.flat {
+		t.jump(c.merge)
+		return
+	}
+	t.branch(t.do(opIEqual, t.scalar(ir.Bool), t.value(t.shader.spread), t.constant(ir.I64, 0)), func() { t.jump(c.merge) }, nil)
 }
