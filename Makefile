@@ -1,12 +1,12 @@
 # demo, test, build, bench and generate need only Go. A C compiler adds the fast
 # CPU device and the race detector. lint needs golangci-lint, and cuda-toolkits,
-# hip-toolkit, flink and ispc need micromamba.
+# hip-toolkit, vulkan, flink and ispc need micromamba.
 #
 # bench, examples/fraud, internal/tools and internal/testing/system are modules of their
 # own, so that users do not get what they require. go.work ties them to the root. The pattern
 # "work" matches the packages of all five, and "./..." only the root's.
 
-.PHONY: demo test test-long chaos soak build bench generate lint cuda-toolkits hip-toolkit flink ispc gpu-bundle dist api
+.PHONY: demo test test-long chaos soak build bench generate lint cuda-toolkits hip-toolkit vulkan flink ispc gpu-bundle dist api
 
 # Price the sample book of options on three nodes.
 demo:
@@ -18,7 +18,7 @@ test:
 	go run ./internal/testing/gotest $(PACKAGES)
 
 # The tests and cases that take too long for "make test". It needs Chromium, OpenCL and
-# "make cuda-toolkits hip-toolkit", and fails where "make test" would skip.
+# "make cuda-toolkits hip-toolkit vulkan", and fails where "make test" would skip.
 LONG = CI=true go test -count 1 -timeout 1h
 test-long:
 	$(LONG) -tags long ./internal/testing/system/telemetry
@@ -28,6 +28,10 @@ test-long:
 	$(LONG) ./kernels/std -every-type
 	$(LONG) ./internal/driver/cuda/nvrtc -run HIP -every-kernel
 	$(LONG) ./internal/testing/gpucheck -device hip-stand-in -run 'Conformance|Random|Std|LinearAlgebra'
+	$(LONG) ./internal/compiler/emit/spirv -every-kernel
+	$(LONG) ./internal/testing/randkernel -device vulkan -kernels 1000
+	VK_ICD_FILENAMES=$$(echo "$(CURDIR)"/bin/vulkan/share/vulkan/icd.d/*) $(LONG) ./internal/testing/gpucheck -device vulkan -run 'Std|LinearAlgebra'
+	$(LONG) ./kernels/pipeline -device vulkan
 	$(LONG) ./bench/nexmark -events 1000000
 
 # Real processes through kills, pauses and partitions, in network namespaces of
@@ -69,6 +73,10 @@ cuda-toolkits:
 # The HIP runtime, hiprtc, a disassembler and AMD's headers, in bin/hip, for the tests of the HIP back end.
 hip-toolkit:
 	.ci/hip-toolkit
+
+# lavapipe, the validation layer and glslang, in bin/vulkan, for the tests and benchmarks of the Vulkan back end.
+vulkan:
+	.ci/vulkan
 
 # Flink's jars, in bin/flink, for the stream rows of "make bench". Those also need a JDK 17.
 flink:

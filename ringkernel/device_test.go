@@ -52,6 +52,8 @@ func newRig(t *testing.T, name string, opts actors.Options) rig {
 	t.Cleanup(cancel)
 	r := rig{T: t, ctx: ctx, name: name}
 	switch name {
+	case "vulkan":
+		testenv.Lavapipe(t)
 	case testdevice.StandIn:
 		standin.Install(t)
 		name = "cuda"

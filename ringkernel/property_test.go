@@ -138,7 +138,7 @@ func (s *sender[K]) stream(r *ledgers[K], keys []K, entries []entry) error {
 var underOclgrind = flag.Bool("oclgrind", false, "this process is TestOclgrindFindsNothing's")
 
 func TestAgreesWithAMap(t *testing.T) {
-	names := *devices + ",opencl," + testdevice.StandIn
+	names := *devices + ",opencl,vulkan," + testdevice.StandIn
 	if *underOclgrind {
 		names = "opencl"
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/granary/granary/examples/internal/grid"
 	"github.com/granary/granary/gpu/opencl"
+	"github.com/granary/granary/gpu/vulkan"
 	"github.com/granary/granary/internal/testing/testenv"
 )
 
@@ -92,9 +93,13 @@ func scorePublished(t *testing.T, flags string, onProgress func(grid.Cluster, in
 }
 
 func TestMatchesThePublishedScores(t *testing.T) {
-	for _, c := range []struct{ nodes, device string }{{"3", "auto"}, {"1", "go"}, {"1", "opencl"}} {
-		if c.device == "opencl" {
+	for _, c := range []struct{ nodes, device string }{{"3", "auto"}, {"1", "go"}, {"1", "opencl"}, {"1", "vulkan"}} {
+		switch c.device {
+		case "opencl":
 			testenv.Backend(t, opencl.Backend())
+		case "vulkan":
+			testenv.Lavapipe(t)
+			testenv.Backend(t, vulkan.Backend())
 		}
 		if report := scorePublished(t, "--nodes "+c.nodes+" --device "+c.device, nil); !strings.Contains(report, "node-"+c.nodes) {
 			t.Errorf("%v:\n%s", c, report)

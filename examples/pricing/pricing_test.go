@@ -15,6 +15,7 @@ import (
 
 	"github.com/granary/granary/examples/internal/grid"
 	"github.com/granary/granary/gpu/opencl"
+	"github.com/granary/granary/gpu/vulkan"
 	"github.com/granary/granary/internal/testing/testenv"
 )
 
@@ -46,6 +47,9 @@ func mustPrice(t *testing.T, stdin, device string, args ...string) (prices, coun
 		testenv.Program(t, "cc")
 	case "opencl":
 		testenv.Backend(t, opencl.Backend())
+	case "vulkan":
+		testenv.Lavapipe(t)
+		testenv.Backend(t, vulkan.Backend())
 	}
 	stdout, stderr, err := pricing(t, stdin, append(args, "--device", device)...)
 	if err != nil {
@@ -73,7 +77,7 @@ func number(t *testing.T, s string) float64 {
 }
 
 func onEachDevice(t *testing.T, test func(t *testing.T, device string)) {
-	for _, device := range []string{"go", "cpu", "opencl"} {
+	for _, device := range []string{"go", "cpu", "opencl", "vulkan"} {
 		t.Run(device, func(t *testing.T) { test(t, device) })
 	}
 }

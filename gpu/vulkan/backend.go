@@ -33,6 +33,9 @@ func (backend) Name() string { return name }
 // listing the devices must.
 func (backend) MayAccelerate() bool { return accel.MayHaveGPU() }
 
+// Unproven has a device that claims to be exact show it, with more than the probe does, before it is used.
+func (backend) Unproven() bool { return true }
+
 func (backend) Devices(ctx context.Context) (infos []gpu.Info, err error) {
 	found, err := devices(ctx)
 	for _, d := range found {

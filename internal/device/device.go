@@ -113,9 +113,9 @@ func openDriver(ctx context.Context, backend gpu.Backend, id string, opts Option
 }
 
 // prove compares a driver's bits with the CPU's, if its back end has not run on the hardware
-// that it is for. It closes a driver that fails.
+// that it is for and it claims to give them all. It closes a driver that fails.
 func prove(ctx context.Context, backend gpu.Backend, driver gpu.Driver) error {
-	if b, ok := backend.(interface{ Unproven() bool }); !ok || !b.Unproven() {
+	if b, ok := backend.(interface{ Unproven() bool }); !ok || !b.Unproven() || !driver.Info().Features.Has(gpu.Exact|gpu.Float64|gpu.Atomics64) {
 		return nil
 	}
 	if err := guard(func() error { return selftest.Bits(ctx, driver) }); err != nil {

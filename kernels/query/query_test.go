@@ -91,7 +91,7 @@ func agree[T any](t *testing.T, d *actors.Device, what string, q query.Query[T],
 func TestQueriesAgreeWithPlainGo(t *testing.T) {
 	devices := []string{"go", "cpu", "opencl"}
 	if *everyStep {
-		devices = append(devices, testdevice.StandIn)
+		devices = append(devices, "vulkan", testdevice.StandIn)
 	}
 	testdevice.Each(t, devices, func(t *testing.T, d *actors.Device) {
 		for _, n := range []int{0, 1, 2, 67, 1001} {

@@ -37,8 +37,11 @@ const (
 // Device cpu builds these kernels as it builds any, with its own flags.
 func TestRandomKernelsAgreeWithPlainGo(t *testing.T) {
 	testenv.Program(t, "go")
-	if *deviceName == "cpu" {
+	switch *deviceName {
+	case "cpu":
 		testenv.Program(t, "cc")
+	case "vulkan":
+		testenv.Lavapipe(t)
 	}
 	t.Setenv("GRANARY_CACHE_DIR", t.TempDir()) // they would crowd out kernels that are used again
 	// A vector that reaches past a slice ends the process. The labels in the traceback then name the seed.

@@ -20,7 +20,7 @@ func TestQuotientsAndRootsAreMended(t *testing.T) {
 			return random.Uint64N(2)<<(typ.Width()-1) | exponent | fraction
 		}
 		for _, op := range []ir.Op{ir.Div, ir.Sqrt} {
-			s := newShader(new(ir.Program))
+			s := &shader{Copier: ir.NewCopier(new(ir.Program))}
 			x, y := s.Leaf(ir.Arg, typ, 0), s.Leaf(ir.Arg, typ, 8)
 			result, body, values := s.rounded(op, x, y), s.Program().Body, map[*ir.Instr]uint64{}
 			for range 20_000 {

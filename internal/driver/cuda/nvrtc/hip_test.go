@@ -20,6 +20,7 @@ import (
 	"github.com/granary/granary/internal/compiler/source"
 	"github.com/granary/granary/internal/driver/cuda/hiprtc"
 	"github.com/granary/granary/internal/driver/cuda/nvrtc"
+	"github.com/granary/granary/internal/testing/project"
 	"github.com/granary/granary/internal/testing/standin"
 	"github.com/granary/granary/internal/testing/testenv"
 )
@@ -124,7 +125,7 @@ extern "C" __global__ void alias(char *a, char *b, long long *out) { *(long long
 }
 
 func TestHIPCompilesEveryKernelAndRingUnfused(t *testing.T) {
-	files := directives(t)
+	files := project.Directives(t)
 	sample := []string{"internal/device/selftest/bits_kernel.go", "gpu/cuda/ring_test.go"}
 	for _, path := range slices.Sorted(maps.Keys(files)) {
 		name := filepath.ToSlash(strings.TrimPrefix(path, testenv.Root(t)+string(os.PathSeparator)))
@@ -159,7 +160,7 @@ func checkHIP(t *testing.T, unit *source.Unit, entries []source.Entry) {
 	}
 	batches := map[batch]map[string]string{}
 	for _, e := range entries {
-		instances, err := bundles(unit, e)
+		instances, err := project.Bundles(unit, e)
 		if err != nil {
 			t.Fatal(err)
 		}
