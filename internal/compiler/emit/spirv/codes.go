@@ -26,7 +26,9 @@ const (
 	opConstant              opcode = 43
 	opSpecConstantFalse     opcode = 49
 	opFunction              opcode = 54
+	opFunctionParameter     opcode = 55
 	opFunctionEnd           opcode = 56
+	opFunctionCall          opcode = 57
 	opVariable              opcode = 59
 	opLoad                  opcode = 61
 	opStore                 opcode = 62
@@ -96,6 +98,7 @@ const (
 	opBranch                opcode = 249
 	opBranchConditional     opcode = 250
 	opReturn                opcode = 253
+	opReturnValue           opcode = 254
 )
 
 const (
@@ -115,8 +118,8 @@ const (
 
 	inInput, inWorkgroup, inFunction, inPushConstant, inBuffer = 1, 4, 7, 9, 5349
 
-	markSpecID, markBlock, markBuiltIn, markRestrict, markCoherent = 1, 2, 11, 19, 23
-	markVolatile, markNonWritable, markOffset, markNoContraction   = 21, 24, 35, 42
+	markSpecID, markBlock, markBuiltIn, markRestrict, markAliased, markCoherent = 1, 2, 11, 19, 20, 23
+	markVolatile, markNonWritable, markOffset, markNoContraction                = 21, 24, 35, 42
 
 	builtInGroup, builtInLocalIndex = 26, 29
 

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// Entry is the name of a module's one function.
+	// Entry is the name of a module's entry.
 	Entry = "main"
 	// noteBytes keeps a note far inside the limit on an instruction's length.
 	noteBytes = 32 << 10

@@ -41,10 +41,10 @@ type module struct {
 	last         word
 	capabilities map[word]bool
 	// declared has the ids of types and constants, by their instructions.
-	declared                     map[string]word
-	glsl                         word
-	interfaces                   []word
-	marks, globals, locals, code section
+	declared                              map[string]word
+	glsl                                  word
+	interfaces                            []word
+	marks, globals, locals, code, helpers section
 }
 
 func newModule() *module {
@@ -128,7 +128,25 @@ func (m *module) do(op opcode, typ word, operands ...word) word {
 	return id
 }
 
-// bytes returns the whole module, whose one function has the code so far.
+// function returns a helper of one block, which body writes the first time that it is asked for.
+func (m *module) function(name string, result word, types []word, body func(parameters []word) word) word {
+	return m.once("function "+name, func(id word) {
+		caller := m.code
+		m.code = m.helpers
+		m.code.add(opFunction, result, id, 0, m.typ(opTypeFunction, append([]word{result}, types...)...))
+		var parameters []word
+		for _, typ := range types {
+			parameters = append(parameters, m.do(opFunctionParameter, typ))
+		}
+		m.code.add(opLabel, m.id())
+		value := body(parameters)
+		m.code.add(opReturnValue, value)
+		m.code.add(opFunctionEnd)
+		m.code, m.helpers = caller, m.code
+	})
+}
+
+// bytes returns the whole module, whose entry has the code so far.
 func (m *module) bytes(manifest Manifest) string {
 	void := m.typ(opTypeVoid)
 	signature, main, first := m.typ(opTypeFunction, void), m.id(), m.id()
@@ -140,7 +158,7 @@ func (m *module) bytes(manifest Manifest) string {
 	out.add(opMemoryModel, modelAddresses, modelGLSL450)
 	out.add(opEntryPoint, slices.Concat([]word{modelCompute, main}, literal(Entry), m.interfaces)...)
 	out.add(opExecutionMode, main, modeLocalSize, word(manifest.Threads), 1, 1)
-	out = slices.Concat(out, manifest.notes(), m.marks, m.globals)
+	out = slices.Concat(out, manifest.notes(), m.marks, m.globals, m.helpers)
 	out.add(opFunction, void, main, 0, signature)
 	out.add(opLabel, first)
 	out = slices.Concat(out, m.locals, m.code)

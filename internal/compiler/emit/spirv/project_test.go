@@ -39,8 +39,8 @@ func TestModulesAreValidAndBecomeMetal(t *testing.T) {
 		if valid++; strings.Contains(text[:100], float64s) || strings.Contains(text[:100], atomics64) {
 			return
 		}
-		if out, err := exec.CommandContext(t.Context(), cross, "--msl", "--msl-version", "20300", file).CombinedOutput(); err != nil || !strings.Contains(string(out), "kernel void main0") {
-			t.Errorf("%s: %v\n%.300s", name, err, out)
+		if out, err := exec.CommandContext(t.Context(), cross, "--msl", "--msl-version", "20300", file).CombinedOutput(); err != nil || !strings.Contains(string(out), "kernel void main0") || strings.Contains(string(out), "thread atomic") {
+			t.Fatalf("%s: %v\n%.300s", name, err, out)
 		}
 		crossed++
 	}

@@ -103,7 +103,9 @@ func (t *translator) instruction(in *ir.Instr) word {
 		t.code.add(opStore, t.local(in.Var), t.value(in.Args[0]))
 	case ir.Barrier:
 		t.code.add(opControlBarrier, t.number(scopeWorkgroup), t.number(scopeWorkgroup), t.number(orderAll))
-	case ir.Load, ir.Store, ir.Atomic:
+	case ir.Atomic:
+		return t.atomic(in)
+	case ir.Load, ir.Store:
 		return t.access(in)
 	default:
 		return t.arithmetic(in)

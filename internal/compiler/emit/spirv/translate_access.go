@@ -1,6 +1,11 @@
 package spirv
 
-import "github.com/granary/granary/internal/compiler/ir"
+import (
+	"fmt"
+	"slices"
+
+	"github.com/granary/granary/internal/compiler/ir"
+)
 
 var atomicOps = map[ir.AtomicKind]choice{
 	ir.AtomicLoad:        core(opAtomicLoad, opAtomicLoad, 0, 0),
@@ -24,10 +29,7 @@ func (t *translator) access(in *ir.Instr) word {
 	if in.Region.Space == ir.Param {
 		alignment = []word{accessAligned, word(held.Size())}
 	}
-	switch in.Op {
-	case ir.Atomic:
-		return t.atomic(in, pointer)
-	case ir.Store:
+	if in.Op == ir.Store {
 		v := t.value(in.Args[1])
 		if cell != typ {
 			v = t.do(opUConvert, cell, v)
@@ -42,11 +44,18 @@ func (t *translator) access(in *ir.Instr) word {
 	return v
 }
 
+func (t *translator) blockPointer(r *ir.Region, cell word) word {
+	return t.typ(opTypePointer, inBuffer, t.block(cell, t.shader.marks[r]...))
+}
+
+func (t *translator) member(cell, block word) word {
+	return t.do(opAccessChain, t.typ(opTypePointer, inBuffer, cell), block, t.number(0))
+}
+
 func (t *translator) pointer(in *ir.Instr, cell word) word {
 	r, offset := in.Region, t.value(in.Args[0])
 	if r.Space == ir.Param {
-		block := t.do(opConvertUToPtr, t.typ(opTypePointer, inBuffer, t.block(cell, t.shader.marks[r]...)), offset)
-		return t.do(opAccessChain, t.typ(opTypePointer, inBuffer, cell), block, t.number(0))
+		return t.member(cell, t.do(opConvertUToPtr, t.blockPointer(r, cell), offset))
 	}
 	class, size, u32 := word(inFunction), accessed(in).Size(), t.scalar(ir.U32)
 	if r.Space == ir.Shared {
@@ -62,9 +71,9 @@ func (t *translator) pointer(in *ir.Instr, cell word) word {
 	return t.do(opAccessChain, t.typ(opTypePointer, class, cell), t.arrays[r], index)
 }
 
-func (t *translator) atomic(in *ir.Instr, pointer word) word {
-	scope := t.number(scopeDevice)
-	if in.Region.Space == ir.Shared {
+func (t *translator) atomic(in *ir.Instr) word {
+	r, typ, scope := in.Region, t.scalar(in.Type), t.number(scopeDevice)
+	if r.Space == ir.Shared {
 		scope = t.number(scopeWorkgroup)
 	}
 	if in.Type.Size() == 8 {
@@ -74,16 +83,31 @@ func (t *translator) atomic(in *ir.Instr, pointer word) word {
 		t.code.add(opMemoryBarrier, scope, t.number(orderAll))
 		defer t.code.add(opMemoryBarrier, scope, t.number(orderAll))
 	}
+	var values []word
+	for _, a := range in.Args[1:] {
+		values = append(values, t.value(a))
+	}
+	if r.Space == ir.Shared {
+		return t.atomicAt(in, t.pointer(in, typ), scope, values)
+	}
+	// SPIRV-Cross of 2023 knows that an atomic is in the device's memory only if its pointer is a parameter.
+	block := t.blockPointer(r, typ)
+	types := append([]word{block}, slices.Repeat([]word{typ}, len(values))...)
+	function := t.function(fmt.Sprint(in.Bits, in.Type, block), typ, types, func(parameters []word) word {
+		t.marks.add(opDecorate, parameters[0], markAliased)
+		return t.atomicAt(in, t.member(typ, parameters[0]), scope, parameters[1:])
+	})
+	return t.do(opFunctionCall, typ, append([]word{function, t.do(opConvertUToPtr, block, t.value(in.Args[0]))}, values...)...)
+}
+
+func (t *translator) atomicAt(in *ir.Instr, pointer, scope word, values []word) word {
 	operands := []word{pointer, scope, t.number(orderNone)}
 	switch in.Bits {
-	case ir.AtomicLoad:
 	case ir.AtomicStore:
-		t.code.add(opAtomicStore, append(operands, t.value(in.Args[1]))...)
-		return 0
+		t.code.add(opAtomicStore, append(operands, values...)...)
+		return values[0]
 	case ir.AtomicCompareSwap:
-		operands = append(operands, t.number(orderNone), t.value(in.Args[2]), t.value(in.Args[1]))
-	default:
-		operands = append(operands, t.value(in.Args[1]))
+		values = []word{t.number(orderNone), values[1], values[0]}
 	}
-	return t.do(opcode(atomicOps[in.Bits].of(in.Type)), t.scalar(in.Type), operands...)
+	return t.do(opcode(atomicOps[in.Bits].of(in.Type)), t.scalar(in.Type), append(operands, values...)...)
 }
