@@ -3,6 +3,7 @@ package gpucheck_test
 import (
 	"testing"
 
+	"github.com/granary/granary/internal/testing/standin"
 	"github.com/granary/granary/internal/testing/stdcheck"
 )
 
@@ -10,7 +11,7 @@ import (
 // levels. The stand-in is slow, and gets a few operations on little data.
 func TestStd(t *testing.T) {
 	d := open(t)
-	if *deviceName == "" {
+	if d.Info().Name == standin.Name {
 		stdcheck.Long(t, d, 125_001)
 		return
 	}
