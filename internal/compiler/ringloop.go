@@ -23,14 +23,14 @@ func EmitRings(dialect Dialect, shape *layout.Shape, rings []*Ring) string {
 	case HIP:
 		return emit.HIP(EmitRings(CUDA, shape, rings))
 	case OpenCL:
-		return emit.RingOpenCL(ringProgram(ringloop.Target{Line: true}, shape, rings), shape.Outgoing)
+		return emit.RingOpenCL(ringProgram(ringloop.Target{Line: true, Addresses: true}, shape, rings), shape.Outgoing)
 	case SPIRV:
 		p := ringProgram(ringloop.Target{Line: true}, shape, rings)
 		return spirv.Bare(p, p.Regions[:layout.Args], p.Group[0], true)
 	case CUDA:
-		return emit.RingCUDA(ringProgram(ringloop.Target{Line: true, Warp: true, Hints: true}, shape, rings))
+		return emit.RingCUDA(ringProgram(ringloop.Target{Line: true, Addresses: true, Warp: true, Hints: true}, shape, rings))
 	}
-	return emit.RingCPU(ringProgram(ringloop.Target{Line: true, Hints: true, Ahead: 16}, shape, rings))
+	return emit.RingCPU(ringProgram(ringloop.Target{Line: true, Addresses: true, Hints: true, Ahead: 16}, shape, rings))
 }
 
 // ringProgram leaves a pointer unresolved if it may be into several arguments, as that to a message is.

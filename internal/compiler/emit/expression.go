@@ -88,6 +88,8 @@ func (p *printer) expression(in *ir.Instr) string {
 		return fmt.Sprintf("f32_hardware_%s(%s)", strings.ToLower(ir.HardwareFunctions[in.Args[0].Bits]), a[1])
 	case op == ir.Hardware:
 		return a[2]
+	case op == ir.Offset:
+		return a[0] + " + " + a[1]
 	case op == ir.Select:
 		return fmt.Sprintf("%s ? %s : %s", a[0], a[1], a[2])
 	case op == ir.Convert:

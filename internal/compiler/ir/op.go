@@ -105,7 +105,9 @@ const (
 	Barrier
 	// Clear zeroes a shared Region, with a barrier before and after.
 	Clear
-	// The next four are only in the kernel of rings, and only where its target asks for them.
+	// The next five are only in the kernel of rings, and only where its target asks for them.
+	// Offset(ref, bytes) is a Ref to a later place in a region. It is for dialects whose Refs are addresses, and cannot be resolved.
+	Offset
 	// Prefetch(offset) is an access that asks the cache for a line, and may be out of bounds.
 	Prefetch
 	// Pause eases a loop that polls.

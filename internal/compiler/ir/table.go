@@ -122,6 +122,7 @@ var table = [endOps]row{
 	Shuffle:      {"shuffle", 0, []Type{U32, U32}, U32, called, 1, "shuffle"},
 	Ballot:       {"ballot", 0, []Type{Bool}, U32, called, 1, "ballot"},
 
+	Offset:   {"offset", 0, []Type{Ref, I64}, Ref, 0, 1, ""},
 	Prefetch: {"prefetch", 0, []Type{I64}, Void, effect, 1, ""},
 	Pause:    {"pause", 0, nil, Void, effect, 1, ""},
 	Rarely:   {"rarely", 0, []Type{Bool}, Bool, 0, 0, ""},

@@ -96,7 +96,10 @@ func (l *lowerer) loopIntrinsic(fn *types.Func, args []value, pos token.Pos) []v
 		return []value{pointerValue(s, place{k.arguments[args[0].one().Bits], l.Int(0)})}
 	case "at":
 		p := args[0].target()
-		return []value{pointerValue(s, place{p.ref, l.Do(ir.Add, p.offset, l.Convert(ir.I64, args[1].one()))})}
+		if p.offset = l.Do(ir.Add, p.offset, l.Convert(ir.I64, args[1].one())); k.Target.Addresses && !p.offset.Is(0) {
+			p = place{l.Emit(ir.Instr{Op: ir.Offset, Type: ir.Ref, Args: []*ir.Instr{p.ref, p.offset}}), l.Int(0)}
+		}
+		return []value{pointerValue(s, p)}
 	case "onChip":
 		if k.onChip == nil {
 			k.onChip = l.AddRegion(&ir.Region{Space: ir.Shared, Name: "asked", Size: int64(args[0].one().Bits)})

@@ -163,7 +163,7 @@ func (t *turn) run(watching bool) uint64 {
 			break
 		}
 		if sizes.Ahead > 0 && !sizes.Mail {
-			for ; fetched != tail && fetched-head < sizes.Ahead; fetched++ {
+			for last := head + min(tail-head, sizes.Ahead); fetched != last; fetched++ {
 				r := inputs.record(fetched)
 				t.table(ringNumber(r.Ring)).fetch(r.Hash)
 			}

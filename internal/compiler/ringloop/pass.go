@@ -61,7 +61,7 @@ func runPass(number uint32) {
 			if sizes.Ahead == 0 {
 				hash = hashAt(index)
 			} else {
-				for ; fetched != end && fetched-i < sizes.Ahead; fetched++ {
+				for last := i + min(end-i, sizes.Ahead); fetched != last; fetched++ {
 					ahead := hashAt(indexAt(fetched))
 					hashes[fetched%sizes.Ahead] = ahead
 					p.table.fetch(ahead)

@@ -32,6 +32,8 @@ func Run(worker uint32, task layout.Task) {
 type Target struct {
 	// Line keeps layout.TaskWatch, if the shape has a line.
 	Line bool
+	// Addresses keeps a pointer in one value, with ir.Offset. C compilers make slower code of a region and an offset.
+	Addresses bool
 	// Warp has a whole group watch the line, and keep what it reads in shared memory.
 	Warp bool
 	// Hints keeps ir.Rarely and ir.Pause.

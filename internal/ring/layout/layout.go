@@ -252,7 +252,7 @@ type Slot struct {
 }
 
 // Expired reports whether the actor's deadline has come by that tick.
-func (s *Slot) Expired(now uint32) bool { return s.Deadline != 0 && s.Deadline <= now }
+func (s *Slot) Expired(now uint32) bool { return s.Deadline-1 < now }
 
 // Copy copies size bytes. For the usual sizes it makes no call.
 func Copy(to, from []byte, size int) {
