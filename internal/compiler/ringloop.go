@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/granary/granary/internal/compiler/emit"
 	"github.com/granary/granary/internal/compiler/emit/spirv"
 	"github.com/granary/granary/internal/compiler/ir"
@@ -19,6 +21,22 @@ import (
 // EmitRings prints the kernel of rings that are opened together. The
 // shape lists them in the same order.
 func EmitRings(dialect Dialect, shape *layout.Shape, rings []*Ring) string {
+	key := fmt.Sprint(dialect, *shape)
+	for _, r := range rings {
+		key += fmt.Sprint(r.Bundle.Hash())
+	}
+	text, ok := printedRings.Get(key)
+	if !ok {
+		text = printRings(dialect, shape, rings)
+		printedRings.Add(key, text)
+	}
+	return text
+}
+
+// printedRings saves translating the whole kernel each time that the same rings are opened.
+var printedRings, _ = lru.New[string, string](32) // only a size below 1 fails
+
+func printRings(dialect Dialect, shape *layout.Shape, rings []*Ring) string {
 	switch dialect {
 	case HIP:
 		return emit.HIP(EmitRings(CUDA, shape, rings))

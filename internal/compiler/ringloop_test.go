@@ -48,8 +48,8 @@ func Count(c ringkernel.Context, n *[4]int32, by int32) int32 {
 func TestTheKernelOfRingsPrintsAlikeEachTime(t *testing.T) {
 	eachRingShape(t, func(t *testing.T, shape *layout.Shape, rings []*compiler.Ring) {
 		other := make(chan string)
-		go func() { other <- compiler.EmitRings(compiler.C, shape, rings) }()
-		if compiler.EmitRings(compiler.C, shape, rings) != <-other {
+		go func() { other <- compiler.RingProgram(shape, rings, true).String() }()
+		if compiler.RingProgram(shape, rings, true).String() != <-other {
 			t.Error("two goroutines got different texts")
 		}
 	})

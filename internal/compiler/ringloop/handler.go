@@ -108,14 +108,18 @@ func (w *worker) undoRecord() *words { return at[words](w.scratch, sizes.ReplyBy
 func (r RingSizes) copyBlock(to, from *words, block int) {
 	size := 1 << (r.UndoShift & 63)
 	start := block * size
-	copyWords(at[words](to, start), at[words](from, start), min(size, 8*r.StateWords-start)>>3)
+	if size == 8 { // a handler has a copy of this for each write, so most are spared the loop
+		to[block] = from[block]
+	} else {
+		copyWords(at[words](to, start), at[words](from, start), min(size, 8*r.StateWords-start)>>3)
+	}
 }
 
 func (w *worker) save(c call, ring uint32, offset int) {
 	r := sizesOf(ring)
 	block := offset >> r.UndoShift & 63
-	if w.saved>>block&1 == 0 {
-		w.saved |= 1 << block
+	if bit := uint64(1) << block; w.saved&bit == 0 {
+		w.saved |= bit
 		r.copyBlock(w.undoRecord(), c.state, block)
 	}
 }
