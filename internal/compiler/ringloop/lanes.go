@@ -60,7 +60,7 @@ func runLanes(number uint32, task layout.Task) {
 			if progress.Crowded = 0; watching {
 				t.noteChange(minusOne)
 			}
-			if rarely(kind == layout.TaskMove) {
+			if rarely(kind == layout.TaskMove) { //nolint:gocritic // a switch chooses and then branches again, which loses the hints
 				t.move()
 			} else if rarely(kind == layout.TaskCount) {
 				t.recount(false)
@@ -158,7 +158,7 @@ func (t *turn) run(watching bool) uint64 {
 				continue
 			}
 		}
-		hosts := (queued || sizes.Mail && s.at != s.end) && !(sizes.Outgoing && t.hostWaits())
+		hosts := (queued || sizes.Mail && s.at != s.end) && (!sizes.Outgoing || !t.hostWaits())
 		if !hosts && (!sizes.Outgoing || l.Ready == 0) {
 			break
 		}
@@ -171,7 +171,7 @@ func (t *turn) run(watching bool) uint64 {
 
 		var m message
 		ofRound := sizes.Mail && hosts && !queued
-		if ofRound {
+		if ofRound { //nolint:gocritic // a switch would keep the cases that sizes rules out
 			m = s.message()
 		} else if watching {
 			m = t.recorded(at[layout.Record](asked(), 0), at[layout.Reply](asked(), 4*sizes.AskWords))
@@ -202,7 +202,7 @@ func (t *turn) run(watching bool) uint64 {
 		if rarely(status > layout.StatusAbsent) {
 			t.fail(m, status, ofRound, s.round)
 		}
-		if ofRound {
+		if ofRound { //nolint:gocritic // as above
 			s.at++
 			l.Done++
 		} else if sizes.Outgoing && !hosts {
@@ -270,7 +270,7 @@ func (t *turn) recorded(r *layout.Record, reply *layout.Reply) message {
 func (t *turn) fail(m message, status layout.Status, ofRound bool, round *layout.Round) {
 	t.lane.Progress.Faults[m.ring]++
 	var event *layout.Record
-	if !layout.HasReply(m.op) {
+	if !layout.HasReply(m.op) { //nolint:gocritic // a switch would keep the case that sizes rules out
 		event = t.newEvent()
 	} else if ofRound {
 		n := atomic.AddUint32(&tally().Failed[t.lane.Round%layout.RoundPlaces], 1) - 1
