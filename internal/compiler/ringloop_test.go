@@ -44,12 +44,12 @@ func Count(c ringkernel.Context, n *[4]int32, by int32) int32 {
 	}
 }
 
-// The disk cache goes by the text.
+// The disk cache goes by the text. The two names of C are translated apart.
 func TestTheKernelOfRingsPrintsAlikeEachTime(t *testing.T) {
 	eachRingShape(t, func(t *testing.T, shape *layout.Shape, rings []*compiler.Ring) {
 		other := make(chan string)
-		go func() { other <- compiler.RingProgram(shape, rings, true).String() }()
-		if compiler.RingProgram(shape, rings, true).String() != <-other {
+		go func() { other <- compiler.EmitRings("", shape, rings) }()
+		if compiler.EmitRings(compiler.C, shape, rings) != <-other {
 			t.Error("two goroutines got different texts")
 		}
 	})
