@@ -62,5 +62,5 @@ func alone(o operands) (r outcome) {
 
 // The conversion keeps Go itself from fusing, as it does on arm64. A device's compiler does not see it.
 func compute[T kmath.Float](a, b, c T) floats[T] {
-	return floats[T]{Unfused: T(a*b) + c, Fused: kmath.FMA(a, b, c), Quotient: a / b, Root: kmath.Sqrt(kmath.Abs(a))}
+	return floats[T]{Unfused: T(a*b) + c, Fused: kmath.FMA(a, b, c), Quotient: a / b, Root: kmath.Sqrt(kmath.Abs(a))} //nolint:unconvert // it rounds the product
 }
