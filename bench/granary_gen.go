@@ -13,7 +13,7 @@ import (
 
 // Kernels are compiled from these files when the program runs.
 //
-//go:embed cpu_kernels.go opencl_kernel.go pipeline_kernels.go ring_handler.go stream_handlers.go
+//go:embed cpu_kernels.go opencl_kernel.go pipeline_kernels.go ring_handler.go stream_handlers.go vulkan_kernel.go
 var granaryFiles embed.FS
 
 var granaryPackage = bind.NewPackage("github.com/granary/granary/bench", "go1.26", granaryFiles)
@@ -29,6 +29,8 @@ var granaryNbody = granaryPackage.Kernel("nbody", "kernel group=64x1x1", "bodies
 var granaryStencil = granaryPackage.Kernel("stencil", "kernel group=64x1x1", "width", "in", "out")
 
 var granaryCountLaunch = granaryPackage.Kernel("countLaunch", "kernel group=64x1x1", "count")
+
+var granaryRoughBlackScholes = granaryPackage.Kernel("roughBlackScholes", "kernel group=64x1x1 fast", "rate", "vol", "spot", "strike", "years", "call")
 
 // scaledFunc is the handle of the element function scaled.
 var scaledFunc = bind.Func2(granaryPackage.Kernel("scaled", "func group=64x1x1"), scaled)
@@ -229,6 +231,38 @@ func (m countLaunchMsg) BindLaunch(l *kernels.Launch) {
 	bind.Slice(l, "Count", m.Count)
 }
 
+// roughBlackScholesMsg is a launch of the kernel roughBlackScholes.
+type roughBlackScholesMsg struct {
+	// Over is the range of work-items.
+	Over   kernels.Extent
+	Rate   float32
+	Vol    float32
+	Spot   memory.Slice[float32]
+	Strike memory.Slice[float32]
+	Years  memory.Slice[float32]
+	Call   memory.Slice[float32]
+}
+
+// BindLaunch makes roughBlackScholesMsg a kernels.Message.
+func (m roughBlackScholesMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, float32, float32, []float32, []float32, []float32, []float32) = roughBlackScholes // if this does not compile, run go generate
+	bind.Start(l, granaryRoughBlackScholes, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.ValueAt[float32](args, 0)
+		p1 := bind.ValueAt[float32](args, 1)
+		p2 := bind.SliceAt[float32](args, 2)
+		p3 := bind.SliceAt[float32](args, 3)
+		p4 := bind.SliceAt[float32](args, 4)
+		p5 := bind.SliceAt[float32](args, 5)
+		return func(t kernels.Thread) { roughBlackScholes(t, p0, p1, p2, p3, p4, p5) }
+	})
+	bind.Value(l, m.Rate)
+	bind.Value(l, m.Vol)
+	bind.Slice(l, "Spot", m.Spot)
+	bind.Slice(l, "Strike", m.Strike)
+	bind.Slice(l, "Years", m.Years)
+	bind.Slice(l, "Call", m.Call)
+}
+
 func init() {
 	bind.Link(
 		saxpyMsg{},
@@ -236,5 +270,6 @@ func init() {
 		nbodyMsg{},
 		stencilMsg{},
 		countLaunchMsg{},
+		roughBlackScholesMsg{},
 	)
 }

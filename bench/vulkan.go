@@ -25,7 +25,8 @@ import (
 var shaderBaselines string
 
 func init() {
-	register(row{name: "vulkan/blackscholes", unit: nsPerItem, baseline: "a hand-written shader with no checks", target: 0.8, prepare: vulkanBlackScholes})
+	register(row{name: "vulkan/blackscholes", unit: nsPerItem, baseline: "a hand-written shader with no checks", target: 0.8, prepare: vulkanBlackScholes(func(m blackScholesMsg[float32]) kernels.Message { return roughBlackScholesMsg(m) })})
+	register(row{name: "vulkan/blackscholes-kmath", unit: nsPerItem, baseline: "that shader, whose functions are less precise", prepare: vulkanBlackScholes(func(m blackScholesMsg[float32]) kernels.Message { return m })})
 	register(row{name: "vulkan/launch", unit: unit{"ns/launch", true}, baseline: "a bare submit and wait", target: 0.8, prepare: vulkanLaunch})
 }
 
@@ -142,7 +143,11 @@ func (r *shaderRig) close() error {
 	return r.device.Close(context.Background())
 }
 
-func vulkanBlackScholes(ctx context.Context) (*contest, error) {
+func vulkanBlackScholes(kernel func(blackScholesMsg[float32]) kernels.Message) func(context.Context) (*contest, error) {
+	return func(ctx context.Context) (*contest, error) { return shaderContest(ctx, kernel) }
+}
+
+func shaderContest(ctx context.Context, kernel func(blackScholesMsg[float32]) kernels.Message) (*contest, error) {
 	const n, group, rate, vol = 1 << 20, 128, float32(0.03), float32(0.25)
 	r, err := newShaderRig(ctx, n/group, fmt.Sprint("-DGROUP=", group))
 	if err != nil {
@@ -160,7 +165,7 @@ func vulkanBlackScholes(ctx context.Context) (*contest, error) {
 		}
 		r.job.slices[i], r.job.rate, r.job.vol = last.Address, rate, vol
 	}
-	ours := blackScholesMsg[float32]{Over: kernels.Range(n), Rate: rate, Vol: vol, Spot: buffers[0], Strike: buffers[1], Years: buffers[2], Call: buffers[3]}
+	ours := kernel(blackScholesMsg[float32]{Over: kernels.Range(n), Rate: rate, Vol: vol, Spot: buffers[0], Strike: buffers[1], Years: buffers[2], Call: buffers[3]})
 	return &contest{
 		ours: timed(n, func(ctx context.Context) error { return r.device.Run(ctx, ours) }), baseline: timed(n, r.launch), close: r.close,
 		check: func(ctx context.Context) error {

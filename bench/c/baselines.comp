@@ -1,5 +1,5 @@
 // What a shader's author would write, with no checks. GLSL has no erfc, so it takes Abramowitz and
-// Stegun's 7.1.26, which is within 1.5e-7. That, exp and log are less precise than kmath's.
+// Stegun's 7.1.26, which is within 1.5e-7.
 #version 460
 #extension GL_EXT_buffer_reference : require
 

@@ -15,7 +15,7 @@ package abi
 // leave their loops; so after any Status but Done the host zeroes it again.
 //
 // A kernel that does not use groups takes any work-group size, and a grid that
-// covers [First, End) or more; in CUDA C each thread has Grid.Each work-items
+// covers [First, End) or more; in CUDA C, HIP and SPIR-V each thread has Grid.Each work-items
 // along x. One that does use groups takes work-groups of exactly the
 // size that the kernel is to see, and a grid of exactly [First, End): the smaller
 // groups at the range's edges are launches of their own, with smaller work-groups.

@@ -104,7 +104,7 @@ func MostItemsPerThread(code *gpu.Code) int {
 }
 
 func (m *module) itemsPerThread(b box) int {
-	if m.source.Dialect != gpu.CUDAC && m.source.Dialect != gpu.HIPC {
+	if m.source.Dialect == gpu.OpenCLC {
 		return 1
 	}
 	n := max(1, min(b.items()/(m.driver.info.Units*waveItems*minWaves), b.groups()[0], (b.end[0]-b.first[0])/abi.Stride, MostItemsPerThread(&m.code)))

@@ -121,7 +121,7 @@ const (
 	markSpecID, markBlock, markBuiltIn, markRestrict, markAliased, markCoherent = 1, 2, 11, 19, 20, 23
 	markVolatile, markNonWritable, markOffset, markNoContraction                = 21, 24, 35, 42
 
-	builtInGroup, builtInLocalIndex = 26, 29
+	builtInGroup, builtInLocal = 26, 27
 
 	scopeDevice, scopeWorkgroup = 1, 2
 	// orderAll acquires and releases both buffers and a group's memory.

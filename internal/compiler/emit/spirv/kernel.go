@@ -30,11 +30,16 @@ type kernel struct {
 	// alive is nil unless the program is converged. Otherwise a work-item that ends early breaks to end.
 	alive *ir.Var
 	end   *ir.Label
-	item  [3]*ir.Var
+	// index has the work-item, counted from abi.Grid.First, and extent how far that goes. The thread has those before last along x.
+	index  [3]*ir.Var
+	extent [3]*ir.Instr
+	last   *ir.Instr
 
-	// status is not abi.Done in the work-item that has the claim, and fault has a failed check's site and operands.
-	status *ir.Var
-	fault  [3]*ir.Var
+	// status is not abi.Done in the work-item that has the claim. A failed check's site is in its bits from siteShift up.
+	status   *ir.Var
+	operands [2]*ir.Var
+	// gathered has, for each Check, those that it stands for: none, or itself and some before it.
+	gathered map[*ir.Instr][]*ir.Instr
 	// polled is set if any work-item may wait to hear of another's fault.
 	polled          bool
 	alone, together counter
@@ -51,32 +56,34 @@ func Kernel(l emit.Launch, threads int) string {
 	if ir.Contains(p.Body, func(in *ir.Instr) bool { return in.Op.IsCollective() }) {
 		k.alive = &ir.Var{Type: ir.Bool}
 		p = opt.ConvergeAmong(p, k.alive)
+	} else {
+		p = k.gatherChecks(p)
 	}
 	k.shader = newShader(p)
 	k.special, k.fenced = k.rewrite, l.Fenced()
 	k.polled = ir.Contains(p.Body, func(in *ir.Instr) bool { return in.Op == ir.Poll })
 	k.bind(l, p)
 	k.status = k.variable(k.u32(uint64(abi.Done)))
-	for i := range k.fault {
-		k.fault[i] = k.variable(k.Int(0))
+	for i := range k.operands {
+		k.operands[i] = k.variable(k.Int(0))
 	}
 	k.together = k.counter()
 	present := k.locate(l)
-	k.Construct(ir.Block, func(end *ir.Label) {
-		if k.end = end; k.alive != nil {
-			k.Set(k.alive, present)
-		} else {
-			k.If(k.Do(ir.Not, present), func() { k.Break(end) }, nil)
-		}
-		if l.Groups {
-			k.run(p)
-			return
-		}
-		k.Loop(own, func(*ir.Label) {
-			k.run(p)
-			k.advance()
-		})
-	})
+	if k.alive != nil {
+		k.Set(k.alive, present)
+		k.run(p)
+	} else {
+		k.If(present, func() {
+			k.Loop(own, func(end *ir.Label) {
+				k.end = end
+				if k.run(p); l.Groups {
+					k.Break(end)
+				} else {
+					k.advance()
+				}
+			})
+		}, nil)
+	}
 	k.report()
 	return translate(k.shader, k.threads)
 }
@@ -140,43 +147,51 @@ func (k *kernel) locate(l emit.Launch) (present *ir.Instr) {
 		first := k.grid(unsafe.Offsetof(grid.First), axis)
 		start := k.Do(ir.Mul, k.Convert(ir.U32, k.Leaf(ir.Group, ir.I64, uint64(axis))), shape[axis])
 		index := k.Do(ir.Add, start, local[axis])
-		k.item[axis] = k.variable(k.Do(ir.Add, first, k.Convert(ir.I64, index)))
+		k.extent[axis] = k.Convert(ir.U32, k.Do(ir.Sub, k.grid(unsafe.Offsetof(grid.End), axis), first))
+		if axis == 0 && !l.Groups {
+			each, within := k.fromRoot(ir.U32, gridAt+unsafe.Offsetof(grid.Each)), k.Do(ir.And, index, k.u32(abi.Stride-1))
+			index = k.Do(ir.Add, k.Do(ir.Mul, k.Do(ir.Sub, index, within), each), within)
+			k.last = k.Do(ir.Min, k.extent[0], k.Do(ir.Add, index, k.Do(ir.Mul, each, k.u32(abi.Stride))))
+		}
+		k.index[axis] = k.variable(index)
 		set(ir.Size, axis, k.grid(unsafe.Offsetof(grid.Size), axis))
 		if l.Groups {
 			set(ir.Local, axis, local[axis])
 			set(ir.Group, axis, k.Do(ir.Div, k.Convert(ir.U64, k.Do(ir.Add, first, k.Convert(ir.I64, start))), k.Const(ir.U64, uint64(group[axis]))))
 		} else {
-			present = k.Do(ir.And, present, k.Do(ir.Lt, index, k.Convert(ir.U32, k.Do(ir.Sub, k.grid(unsafe.Offsetof(grid.End), axis), first))))
+			present = k.Do(ir.And, present, k.Do(ir.Lt, index, k.extent[axis]))
 		}
 	}
 	return present
 }
 
+func (k *kernel) global(axis int) *ir.Instr {
+	return k.Do(ir.Add, k.grid(unsafe.Offsetof(abi.Grid{}.First), axis), k.Convert(ir.I64, k.Get(k.index[axis])))
+}
+
 func (k *kernel) run(p *ir.Program) {
-	for axis, v := range k.item {
-		k.leaves[leaf{ir.Global, ir.I64, uint64(axis)}] = k.Get(v)
+	for axis := range k.index {
+		k.leaves[leaf{ir.Global, ir.I64, uint64(axis)}] = k.global(axis)
 	}
 	k.alone = k.counter()
 	k.Body(p.Body)
 }
 
-// advance ends the thread or, in a serial launch, takes it to the next work-item.
+// advance takes the thread to its next work-item, or ends it. In a serial launch it has them all.
 func (k *kernel) advance() {
-	var grid abi.Grid
-	var carry func(axis int)
-	carry = func(axis int) {
-		if axis == len(k.item) {
-			k.Break(k.end)
-			return
-		}
-		next := k.Do(ir.Add, k.Get(k.item[axis]), k.Int(1))
-		k.If(k.Do(ir.Lt, next, k.grid(unsafe.Offsetof(grid.End), axis)), func() { k.Set(k.item[axis], next) }, func() {
-			k.Set(k.item[axis], k.grid(unsafe.Offsetof(grid.First), axis))
-			carry(axis + 1)
+	step := func(axis int, by uint64, end *ir.Instr, past func()) {
+		next := k.Do(ir.Add, k.Get(k.index[axis]), k.u32(by))
+		k.Set(k.index[axis], next)
+		k.If(k.Do(ir.Le, end, next), past, nil)
+	}
+	leave := func() { k.Break(k.end) }
+	carry := func(axis int, past func()) {
+		step(axis, 1, k.extent[axis], func() {
+			k.Set(k.index[axis], k.u32(0))
+			past()
 		})
 	}
-	k.If(k.Do(ir.Not, k.switched(Serial)), func() { k.Break(k.end) }, nil)
-	carry(0)
+	k.If(k.switched(Serial), func() { carry(0, func() { carry(1, func() { carry(2, leave) }) }) }, func() { step(0, abi.Stride, k.last, leave) })
 }
 
 func (k *kernel) rewrite(old *ir.Instr) (*ir.Instr, bool) {

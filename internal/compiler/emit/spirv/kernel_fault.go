@@ -1,12 +1,16 @@
 package spirv
 
 import (
+	"cmp"
+	"slices"
 	"unsafe"
 
 	"github.com/granary/granary/internal/compiler/abi"
 	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/compiler/opt"
 )
+
+const siteShift = 2
 
 // A counter counts the steps of loops, and the polls among them.
 type counter struct{ steps, polls *ir.Var }
@@ -27,16 +31,73 @@ func (k *kernel) claim(status *ir.Instr) {
 	k.Set(k.status, k.Do(ir.Select, k.Do(ir.Eq, taken, k.u32(0)), status, k.u32(uint64(abi.Done))))
 }
 
-// check only notes a fault, since drivers would inline a whole report at each one.
-func (k *kernel) check(old *ir.Instr) {
-	k.If(k.Do(ir.Not, k.value(old.Args[0])), func() {
-		for i, v := range []*ir.Instr{k.Int(int64(old.Site.ID)), k.value(old.Args[1]), k.value(old.Args[2])} {
-			k.Set(k.fault[i], v)
+// gatherChecks makes one Check of those that follow one another with no effect between, as far as
+// they need nothing that is loaded there. The loads then come together, behind one branch.
+func (k *kernel) gatherChecks(p *ir.Program) *ir.Program {
+	k.gathered = map[*ir.Instr][]*ir.Instr{}
+	var gather func(body []*ir.Instr) []*ir.Instr
+	gather = func(body []*ir.Instr) (out []*ir.Instr) {
+		// late has what stays behind the checks, in the order of behind.
+		var checks, behind []*ir.Instr
+		late := map[*ir.Instr]bool{}
+		flush := func() {
+			if n := len(checks); n > 0 {
+				k.gathered[checks[n-1]] = checks
+			}
+			out, checks, behind = append(append(out, checks...), behind...), nil, nil
+			clear(late)
 		}
-		if faulted := k.u32(uint64(abi.Faulted)); k.polled {
-			k.claim(faulted)
+		for _, in := range body {
+			switch waits := slices.ContainsFunc(in.Args, func(a *ir.Instr) bool { return late[a] }); {
+			case in.Op == ir.Check:
+				if waits {
+					flush()
+				}
+				checks = append(checks, in)
+			case in.Op == ir.Load, waits && in.Op.IsArithmetic():
+				behind, late[in] = append(behind, in), true
+			case in.Op.IsArithmetic(), in.Op == ir.Get:
+				out = append(out, in)
+			case in.Op.IsConstruct():
+				flush()
+				construct := *in
+				construct.Body, construct.Else = gather(in.Body), gather(in.Else)
+				out = append(out, &construct)
+			default:
+				flush()
+				out = append(out, in)
+			}
+		}
+		flush()
+		return out
+	}
+	gathered := *p
+	gathered.Body = gather(p.Body)
+	return &gathered
+}
+
+// check only notes the first fault, since drivers would inline a whole report at each one.
+func (k *kernel) check(old *ir.Instr) {
+	checks, ok := k.gathered[old], k.Bool(true)
+	if k.gathered == nil {
+		checks = []*ir.Instr{old}
+	}
+	for _, c := range checks {
+		ok = k.Do(ir.And, ok, k.value(c.Args[0]))
+	}
+	k.If(k.Do(ir.Not, ok), func() {
+		var first [3]*ir.Instr
+		for _, c := range slices.Backward(checks) {
+			for i, v := range [3]*ir.Instr{k.value(c.Args[1]), k.value(c.Args[2]), k.u32(uint64(c.Site.ID)<<siteShift | uint64(abi.Faulted))} {
+				first[i] = k.Do(ir.Select, k.value(c.Args[0]), cmp.Or(first[i], v), v)
+			}
+		}
+		k.Set(k.operands[0], first[0])
+		k.Set(k.operands[1], first[1])
+		if k.polled {
+			k.claim(first[2])
 		} else {
-			k.Set(k.status, faulted)
+			k.Set(k.status, first[2])
 		}
 		if k.alive == nil {
 			k.Break(k.end)
@@ -53,10 +114,12 @@ func (k *kernel) report() {
 	}
 	k.If(failed(), func() {
 		control := k.fromRoot(ir.I64, controlAt)
-		for i, v := range append(k.fault[:], k.item[:]...) {
-			k.store(k.coherent, k.at(control, unsafe.Offsetof(c.Fault)+8*uintptr(i)), k.Get(v))
+		fault, status := k.at(control, unsafe.Offsetof(c.Fault)), k.Get(k.status)
+		k.store(k.coherent, fault, k.Convert(ir.I64, k.Do(ir.Shr, status, k.u32(siteShift))))
+		for i, v := range []*ir.Instr{k.Get(k.operands[0]), k.Get(k.operands[1]), k.global(0), k.global(1), k.global(2)} {
+			k.store(k.coherent, k.at(fault, unsafe.Offsetof(c.Fault.A)+8*uintptr(i)), v)
 		}
-		k.store(k.coherent, k.at(control, unsafe.Offsetof(c.Status)), k.Get(k.status))
+		k.store(k.coherent, k.at(control, unsafe.Offsetof(c.Status)), k.Do(ir.And, status, k.u32(1<<siteShift-1)))
 	}, nil)
 }
 

@@ -52,14 +52,13 @@ func translate(s *shader, threads int) string {
 // value reads a leaf afresh at each use, of which a shader has few.
 func (t *translator) value(in *ir.Instr) word {
 	u32, u64 := t.scalar(ir.U32), t.scalar(ir.U64)
-	builtIn := func(name string, which, typ word) word {
-		v, ok := t.declared[name]
-		if !ok {
-			v = t.variable(inInput, typ)
-			t.declared[name] = v
-			t.marks.add(opDecorate, v, markBuiltIn, which)
+	builtIn := func(which word, axis uint64) word {
+		typ, name := t.typ(opTypeVector, u32, 3), fmt.Sprint("built in", which)
+		if t.declared[name] == 0 {
+			t.declared[name] = t.variable(inInput, typ)
+			t.marks.add(opDecorate, t.declared[name], markBuiltIn, which)
 		}
-		return t.do(opLoad, typ, v)
+		return t.do(opUConvert, u64, t.do(opCompositeExtract, u32, t.do(opLoad, typ, t.declared[name]), word(axis)))
 	}
 	switch in.Op {
 	case ir.Const:
@@ -75,10 +74,10 @@ func (t *translator) value(in *ir.Instr) word {
 			t.globals.add(opSpecConstantFalse, typ, id)
 			t.marks.add(opDecorate, id, markSpecID, word(in.Bits))
 		}))
-	case ir.LocalIndex:
-		return t.do(opUConvert, u64, builtIn("index", builtInLocalIndex, u32))
+	case ir.LocalIndex: // for LocalInvocationIndex, lavapipe would work out y and z with 24 more divisions
+		return builtIn(builtInLocal, 0)
 	case ir.Group:
-		return t.do(opUConvert, u64, t.do(opCompositeExtract, u32, builtIn("group", builtInGroup, t.typ(opTypeVector, u32, 3)), word(in.Bits)))
+		return builtIn(builtInGroup, in.Bits)
 	}
 	return t.values[in]
 }
