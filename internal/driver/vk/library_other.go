@@ -1,4 +1,4 @@
-//go:build !((linux || darwin) && (amd64 || arm64))
+//go:build !((linux || darwin) && (amd64 || arm64) && (cgo || !android))
 
 package vk
 
@@ -8,7 +8,7 @@ import (
 )
 
 func openLoader() (function, error) {
-	return 0, fmt.Errorf("the Vulkan back end is for Linux, Android and macOS on amd64 or arm64, and this is %s on %s", runtime.GOOS, runtime.GOARCH)
+	return 0, fmt.Errorf("the Vulkan back end is for Linux, macOS and, with cgo, Android, on amd64 or arm64, and this is %s on %s", runtime.GOOS, runtime.GOARCH)
 }
 
 func invoke(function, []uintptr) uintptr { panic("no library is open") }
