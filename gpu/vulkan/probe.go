@@ -37,7 +37,7 @@ type finding struct {
 type sample struct {
 	operands      [3]uint64
 	trips, looped uint64
-	results       [36]uint64
+	results       [48]uint64
 }
 
 // A trial is an expression of a sample's operands, with what it means if that comes out wrong.
@@ -68,6 +68,10 @@ func trialsOf(b *ir.Builder, t ir.Type, operand func(ir.Type, int) *ir.Instr) (l
 	add("simplifies %s as if it were exact",
 		b.Do(ir.Sub, b.Do(ir.Add, x, z), z), b.Do(ir.Mul, x, zero), b.Do(ir.Add, x, zero), b.Do(ir.Ne, x, x),
 		b.Do(ir.Select, b.Do(ir.Lt, x, z), x, z), b.Convert(t, b.Convert(ir.F32, y)), b.Convert(t, b.Convert(ir.I32, y)))
+	for _, op := range []ir.Op{ir.Sub, ir.Div} {
+		add("simplifies "+op.String()+" of %s wrongly", b.Do(op, x, x), b.Do(op, zero, x), b.Do(op, x, zero), b.Do(op, b.Float(t, 1), x))
+	}
+	add("simplifies fma of %s wrongly", b.Do(ir.FMA, x, zero, y), b.Do(ir.FMA, x, y, zero))
 	return list
 }
 

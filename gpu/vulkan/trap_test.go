@@ -45,18 +45,19 @@ func TestWhatDriversGetWrong(t *testing.T) {
 	t.Parallel()
 	d := open(t, "vulkan")
 	for name, body := range map[string]string{
-		"a long switch":      "out = out[:300]\nout[i] = 1e6\nswitch in[i] {\n" + repeated(90, "case %d*3: out[i] /= %[1]d + 2") + "}",
-		"a long chain":       repeated(90, "if in[i] == %d*3 { out[i] = in[%[1]d] + 1; return }"),
-		"many checks":        repeated(90, "out[i] += in[(int(in[i])+%d)%%300]"),
-		"a fault":            "out[i] = none[1<<40]",
-		"a loop of no trips": "for j := range none { out[i] += none[j] }",
-		"a load not reached": "if len(none) > 0 { out[i] = none[0] }\nt.Barrier()",
-		"a long loop":        "if i == 7 { for range 70_000 * in[2] { out[i]++ } }",
+		"a long switch":             "out = out[:300]\nout[i] = 1e6\nswitch in[i] {\n" + repeated(90, "case %d*3: out[i] /= %[1]d + 2") + "}",
+		"a long chain":              repeated(90, "if in[i] == %d*3 { out[i] = in[%[1]d] + 1; return }"),
+		"many checks":               repeated(90, "out[i] += in[(int(in[i])+%d)%%300]"),
+		"a fault":                   "out[i] = none[1<<40]",
+		"a fault in a group of one": "for j := range in[1] + 1 { out[i] += none[j] }",
+		"a loop of no trips":        "for j := range none { out[i] += none[j] }",
+		"a load not reached":        "if len(none) > 0 { out[i] = none[0] }\nt.Barrier()",
+		"a long loop":               "if i == 7 { for range 70_000 * in[2] { out[i]++ } }",
 	} {
 		t.Run(name, func(t *testing.T) {
 			launch := launchOf(t, body)
 			got, want := launch(), launch()
-			err := d.Run(t.Context(), got)
+			err := d.Run(t.Context(), program.Tuned{Message: got, Lanes: map[string]int{"a fault in a group of one": 1}[name]})
 			if _, fault := want.Interpret(t.Context(), interp.Options{}); fault != nil {
 				if _, ok := errors.AsType[*kernels.Fault](err); !ok {
 					t.Fatalf("got %v, want %v", err, fault)

@@ -155,7 +155,8 @@ func (k Kernel) Compare(ctx context.Context, device kernels.Runner, outcomes []p
 	return nil
 }
 
-// compareFlushed returns nil if denormals, taken for zero, explain a difference from plain Go.
+// compareFlushed returns nil if denormals, taken for zero, explain a difference from plain Go. A field that they
+// affect may have any value, since a driver's compiler need not flush them where its hardware does.
 func (k Kernel) compareFlushed(ctx context.Context, got program.Raw, faulted bool, before []plain.Buffer, want plain.Outcome, difference error) error {
 	flushed := program.Raw{Kernel: got.Kernel, Over: got.Over}
 	for _, b := range before {
@@ -170,11 +171,34 @@ func (k Kernel) compareFlushed(ctx context.Context, got program.Raw, faulted boo
 		return difference
 	}
 	for i, b := range before {
-		if err := b.Compare(got.Args[i], b.Changes(flushed.Args[i])); err != nil {
-			return fmt.Errorf("with denormals taken for zero, %w", err)
+		ours, exact, loose := changed(b.Changes(got.Args[i])), map[uint64]uint64{}, changed(b.Changes(flushed.Args[i]))
+		if len(want.Faults) == 0 {
+			exact = changed(want.Changes[i])
+		}
+		for _, fields := range []map[uint64]uint64{ours, loose} {
+			for field := range fields {
+				if differ(ours, loose, field) && (len(want.Faults) > 0 || !differ(exact, loose, field)) {
+					return fmt.Errorf("with denormals taken for zero, field %d of %s is %#x, want %#x", field, b.Name, ours[field], loose[field])
+				}
+			}
 		}
 	}
 	return nil
+}
+
+// changed returns the new bits of each field, from plain.Buffer.Changes.
+func changed(pairs []uint64) map[uint64]uint64 {
+	fields := map[uint64]uint64{}
+	for pair := range slices.Chunk(pairs, 2) {
+		fields[pair[0]] = pair[1]
+	}
+	return fields
+}
+
+func differ(a, b map[uint64]uint64, field uint64) bool {
+	x, inA := a[field]
+	y, inB := b[field]
+	return x != y || inA != inB
 }
 
 func compareResults(before []plain.Buffer, after [][]byte, want plain.Outcome) error {

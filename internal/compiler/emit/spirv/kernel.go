@@ -53,6 +53,9 @@ func Kernel(l emit.Launch, threads int) string {
 	if l.Groups {
 		k.threads = p.Group[0] * p.Group[1] * p.Group[2]
 	}
+	if k.threads == 1 { // in which a driver would see through Spread
+		k.threads = 2
+	}
 	if ir.Contains(p.Body, func(in *ir.Instr) bool { return in.Op.IsCollective() }) {
 		k.alive = &ir.Var{Type: ir.Bool}
 		p = opt.ConvergeAmong(p, k.alive)

@@ -17,8 +17,8 @@ import (
 //   - Atomics are on integers. One that has no Site is the shader's own, and needs no fence.
 type shader struct {
 	*ir.Copier
-	// spread is 0, but see Spread.
-	root, spread *ir.Instr
+	// unknown and spread are 0. With Spread on, no driver can know that, nor that spread is the same in each thread.
+	root, unknown, spread *ir.Instr
 	// leaves has what stands for each leaf of the old program.
 	leaves map[leaf]*ir.Instr
 	// ref returns the number that stands for a constant Ref, and refVars has the variables that hold such.
@@ -65,8 +65,8 @@ func newShader(p *ir.Program) *shader {
 	s.special = func(*ir.Instr) (*ir.Instr, bool) { return nil, false }
 	s.fixed, s.plain, s.coherent, s.watched = s.region(ir.Param, 1), s.region(ir.Param, 1), s.region(ir.Param, 1), s.region(ir.Param, 1)
 	s.marks = map[*ir.Region][]word{s.fixed: {markNonWritable, markRestrict}, s.coherent: {markCoherent}, s.watched: {markCoherent, markVolatile}}
-	hidden := s.Do(ir.And, s.Convert(ir.U32, s.Leaf(ir.LocalIndex, ir.I64, 0)), s.fromRoot(ir.U32, unsafe.Offsetof(abi.Root{}.Zero)))
-	s.spread = s.Do(ir.Select, s.switched(Spread), s.Convert(ir.I64, hidden), s.Int(0))
+	s.unknown = s.Do(ir.Select, s.switched(Spread), s.fromRoot(ir.U32, unsafe.Offsetof(abi.Root{}.Zero)), s.u32(0))
+	s.spread = s.Convert(ir.I64, s.Do(ir.And, s.Convert(ir.U32, s.Leaf(ir.LocalIndex, ir.I64, 0)), s.unknown))
 	for in := range ir.All(p.Body) {
 		if r := in.Region; r != nil && r.Space == ir.Table && s.places[r].in == nil {
 			tables := s.fromRoot(ir.I64, unsafe.Offsetof(abi.Root{}.Tables))
@@ -175,8 +175,11 @@ func (s *shader) arithmetic(op ir.Op, t ir.Type, args ...*ir.Instr) *ir.Instr {
 		return s.Do(ir.Select, s.Do(ir.Eq, args[1], s.Const(t, 0)), args[1], s.Do(ir.Sub, x, s.Do(ir.Mul, s.quotient(x, args[1]), args[1])))
 	case op == ir.Div && t.IsInt():
 		return s.quotient(x, args[1])
-	case op == ir.Div, op == ir.Sqrt:
-		return s.mended(op, args...)
+	case op == ir.Div: // lavapipe makes up 0/y and x/0 if it can see the 0
+		hide := func(v *ir.Instr) *ir.Instr { return s.fromBits(t, s.Do(ir.Or, s.bits(v), s.Convert(t.Unsigned(), s.unknown))) }
+		return s.mended(op, hide(x), hide(args[1]))
+	case op == ir.Sqrt:
+		return s.mended(op, x)
 	case op == ir.Convert && x.Type.IsFloat() && t.IsInt():
 		return s.saturate(t, x)
 	case (op == ir.Trunc || op == ir.RoundEven) && t == ir.F64: // lavapipe's own are wrong
