@@ -1,6 +1,7 @@
 package cuda_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,8 +73,16 @@ func TestARingLeavesBeforeTheWatchdogComes(t *testing.T) {
 	r := resident(t, machine, openDevice(t, "cuda"))
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second) // the self-test would park it too, but later
 	defer cancel()
-	for launches := machine.Count("resident"); machine.Count("resident") == launches; time.Sleep(time.Millisecond) {
+	// An ask that the line answers too slowly ends the watch, and only a later ask starts another.
+	for launches, seen := 0, time.Now(); launches == 0 || machine.Count("resident") == launches; time.Sleep(time.Millisecond) {
 		ok(t, ctx.Err())
+		if machine.Count("residing") > 0 {
+			launches, seen = cmp.Or(launches, machine.Count("resident")), time.Now()
+		} else if time.Since(seen) > 500*time.Millisecond {
+			_, err := r.Ask(ctx, 0, 0)
+			ok(t, err)
+			launches, seen = 0, time.Now()
+		}
 	}
 	ok(t, r.Close(t.Context()))
 }

@@ -26,7 +26,7 @@ var child = flag.Bool("child", false, "run the tests that another test starts in
 func TestMain(m *testing.M) {
 	err := errors.Join(
 		// A card behind a bus.
-		actors.Register(vulkan.Disguised{As: "discrete", Accelerator: true, Change: func(p *vk.Physical) { p.SharedHost = false }}),
+		actors.Register(vulkan.Disguised{As: "discrete", Accelerator: true, Change: func(p *vk.Physical) { p.SharedHost, p.Resets = false, true }}),
 		// What Metal has, with a small grid.
 		actors.Register(vulkan.Disguised{As: "cramped", Change: func(p *vk.Physical) { p.Float64, p.Atomics64, p.Groups = false, false, [3]int{3, 2, 2} }}),
 	)

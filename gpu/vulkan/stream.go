@@ -2,10 +2,12 @@ package vulkan
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
 	"time"
 	"unsafe"
 
+	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/compiler/abi"
 	"github.com/granary/granary/internal/driver/accel"
 	"github.com/granary/granary/internal/driver/repeat"
@@ -14,6 +16,12 @@ import (
 
 // inboxBytes holds the parameters of any one launch, and of hundreds of usual ones.
 const inboxBytes = 64 << 10
+
+// After a reset, Vulkan lets a driver report work as ended that it has dropped. So a
+// batch's last command sets a seal, which lies after the inbox.
+const sealBytes = 4
+
+var errDropped = fmt.Errorf("%w: the driver has dropped the work, as when it resets a device on which a kernel ran too long", gpu.ErrFailed)
 
 // A stream gathers commands, and submits them together when it is asked how they stand.
 // Where the device's memory is the host's, the host does the copies, which then wait behind no other stream's kernel.
@@ -37,7 +45,7 @@ func (c *session) NewStream() (accel.Stream, error) { return c.newStream() }
 
 func (c *session) newStream() (s *stream, err error) {
 	s = &stream{session: c}
-	if s.inbox, err = c.device.Alloc(inboxBytes, vk.Inbox); err != nil {
+	if s.inbox, err = c.device.Alloc(inboxBytes+sealBytes, vk.Inbox); err != nil {
 		return nil, err
 	}
 	if s.batch, err = c.device.NewBatch(); err != nil {
@@ -155,6 +163,10 @@ func (s *stream) Launch(function accel.Function, shape accel.Shape, args []accel
 }
 
 func (s *stream) submit() (err error) {
+	if s.device.Resets {
+		s.inbox.Host[inboxBytes] = 0
+		s.commands = append(s.commands, vk.Command{To: s.inbox, Offset: inboxBytes, Size: sealBytes, Constant: 0x01010101})
+	}
 	if !slices.Equal(s.commands, s.recorded) {
 		s.recorded = s.recorded[:0]
 		if err = s.batch.Record(s.commands); err == nil {
@@ -176,6 +188,9 @@ func (s *stream) advance(wait bool) (ended bool, err error) {
 	if s.running {
 		if ended, err = s.batch.Ended(wait); !ended && err == nil {
 			return false, nil
+		}
+		if err == nil && s.device.Resets && s.inbox.Host[inboxBytes] == 0 {
+			err = errDropped
 		}
 	}
 	for _, d := range s.downloads {

@@ -25,9 +25,13 @@ type line struct {
 	stirred bool
 }
 
-// openLine is called under the lock, with nothing in flight.
+// openLine is called under the lock, with nothing in flight. An asker who tires of polling kicks during the very
+// launch that answers it. That kick would end the watch at once, so the line waits for the launch after.
 func (q *queues) openLine() bool {
 	n := &q.line
+	if len(q.groups[0].kicks) > 0 {
+		return false
+	}
 	n.open, n.wanted = n.wanted && q.senders == 0 && len(q.mail.changed) == 0, false
 	return n.open
 }

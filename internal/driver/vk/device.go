@@ -19,6 +19,7 @@ type Device struct {
 	handle, layout uintptr
 	queues         []queue
 	nextQueue      atomic.Uint32
+	buffers        atomic.Int64
 }
 
 type queue struct {
@@ -109,7 +110,7 @@ type Buffer struct {
 	handle, memory uintptr
 }
 
-// Alloc returns size bytes, at least 1, with any contents.
+// Alloc returns size bytes, at least 1, with any contents. It checks the limits itself, as a driver need not.
 func (d *Device) Alloc(size int, place Place) (_ *Buffer, err error) {
 	if uint64(size) > d.MaxAlloc {
 		return nil, fmt.Errorf("%w: %s takes at most %d bytes in one allocation, not %d; split the data", gpu.ErrOutOfMemory, d.Name, d.MaxAlloc, size)
@@ -120,6 +121,9 @@ func (d *Device) Alloc(size int, place Place) (_ *Buffer, err error) {
 			d.Free(b)
 		}
 	}()
+	if d.buffers.Add(1) > d.Allocations {
+		return nil, fmt.Errorf("%w: %s takes at most %d allocations; use fewer and larger buffers", gpu.ErrOutOfMemory, d.Name, d.Allocations)
+	}
 	const usage = bufferUsageTransferSrcBit | bufferUsageTransferDstBit | bufferUsageStorageBufferBit | bufferUsageShaderDeviceAddressBit
 	if b.handle, err = create(d, api.CreateBuffer, &bufferCreateInfo{head: head{sType: structureTypeBufferCreateInfo}, size: uint64(size), usage: usage}, "a buffer"); err != nil {
 		return nil, err
@@ -130,6 +134,10 @@ func (d *Device) Alloc(size int, place Place) (_ *Buffer, err error) {
 	err = fmt.Errorf("%w: %s has no such memory for buffers", errors.ErrUnsupported, d.Name)
 	for _, properties := range placeFlags[place] {
 		if index := d.memoryType(needs.memoryTypeBits, properties); index >= 0 && err != nil {
+			if heap := d.heaps[d.types[index].heapIndex]; needs.size > heap.size {
+				err = fmt.Errorf("%w: %s has %d bytes of such memory, not %d", gpu.ErrOutOfMemory, d.Name, heap.size, size)
+				continue
+			}
 			info := &memoryAllocateInfo{head{structureTypeMemoryAllocateInfo, unsafe.Pointer(flags)}, needs.size, uint32(index)}
 			b.memory, err = create(d, api.AllocateMemory, info, fmt.Sprint(size, " bytes of memory"))
 		}
@@ -155,5 +163,6 @@ func (d *Device) Free(b *Buffer) {
 	if b != nil {
 		api.DestroyBuffer.do(d.handle, b.handle, 0)
 		api.FreeMemory.do(d.handle, b.memory, 0)
+		d.buffers.Add(-1)
 	}
 }

@@ -33,14 +33,18 @@ type Physical struct {
 	Model        string
 	Major, Minor int
 	Kind         Kind
+	// Resets says that the system may reset the device, and drop its work.
+	Resets bool
 	// Lacks names what Open needs and the device does not have. If it is not empty, the rest may be unset.
 	Lacks              []string
 	Float64, Atomics64 bool
 	// KeepsDenormals, KeepsSpecials and RoundsEven say what a module may demand for float32 and for float64.
 	KeepsDenormals, KeepsSpecials, RoundsEven [2]bool
 	// SharedHost says that memory in the place Unified is as good as any, for both sides.
-	SharedHost           bool
-	Memory, MaxAlloc     uint64
+	SharedHost       bool
+	Memory, MaxAlloc uint64
+	// Allocations bounds the buffers of one Device.
+	Allocations          int64
 	SharedBytes, Threads int
 	Groups               [3]int
 
@@ -51,6 +55,7 @@ type Physical struct {
 	tick      float64
 	clockBits uint32
 	types     []memoryType
+	heaps     []memoryHeap
 }
 
 func cText(s string) *byte { return &append([]byte(s), 0)[0] }
@@ -166,7 +171,7 @@ func describe(handle uintptr) *Physical {
 	case physicalDeviceTypeIntegratedGPU:
 		p.Kind = Integrated
 	}
-	if props.apiVersion < apiVersion12 {
+	if p.Resets = p.Kind != Software; props.apiVersion < apiVersion12 {
 		p.Lacks = []string{"Vulkan 1.2"}
 		return p
 	}
@@ -174,9 +179,12 @@ func describe(handle uintptr) *Physical {
 	sizes := &physicalDeviceMaintenance3Properties{head: head{structureTypePhysicalDeviceMaintenance3Properties, unsafe.Pointer(floats)}}
 	all.head = head{structureTypePhysicalDeviceProperties2, unsafe.Pointer(sizes)}
 	api.GetPhysicalDeviceProperties2.do(handle, uintptr(unsafe.Pointer(&all)))
+	f := newFeatures()
+	api.GetPhysicalDeviceFeatures2.do(handle, uintptr(unsafe.Pointer(f)))
+	p.Float64, p.Atomics64 = f.core.features.shaderFloat64 != 0, f.v12.shaderBufferInt64Atomics&f.v12.shaderSharedInt64Atomics != 0
 	// Where all widths must be told the same, either both are or neither is.
 	widths := func(independence, single, double uint32) [2]bool {
-		if independence == shaderFloatControlsIndependenceNone {
+		if independence == shaderFloatControlsIndependenceNone && p.Float64 {
 			single, double = single&double, single&double
 		}
 		return [2]bool{single != 0, double != 0}
@@ -186,19 +194,17 @@ func describe(handle uintptr) *Physical {
 	p.KeepsSpecials = widths(0, floats.shaderSignedZeroInfNanPreserveFloat32, floats.shaderSignedZeroInfNanPreserveFloat64)
 	limits := &props.limits
 	p.MaxAlloc, p.SharedBytes, p.tick = sizes.maxMemoryAllocationSize, int(limits.maxComputeSharedMemorySize), float64(limits.timestampPeriod)
+	p.Allocations = int64(limits.maxMemoryAllocationCount)
 	p.Threads = int(min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]))
 	for axis, n := range limits.maxComputeWorkGroupCount {
 		p.Groups[axis] = int(min(n, 1<<31-1))
 	}
 
-	f := newFeatures()
-	api.GetPhysicalDeviceFeatures2.do(handle, uintptr(unsafe.Pointer(f)))
 	for _, n := range f.needs() {
 		if *n.flag == 0 {
 			p.Lacks = append(p.Lacks, n.name)
 		}
 	}
-	p.Float64, p.Atomics64 = f.core.features.shaderFloat64 != 0, f.v12.shaderBufferInt64Atomics&f.v12.shaderSharedInt64Atomics != 0
 	p.portable = offers(portabilitySubset, func(count *uint32, list *extensionProperties) {
 		api.EnumerateDeviceExtensionProperties.do(handle, 0, uintptr(unsafe.Pointer(count)), uintptr(unsafe.Pointer(list)))
 	})
@@ -225,8 +231,8 @@ func (p *Physical) findQueues() {
 func (p *Physical) findMemory() {
 	var m physicalDeviceMemoryProperties
 	api.GetPhysicalDeviceMemoryProperties.do(p.handle, uintptr(unsafe.Pointer(&m)))
-	p.types = m.memoryTypes[:m.memoryTypeCount]
-	for _, heap := range m.memoryHeaps[:m.memoryHeapCount] {
+	p.types, p.heaps = m.memoryTypes[:m.memoryTypeCount], m.memoryHeaps[:m.memoryHeapCount]
+	for _, heap := range p.heaps {
 		if heap.flags&memoryHeapDeviceLocalBit != 0 {
 			p.Memory = max(p.Memory, heap.size)
 		}

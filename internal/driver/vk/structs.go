@@ -34,7 +34,9 @@ type extensionProperties struct {
 }
 
 type physicalDeviceLimits struct {
-	_                              [27]uint64
+	_                              [9]uint32
+	maxMemoryAllocationCount       uint32
+	_                              [22]uint64
 	maxComputeSharedMemorySize     uint32
 	maxComputeWorkGroupCount       [3]uint32
 	maxComputeWorkGroupInvocations uint32

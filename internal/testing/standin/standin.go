@@ -122,7 +122,7 @@ func (m *Machine) Poison(r driver.Result) { m.poison.Call(uintptr(r)) }
 
 // Count returns the number of calls of a function. Advice is also counted by
 // what it says and the card that it names, as in "prefetch 0" and "advice 3 -1". "resident"
-// counts the launches of a ring's kernel that has mapped memory.
+// counts the launches of a ring's kernel that has mapped memory, and "residing" those that have not ended.
 func (m *Machine) Count(what string) int {
 	return int(m.count.Call(uintptr(unsafe.Pointer(symbol.CString(what)))))
 }

@@ -31,7 +31,7 @@ static void run(const Grid &g) {
 	for (thread &t : others) t.join();
 
 	lock.lock();
-	c->held_threads -= held, c->resident_kernels -= g.resident;
+	c->held_threads -= held, c->resident_kernels -= g.resident, state.counts["residing"] -= g.resident;
 }
 
 static CUresult launch(Call &call, Grid g, unsigned shared_bytes, CUstream s, void **arguments) {
@@ -59,7 +59,7 @@ static CUresult launch(Call &call, Grid g, unsigned shared_bytes, CUstream s, vo
 		if (pinned(a)) g.host_ranges.emplace_back(a->bytes, a->bytes + a->size);
 	}
 	if ((g.resident = g.function->ring && !g.host_ranges.empty())) state.counts["resident"]++;
-	current->resident_kernels += g.resident;
+	current->resident_kernels += g.resident, state.counts["residing"] += g.resident;
 	return call.enqueue(s, [g = move(g)] { run(g); });
 }
 
