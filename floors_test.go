@@ -18,7 +18,7 @@ var floors = [][]string{
 	{"messages", "internal/compiler/abi", "internal/compiler/library", "internal/ring/layout"},
 	{"gpu internal/driver internal/launch/workitem", "internal/compiler"},
 	{"memory internal/launch"},
-	{"kernels internal/launch/program internal/launch/script internal/compiler/interp"},
+	{"kernels internal/launch/program internal/launch/script internal/launch/gradient internal/compiler/interp"},
 	{"ringkernel internal/ring internal/compiler/kernelfile internal/compiler/kernelgen"},
 	{"internal/device"},
 	{"actors", "cluster internal/cluster"},

@@ -13,11 +13,12 @@ import (
 	"github.com/granary/granary/cli/internal/kerneltool"
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/device/profile"
+	"github.com/granary/granary/kernels"
 )
 
 func kernelCommand() *cobra.Command {
-	return group(&cobra.Command{Use: "kernel", Short: "Run, profile and check a kernel straight from its source file"},
-		kernelRunCommand(), kernelProfileCommand(), kernelVerifyCommand(), kernelCheckCommand(), kernelEmitCommand())
+	return group(&cobra.Command{Use: "kernel", Short: "Run, differentiate, profile and check a kernel straight from its source file"},
+		kernelRunCommand(), kernelGradCommand(), kernelProfileCommand(), kernelVerifyCommand(), kernelCheckCommand(), kernelEmitCommand())
 }
 
 func kernelRunCommand() *cobra.Command {
@@ -26,24 +27,39 @@ func kernelRunCommand() *cobra.Command {
 		Short:   "Run a kernel and print its slices as JSON",
 		Example: `  granary kernel run saxpy.go Saxpy --over 3 --args '{"a": 2, "x": [1, 2, 3], "y": {"len": 3}}'`,
 	}
+	return running(cmd, nil, func(l *kerneltool.Launch) (kernels.Message, func(context.Context, io.Writer) error) {
+		return l.Raw, l.WriteSlices
+	})
+}
+
+func kernelGradCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "grad FILE.go NAME --over N[,N[,N]] --args JSON|@FILE --adjoints JSON|@FILE",
+		Short:   "Print the gradient of a weighted sum of a kernel's results as JSON",
+		Example: `  granary kernel grad saxpy.go Saxpy --over 3 --args '{"a": 2, "x": [1, 2, 3], "y": {"len": 3}}' --adjoints '{"y": [1, 1, 1]}'`,
+	}
+	adjoints := cmd.Flags().String("adjoints", "", "a JSON object with weights for the final contents of some slices; the others weigh 0")
+	return running(cmd, adjoints, (*kerneltool.Launch).Gradient)
+}
+
+// running makes cmd one that runs a message of a launch, here or on a cluster, and then writes its results.
+func running(cmd *cobra.Command, adjoints *string, message func(*kerneltool.Launch) (kernels.Message, func(context.Context, io.Writer) error)) *cobra.Command {
 	device := deviceFlag(cmd)
 	address, config := runElsewhereFlags(cmd)
-	return launching(cmd, func(ctx context.Context, l *kerneltool.Launch) error {
-		if cmd.Flags().Changed("addr") {
-			if err := runOnCluster(ctx, *config, *address, *device, l.Raw); err != nil {
-				return err
-			}
-			return l.WriteSlices(ctx, cmd.OutOrStdout())
+	return requesting(cmd, kerneltool.Request{Adjoints: adjoints}, func(ctx context.Context, l *kerneltool.Launch) (err error) {
+		m, write := message(l)
+		switch {
+		case cmd.Flags().Changed("addr"):
+			err = runOnCluster(ctx, *config, *address, *device, m)
+		case config.Certs != "":
+			err = errCertsAlone
+		default:
+			err = kerneltool.OnDevice(ctx, *device, func(d profile.Device) error { return d.Run(ctx, m) })
 		}
-		if config.Certs != "" {
-			return errCertsAlone
+		if err != nil {
+			return err
 		}
-		return kerneltool.OnDevice(ctx, *device, func(d profile.Device) error {
-			if err := d.Run(ctx, l.Raw); err != nil {
-				return err
-			}
-			return l.WriteSlices(ctx, cmd.OutOrStdout())
-		})
+		return write(ctx, cmd.OutOrStdout())
 	})
 }
 
@@ -166,7 +182,11 @@ func fileAndName(cmd *cobra.Command, args []string) error {
 
 // launching makes cmd one that takes a launch and hands it to run.
 func launching(cmd *cobra.Command, run func(context.Context, *kerneltool.Launch) error) *cobra.Command {
-	var request kerneltool.Request
+	return requesting(cmd, kerneltool.Request{}, run)
+}
+
+// requesting is launching for a request of which a part is filled in.
+func requesting(cmd *cobra.Command, request kerneltool.Request, run func(context.Context, *kerneltool.Launch) error) *cobra.Command {
 	cmd.Flags().StringVar(&request.Over, "over", "", "the range of work-items, in one to three dimensions")
 	cmd.Flags().StringVar(&request.Args, "args", "{}", "a JSON object with a member for each parameter; @FILE reads it from a file and @- from standard input")
 	timeout := cmd.Flags().Duration("timeout", 0, "give up after this long, as in 30s (default: never)")

@@ -25,7 +25,7 @@ import (
 
 // The compiler knows the rest of this package by name.
 //
-//go:embed collective.go matrix.go subgroup.go
+//go:embed collective.go gradient.go matrix.go subgroup.go
 var source embed.FS
 
 func init() { library.Register("github.com/granary/granary/kernels", source) }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/bind"
+	"github.com/granary/granary/kernels/bind/derivative"
 	"github.com/granary/granary/memory"
 )
 
@@ -55,6 +56,60 @@ func (m BlackScholesMsg) BindLaunch(l *kernels.Launch) {
 	bind.Slice(l, "Years", m.Years)
 	bind.Slice(l, "Vol", m.Vol)
 	bind.Slice(l, "Price", m.Price)
+}
+
+// BlackScholesFloats has a slice for each parameter of BlackScholes that holds floats, with its length. For one
+// that is not a slice it has one element. Any may be left out.
+type BlackScholesFloats struct {
+	Side   memory.Slice[float64]
+	Strike memory.Slice[float64]
+	Spot   memory.Slice[float64]
+	Yield  memory.Slice[float64]
+	Rate   memory.Slice[float64]
+	Years  memory.Slice[float64]
+	Vol    memory.Slice[float64]
+	Price  memory.Slice[float64]
+}
+
+func (m BlackScholesFloats) fields() []derivative.Field {
+	return []derivative.Field{
+		derivative.Of(0, "Side", m.Side),
+		derivative.Of(1, "Strike", m.Strike),
+		derivative.Of(2, "Spot", m.Spot),
+		derivative.Of(3, "Yield", m.Yield),
+		derivative.Of(4, "Rate", m.Rate),
+		derivative.Of(5, "Years", m.Years),
+		derivative.Of(6, "Vol", m.Vol),
+		derivative.Of(7, "Price", m.Price),
+	}
+}
+
+// BlackScholesGradMsg is a launch of BlackScholes that also finds the gradient of a weighted sum of its results.
+type BlackScholesGradMsg struct {
+	Launch BlackScholesMsg
+	// Weights are those of the slices' final contents. The rest weigh 0.
+	Weights BlackScholesFloats
+	// Gradients take the sum's derivatives by the floats as they were before the launch.
+	Gradients BlackScholesFloats
+}
+
+// BindLaunch makes BlackScholesGradMsg a kernels.Message.
+func (m BlackScholesGradMsg) BindLaunch(l *kernels.Launch) {
+	derivative.Reverse(l, m.Launch, m.Weights.fields(), m.Gradients.fields())
+}
+
+// BlackScholesTangentMsg is a launch of BlackScholes that also finds the derivative of its results in one direction.
+type BlackScholesTangentMsg struct {
+	Launch BlackScholesMsg
+	// Directions say how fast the floats move that the launch starts with. The rest stand still.
+	Directions BlackScholesFloats
+	// Tangents take how fast the slices' final contents then move.
+	Tangents BlackScholesFloats
+}
+
+// BindLaunch makes BlackScholesTangentMsg a kernels.Message.
+func (m BlackScholesTangentMsg) BindLaunch(l *kernels.Launch) {
+	derivative.Forward(l, m.Launch, m.Directions.fields(), m.Tangents.fields())
 }
 
 func init() {

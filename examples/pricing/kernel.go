@@ -13,7 +13,7 @@ import (
 // Side is 1 for a call and -1 for a put. It calls kmath rather than math so
 // that device "go" gives the same bits as the compiled devices.
 //
-//granary:kernel
+//granary:kernel grad
 func BlackScholes(t kernels.Thread, side, strike, spot, yield, rate, years, vol, price []float64) {
 	i := t.X()
 	s, expiry := side[i], years[i]

@@ -41,6 +41,9 @@ func Compile(b *source.Bundle) (*Kernel, error) {
 }
 
 func finish(lowered *lower.Kernel, entry source.Entry) (*Kernel, error) {
+	if entry.Derived {
+		return differentiable(lowered, entry)
+	}
 	// All are made at once, so that a kernel is refused for every device or for none.
 	p, err := optimise(opt.Answer(lowered.Program, ir.HasSubgroups), entry)
 	inMemory := p

@@ -42,6 +42,9 @@ func Fuse(f Fusion) (*Kernel, error) {
 		if entry.Kind != source.Func {
 			return nil, refusal(entry.Pos, "%s is a %s, not an element function", entry.Name, entry.Kind)
 		}
+		if entry.Derived != f.Calls[0].Function.Derived {
+			return nil, errNotDerived
+		}
 		calls = append(calls, lower.Call{Unit: unit, Entry: entry, TypeArgs: c.Function.TypeArgs, Args: c.Args, Result: c.Result})
 		names = append(names, entry.Name)
 	}

@@ -45,6 +45,12 @@ type Kernel struct {
 	// Fusion stands in the place of Bundle in a kernel made of element functions.
 	Fusion *Fusion
 
+	// Derivative is set in a kernel that Derive made. Bundle or Fusion is then that of the one that it came from.
+	Derivative *Derivative
+
+	// derivatives is set in a kernel whose bundles are Derived.
+	derivatives *derivatives
+
 	// firstSites has, for each call of a Fusion, the ID at which its sites begin.
 	firstSites []int
 

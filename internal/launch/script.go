@@ -7,6 +7,10 @@ type Script struct {
 	Params []ScriptParam
 	// Body is a func(*script.Run) error.
 	Body any
+	// Transparent is set if a derivative may follow the script's launches one by one. That needs them to have
+	// the same results on every device, and to keep floats as floats. Otherwise Rule is a *script.Rule, or nil.
+	Transparent bool
+	Rule        any
 }
 
 // A ScriptParam says what a script does to a slice. One that is written and not

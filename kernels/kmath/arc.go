@@ -22,6 +22,8 @@ func asinReduced[T Float](a T) (s, tail T) {
 }
 
 // Asin returns the arcsine of x in radians, within 1.5 ulps.
+//
+//granary:derivative asinSlope
 func Asin[T Float](x T) T {
 	a := Abs(x)
 	s, tail := asinReduced(a)
@@ -33,6 +35,8 @@ func Asin[T Float](x T) T {
 }
 
 // Acos returns the arccosine of x in radians, within 1.5 ulps.
+//
+//granary:derivative acosSlope
 func Acos[T Float](x T) T {
 	s, tail := asinReduced(Abs(x))
 	turns, factor := T(1), -Copysign(1, x)
@@ -46,12 +50,16 @@ func Acos[T Float](x T) T {
 }
 
 // Atan returns the arctangent of x in radians, within 1.5 ulps.
+//
+//granary:derivative atanSlope
 func Atan[T Float](x T) T {
 	return Copysign(angle(Abs(x), 1, false), x)
 }
 
 // Atan2 returns the angle of the point (x, y) in radians, within 2 ulps, with
 // the special cases of math.Atan2.
+//
+//granary:derivative atan2Slope
 func Atan2[T Float](y, x T) T {
 	up, along := Abs(y), Abs(x)
 	if up == inf[T]() && along == inf[T]() {

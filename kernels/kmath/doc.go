@@ -24,7 +24,7 @@ import (
 
 // source is every file but this one and the tests.
 //
-//go:embed arc.go curves.go erf.go exp.go float.go gamma.go half.go hyperbolic.go log.go power.go random.go rounding.go series.go trig.go
+//go:embed arc.go curves.go erf.go exp.go float.go gamma.go half.go hyperbolic.go log.go power.go random.go rounding.go series.go slopes.go trig.go
 var source embed.FS
 
 func init() {

@@ -4,6 +4,8 @@ package kmath
 import "math"
 
 // Erf returns the error function of x, within 1.5 ulps.
+//
+//granary:derivative erfSlope
 func Erf[T Float](x T) T {
 	a := Abs(x)
 	y := 1 - erfcPositive(a)
@@ -14,6 +16,8 @@ func Erf[T Float](x T) T {
 }
 
 // Erfc returns 1 - Erf(x), within 5 ulps however small the result is.
+//
+//granary:derivative erfcSlope
 func Erfc[T Float](x T) T {
 	y := erfcPositive(Abs(x))
 	if x < 0 {
@@ -37,9 +41,13 @@ func erfcPositive[T Float](a T) T {
 }
 
 // Erfinv returns the inverse of Erf, within 2 ulps.
+//
+//granary:derivative erfinvSlope
 func Erfinv[T Float](x T) T { return erfInverse(x, FMA(-x, x, 1)) }
 
 // Erfcinv returns the inverse of Erfc, within 2.5 ulps however small x is.
+//
+//granary:derivative erfcinvSlope
 func Erfcinv[T Float](x T) T {
 	x = clamp(x, -1, 3) // so that x+x is finite
 	return erfInverse(1-x, FMA(-x, x, x+x))

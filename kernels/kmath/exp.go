@@ -10,6 +10,8 @@ func ln2Low[T Float]() T { return byWidth[T](-1.9046542e-09, 2.3190468138462996e
 func expLimit[T Float]() T { return byWidth[T](105, 750) }
 
 // Exp returns e^x, within 1 ulp.
+//
+//granary:derivative expSlope
 func Exp[T Float](x T) T {
 	r, k, shifted := reduceLn2(clamp(x, -expLimit[T](), expLimit[T]()))
 	return scale(expNearZero(FMA(-k, ln2Low[T](), r)), shifted)
@@ -42,6 +44,8 @@ func expm1Plus[T Float](r, rLow, a T) T {
 }
 
 // Exp2 returns 2^x, within 1 ulp, and exactly for an integer x.
+//
+//granary:derivative exp2Slope
 func Exp2[T Float](x T) T {
 	limit := byWidth[T](160, 1100)
 	x = clamp(x, -limit, limit)
@@ -52,6 +56,8 @@ func Exp2[T Float](x T) T {
 }
 
 // Expm1 returns e^x - 1, within 1.5 ulps even when x is near zero.
+//
+//granary:derivative expm1Slope
 func Expm1[T Float](x T) T {
 	// Below the lower limit the result rounds to -1.
 	r, rLow, shifted := reduceLn2Wide(clamp(x, byWidth[T](-18, -38), expLimit[T]()), 0)

@@ -50,6 +50,8 @@ func Sqrt[T Float](x T) T {
 }
 
 // Abs returns the absolute value of x.
+//
+//granary:derivative absSlope
 func Abs[T Float](x T) T {
 	if unsafe.Sizeof(x) == 4 {
 		return T(math.Float32frombits(math.Float32bits(float32(x)) &^ (1 << 31)))
@@ -58,6 +60,8 @@ func Abs[T Float](x T) T {
 }
 
 // Copysign returns the magnitude of f with the sign of sign.
+//
+//granary:derivative copysignSlope
 func Copysign[T Float](f, sign T) T {
 	if unsafe.Sizeof(f) == 4 {
 		return T(math.Float32frombits(math.Float32bits(float32(f))&^(1<<31) | math.Float32bits(float32(sign))&(1<<31)))

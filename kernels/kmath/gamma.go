@@ -4,6 +4,8 @@ package kmath
 import "math"
 
 // Gamma returns Γ(x), within 1 ulp. A factorial that T can hold is exact.
+//
+//granary:derivative gammaSlope
 func Gamma[T Float](x T) T {
 	hi, lo, sign := logGammaWide(x)
 	if Abs(hi) > expLimit[T]() || IsNaN(hi) { // NaN if it overflowed on the way
@@ -22,6 +24,8 @@ func Gamma[T Float](x T) T {
 
 // Lgamma returns log |Γ(x)|, within 2.5 ulps, and the sign of Γ(x). Below x = -2, where it
 // crosses zero again and again, a result under 1 is within 2 ulps of 1.
+//
+//granary:derivative lgammaSlope
 func Lgamma[T Float](x T) (lgamma T, sign int) {
 	y, _, signed := logGammaWide(x)
 	if signed < 0 {

@@ -8,6 +8,8 @@ func halfExp[T Float](a T) T {
 }
 
 // Sinh returns the hyperbolic sine of x, within 2 ulps.
+//
+//granary:derivative sinhSlope
 func Sinh[T Float](x T) T {
 	a := Abs(x)
 	h := halfExp(a)
@@ -20,12 +22,16 @@ func Sinh[T Float](x T) T {
 }
 
 // Cosh returns the hyperbolic cosine of x, within 1.5 ulps.
+//
+//granary:derivative coshSlope
 func Cosh[T Float](x T) T {
 	h := halfExp(Abs(x))
 	return h + 0.25/h
 }
 
 // Tanh returns the hyperbolic tangent of x, within 1.5 ulps.
+//
+//granary:derivative tanhSlope
 func Tanh[T Float](x T) T {
 	a := Abs(x)
 	y := 1 - 2/(Exp(a+a)+1)
@@ -40,6 +46,8 @@ func Tanh[T Float](x T) T {
 const farFromOne = 0x1p28
 
 // Asinh returns the inverse hyperbolic sine of x, within 2 ulps.
+//
+//granary:derivative asinhSlope
 func Asinh[T Float](x T) T {
 	a := Abs(x)
 	w, doublings := FMA(a, a/(1+Sqrt(FMA(a, a, 1))), a), T(0)
@@ -50,6 +58,8 @@ func Asinh[T Float](x T) T {
 }
 
 // Acosh returns the inverse hyperbolic cosine of x, within 2.5 ulps.
+//
+//granary:derivative acoshSlope
 func Acosh[T Float](x T) T {
 	t := x - 1
 	w, doublings := t+Sqrt(FMA(t, t, t+t)), T(0)
@@ -63,6 +73,8 @@ func Acosh[T Float](x T) T {
 }
 
 // Atanh returns the inverse hyperbolic tangent of x, within 2 ulps.
+//
+//granary:derivative atanhSlope
 func Atanh[T Float](x T) T {
 	a := Abs(x)
 	w := FMA(a+a, a/(1-a), a+a) // (1+a)/(1-a) - 1

@@ -7,6 +7,8 @@ import (
 )
 
 // Log returns the natural logarithm of x, within 1 ulp.
+//
+//granary:derivative logSlope
 func Log[T Float](x T) T {
 	m, k := split(x)
 	return logEdges(x, logSum(k, m-1, T(k*ln2Low[T]())))
@@ -46,11 +48,15 @@ func logEdges[T Float](x, y T) T {
 }
 
 // Log2 returns the binary logarithm of x, within 1 ulp, and exactly for a power of two.
+//
+//granary:derivative log2Slope
 func Log2[T Float](x T) T {
 	return logBase(x, 1, 0, math.Log2E, byWidth[T](1.925963e-08, 2.0355273740931033e-17))
 }
 
 // Log10 returns the decimal logarithm of x, within 1 ulp, and exactly for a power of ten.
+//
+//granary:derivative log10Slope
 func Log10[T Float](x T) T {
 	return logBase(x,
 		math.Ln2/math.Ln10, byWidth[T](-1.4320989e-08, -2.8037281277851704e-18),
@@ -70,6 +76,8 @@ func logBase[T Float](x, of2, of2Low, ofE, ofELow T) T {
 }
 
 // Log1p returns log(1+x), within 1 ulp even when x is near zero.
+//
+//granary:derivative log1pSlope
 func Log1p[T Float](x T) T {
 	return Copysign(log1pScaled(x, 0), x)
 }

@@ -5,6 +5,8 @@ import "unsafe"
 
 // Pow returns x^y, within 1 ulp, with the special cases of math.Pow. A power
 // that T can hold, such as Pow(10, 15), is exact.
+//
+//granary:derivative powSlope
 func Pow[T Float](x, y T) T {
 	a := Abs(x)
 	l, lLow := logWide(a)
@@ -37,6 +39,8 @@ func Pow[T Float](x, y T) T {
 func Rsqrt[T Float](x T) T { return 1 / Sqrt(x) }
 
 // Cbrt returns the cube root of x, within 1 ulp, and exactly for a perfect cube.
+//
+//granary:derivative cbrtSlope
 func Cbrt[T Float](x T) T {
 	m, k := split(Abs(x))
 	shifted := FMA(k, 1.0/3, shifter[T]())
@@ -66,6 +70,8 @@ func cbrtStep[T Float](y, m T) T {
 }
 
 // Hypot returns √(p² + q²), within 1.5 ulps, with no needless overflow or underflow.
+//
+//granary:derivative hypotSlope
 func Hypot[T Float](p, q T) T {
 	small, large := ordered(Abs(p), Abs(q))
 	in, out := T(1), T(1)

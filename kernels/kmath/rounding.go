@@ -48,6 +48,8 @@ func Round[T Float](x T) T {
 }
 
 // Modf returns the integer and fractional parts of f, both with its sign.
+//
+//granary:derivative modfSlope
 func Modf[T Float](f T) (integer, fractional T) {
 	integer = Trunc(f)
 	return integer, Copysign(f-integer, f)
@@ -64,6 +66,8 @@ func Dim[T Float](x, y T) T {
 
 // Frexp returns frac and exp with f = frac·2^exp and ½ ≤ |frac| < 1. For zero,
 // an infinity or NaN it returns f and 0.
+//
+//granary:derivative frexpSlope
 func Frexp[T Float](f T) (frac T, exp int) {
 	m, k := split(Abs(f))
 	if m >= 1 {
@@ -78,6 +82,8 @@ func Frexp[T Float](f T) (frac T, exp int) {
 }
 
 // Ldexp returns frac·2^exp, correctly rounded.
+//
+//granary:derivative ldexpSlope
 func Ldexp[T Float](frac T, exp int) T {
 	m, k := Frexp(frac)
 	k += min(max(exp, -4096), 4096)
@@ -90,6 +96,8 @@ func finite[T Float](x T) bool { return Abs(x) < inf[T]() }
 
 // Mod returns the remainder of x/y with the sign of x, exactly. It takes one
 // more step for each factor of 2^20 (float32) or 2^49 (float64) in the quotient.
+//
+//granary:derivative modSlope
 func Mod[T Float](x, y T) T {
 	r, d := Abs(x), Abs(y)
 	if !finite(r) || d == 0 {
@@ -119,6 +127,8 @@ func modStep[T Float](r, d T) T {
 }
 
 // Remainder returns the IEEE 754 remainder of x/y, exactly.
+//
+//granary:derivative modSlope
 func Remainder[T Float](x, y T) T {
 	d := Abs(y)
 	r := Mod(Abs(x), d+d) // which keeps the quotient's parity, for ties

@@ -11,18 +11,24 @@ import (
 func halfPiLow[T Float]() T { return byWidth[T](-4.371139e-08, 6.123233995736766e-17) }
 
 // Sin returns the sine of x radians, within 1 ulp for every x.
+//
+//granary:derivative sinSlope
 func Sin[T Float](x T) T {
 	sin, _ := Sincos(x)
 	return sin
 }
 
 // Cos returns the cosine of x radians, within 1 ulp for every x.
+//
+//granary:derivative cosSlope
 func Cos[T Float](x T) T {
 	_, cos := Sincos(x)
 	return cos
 }
 
 // Sincos returns Sin(x) and Cos(x), for the price of one.
+//
+//granary:derivative sincosSlope
 func Sincos[T Float](x T) (sin, cos T) {
 	sin, cos = sincosReduced(reduceHalfPi(Abs(x)))
 	if negative(x) {
@@ -44,6 +50,8 @@ func sincosReduced[T Float](r, rLow, shifted T) (sin, cos T) {
 }
 
 // Tan returns the tangent of x radians, within 1 ulp for every x.
+//
+//granary:derivative tanSlope
 func Tan[T Float](x T) T {
 	r, rLow, shifted := reduceHalfPi(Abs(x))
 	n, nLow, d, dLow := sincosWide(r, rLow)

@@ -88,6 +88,7 @@ func (m request) BindLaunch(l *kernels.Launch) {
 			}
 		}
 	}
+	s.Transparent()
 	s.Body(p.run)
 }
 

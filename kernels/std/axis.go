@@ -77,6 +77,9 @@ func reductionAlong[T kernels.Number](name string, op int, dst memory.Slice[T], 
 	return operation{name, func(s *signature) func(*script.Run) {
 		dst, in := writes(s, "dst", dst), a.read(s, "a")
 		l := a.sliced(s, axis, dst)
+		if op == fold.OpSum {
+			sumRule(s, a, axis, func(dst, values memory.Slice[T]) kernels.Message { return SumAlong(dst, a.with(values), axis) })
+		}
 		return func(r *script.Run) { reduceLines(r, op, l, dst.On(r), in.On(r), none[T](r)) }
 	}}
 }
@@ -86,6 +89,7 @@ func timesVector[T kernels.Number](name string, y memory.Slice[T], a Matrix[T], 
 		y, in, x := writes(s, "y", y), a.read(s, "a"), reads(s, "x", x)
 		l := a.sliced(s, axis, y)
 		a.needsOneForEach(s, axis, x)
+		matVecRule(s, name, a, axis)
 		return func(r *script.Run) { reduceLines(r, fold.OpDot, l, y.On(r), in.On(r), x.On(r)) }
 	}}
 }

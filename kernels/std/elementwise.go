@@ -80,6 +80,7 @@ func arithmetic[T kernels.Number](name string, dst, x, y memory.Slice[T], kernel
 	return operation{name, func(s *signature) func(*script.Run) {
 		dst, x, y := writes(s, "dst", dst), reads(s, "x", x), reads(s, "y", y)
 		s.inPlace = true
+		s.Transparent()
 		s.sameLength(x, y)
 		s.sameLength(dst, x)
 		return func(r *script.Run) {
@@ -93,6 +94,7 @@ func Scale[T kernels.Number](dst, x memory.Slice[T], factor T) kernels.Message {
 	return operation{"Scale", func(s *signature) func(*script.Run) {
 		dst, x := writes(s, "dst", dst), reads(s, "x", x)
 		s.inPlace = true
+		s.Transparent()
 		s.sameLength(dst, x)
 		return func(r *script.Run) {
 			r.Launch(element.ScaleMsg[T]{Over: kernels.Range(x.Len()), Dst: dst.On(r), X: x.On(r), Factor: factor})

@@ -65,6 +65,8 @@ func Transpose[T kernels.Number](dst, src Matrix[T]) kernels.Message {
 		rows, columns := src.Rows, src.Columns
 		in := src.read(s, "src")
 		out := dst.written(s, "dst", columns, rows)
+		differentiable(s, func(r *script.Run, _, d []script.Slice[T]) { r.Launch(Transpose(dst.with(d[1]), src.with(d[0]))) },
+			func(r *script.Run, _, d []script.Slice[T]) { r.Launch(Transpose(src.with(d[0]), dst.with(d[1]))) })
 		return func(r *script.Run) {
 			to, from := out.On(r), in.On(r)
 			switch {

@@ -26,6 +26,7 @@ import (
 // which its row and column are part. No term is skipped: 0 × Inf makes it NaN.
 func MatMul[T kernels.Number](c, a, b Matrix[T]) kernels.Message {
 	return operation{"MatMul", func(s *signature) func(*script.Run) {
+		matMulRule(s, c, a, b, MatMul[T])
 		return multiply(s, c, a, b, func(r *script.Run, p product[T]) {
 			switch {
 			case tiled(r) && max(p.a.Len(), p.b.Len(), p.c.Len()) <= math.MaxInt32:
@@ -54,6 +55,7 @@ func MatMulBLAS[T kmath.Float](c, a, b Matrix[T]) kernels.Message {
 		if side := max(a.Rows, a.Columns, b.Columns); side > blas.MaxSide {
 			s.Refuse("a side of %d is past the libraries' limit of %d; use MatMul", side, blas.MaxSide)
 		}
+		matMulRule(s, c, a, b, MatMulBLAS[T])
 		return multiply(s, c, a, b, func(r *script.Run, p product[T]) { r.Launch(libraryProduct[T](p)) })
 	}}
 }

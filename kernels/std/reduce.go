@@ -34,6 +34,9 @@ func Max[T kernels.Number](dst, x memory.Slice[T]) kernels.Message {
 func reduction[T kernels.Number](name string, op int, dst, x memory.Slice[T]) kernels.Message {
 	return operation{name, func(s *signature) func(*script.Run) {
 		dst, x := result(s, "dst", dst), reads(s, "x", x)
+		if op == fold.OpSum {
+			sumRule(s, Matrix[T]{Rows: 1, Columns: x.Len()}, 1, Sum[T])
+		}
 		return func(r *script.Run) { reduce(r, op, dst.On(r), x.On(r)) }
 	}}
 }
@@ -43,6 +46,7 @@ func Dot[T kernels.Number](dst, x, y memory.Slice[T]) kernels.Message {
 	return operation{"Dot", func(s *signature) func(*script.Run) {
 		dst, x, y := result(s, "dst", dst), reads(s, "x", x), reads(s, "y", y)
 		s.sameLength(x, y)
+		productRule(s, 0, 1, 2, Dot[T], outer[T], outer[T])
 		return func(r *script.Run) {
 			sums := dst.On(r)
 			if x.Len() > fold.Sheet {

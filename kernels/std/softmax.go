@@ -26,19 +26,16 @@ func Softmax[T kmath.Float](dst, src memory.Slice[T], shape []int, axis int) ker
 		if axis < 0 || axis >= len(shape) {
 			s.Refuse("the shape %v has no axis %d; count its axes from 0", shape, axis)
 		}
+		if in.Len() > 0 {
+			differentiable(s, func(r *script.Run, v, d []script.Slice[T]) { softmaxSlope(r, linesOf(shape, axis), d[0], v[0], d[1]) },
+				func(r *script.Run, v, d []script.Slice[T]) { softmaxSlope(r, linesOf(shape, axis), d[1], v[0], d[0]) })
+		}
 		return func(r *script.Run) {
 			if in.Len() == 0 {
 				return
 			}
-			l := lines{outer: 1, length: shape[axis]}
-			for _, side := range shape[:axis] {
-				l.outer *= side
-			}
-			l.inner = in.Len() / l.outer / l.length
-			over, last := kernels.Range(l.inner, l.length, l.outer), l.inner == 1
-			if last {
-				over = kernels.Range(l.length, l.outer)
-			}
+			l := linesOf(shape, axis)
+			over, last := l.each()
 			peaks := shorten(r, l, in.On(r), false)
 			r.Launch(matrix.ExponentialsMsg[T]{Over: over, Last: last, Dst: out.On(r), Src: in.On(r), Peaks: peaks})
 			sums := shorten(r, l, out.On(r), true)
@@ -49,6 +46,26 @@ func Softmax[T kmath.Float](dst, src memory.Slice[T], shape []int, axis int) ker
 
 // lines is an array as three axes, of which the middle one is worked along.
 type lines struct{ outer, length, inner int }
+
+func linesOf(shape []int, axis int) lines {
+	l := lines{1, shape[axis], 1}
+	for i, side := range shape {
+		if i < axis {
+			l.outer *= side
+		} else if i > axis {
+			l.inner *= side
+		}
+	}
+	return l
+}
+
+// each returns the range with a work-item for each element, and whether the lines run along the last axis.
+func (l lines) each() (over kernels.Extent, last bool) {
+	if l.inner == 1 {
+		return kernels.Range(l.length, l.outer), true
+	}
+	return kernels.Range(l.inner, l.length, l.outer), false
+}
 
 // strand is the most elements that one work-item of shorten combines.
 const strand = 32

@@ -59,7 +59,7 @@ func check(unit *source.Unit, name string) ([]compiler.Note, error) {
 		}
 		return nil, err
 	}
-	k, err := compile(unit, name)
+	k, err := compile(unit, name, false)
 	if err != nil {
 		return nil, err
 	}

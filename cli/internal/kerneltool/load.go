@@ -37,12 +37,15 @@ type Request struct {
 	// Args is JSON, "@" and a file's name, or "@-" for Stdin.
 	Args  string
 	Stdin io.Reader
+	// Adjoints, unless nil, is like Args, and has the weights for a gradient.
+	Adjoints *string
 }
 
 // A Launch is a kernel with its range and arguments.
 type Launch struct {
 	program.Raw
-	params []typedjson.Param
+	params  []typedjson.Param
+	weights [][]byte
 }
 
 // Load compiles the kernel and reads its arguments.
@@ -51,7 +54,16 @@ func (r Request) Load(ctx context.Context) (*Launch, error) {
 	if err != nil {
 		return nil, err
 	}
-	k, err := Compile(ctx, r.File, r.Name)
+	if r.Adjoints != nil && *r.Adjoints == "" {
+		return nil, errNoAdjoints
+	} else if r.Adjoints != nil && *r.Adjoints == "@-" && r.Args == "@-" {
+		return nil, errors.New("--args and --adjoints cannot both be the standard input; put one in a file")
+	}
+	unit, err := kernelfile.Open(ctx, r.File)
+	if err != nil {
+		return nil, err
+	}
+	k, err := compile(unit, r.Name, r.Adjoints != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -78,39 +90,53 @@ func (r Request) Load(ctx context.Context) (*Launch, error) {
 }
 
 func (r Request) readArgs(l *Launch) error {
-	path, fromFile := strings.CutPrefix(r.Args, "@")
-	in := io.Reader(strings.NewReader(r.Args))
+	err := r.readJSON("--args", r.Args, func(text []byte) (err error) {
+		l.Args, err = typedjson.DecodeArgs(text, l.params, MaxSliceBytes)
+		return err
+	})
+	if err != nil || r.Adjoints == nil {
+		return err
+	}
+	return r.readJSON("--adjoints", *r.Adjoints, func(text []byte) (err error) {
+		l.weights, err = typedjson.DecodeWeights(text, l.params, l.Args, MaxSliceBytes)
+		return err
+	})
+}
+
+// readJSON hands decode the text that a flag's value stands for.
+func (r Request) readJSON(flag, value string, decode func([]byte) error) error {
+	path, fromFile := strings.CutPrefix(value, "@")
+	in := io.Reader(strings.NewReader(value))
 	if fromFile && path == "-" {
 		in = r.Stdin
 	} else if fromFile {
 		f, err := os.Open(path)
 		if err != nil {
-			return fmt.Errorf("--args: %w", err)
+			return fmt.Errorf("%s: %w", flag, err)
 		}
 		defer f.Close()
 		if info, err := f.Stat(); err == nil && info.Size() > MaxArgsText {
-			return errArgsText
+			return fmt.Errorf("%s: %w", flag, errArgsText)
 		}
 		in = f
 	}
 	text, err := io.ReadAll(io.LimitReader(utf.NewReader(in), MaxArgsText+1))
-	if err != nil {
-		return fmt.Errorf("--args: %w", err)
-	} else if len(text) > MaxArgsText {
-		return errArgsText
+	if err == nil && len(text) > MaxArgsText {
+		err = errArgsText
+	} else if err == nil {
+		err = decode(text)
 	}
-	l.Args, err = typedjson.DecodeArgs(text, l.params, MaxSliceBytes)
 	if bad, ok := errors.AsType[*typedjson.Error](err); ok && fromFile {
-		return fmt.Errorf("--args %s, line %d: %w", r.Args, bad.Line, err)
-	} else if ok && strings.HasSuffix(r.Args, ".json") {
-		return fmt.Errorf("--args: %w; to read a file, write @%s", err, r.Args)
+		return fmt.Errorf("%s %s, line %d: %w", flag, value, bad.Line, err)
+	} else if ok && strings.HasSuffix(value, ".json") {
+		return fmt.Errorf("%s: %w; to read a file, write @%s", flag, err, value)
 	} else if err != nil {
-		return fmt.Errorf("--args: %w", err)
+		return fmt.Errorf("%s: %w", flag, err)
 	}
 	return nil
 }
 
-var errArgsText = fmt.Errorf(`--args: the JSON is over the limit of %d bytes; write {"len": N} for slices of zeros`, MaxArgsText)
+var errArgsText = fmt.Errorf(`the JSON is over the limit of %d bytes; write {"len": N} for slices of zeros`, MaxArgsText)
 
 // WriteSlices writes the slices' present contents as JSON.
 func (l *Launch) WriteSlices(ctx context.Context, w io.Writer) error {
@@ -158,10 +184,10 @@ func Compile(ctx context.Context, file, name string) (*compiler.Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
-	return compile(unit, name)
+	return compile(unit, name, false)
 }
 
-func compile(unit *source.Unit, name string) (*compiler.Kernel, error) {
+func compile(unit *source.Unit, name string, derived bool) (*compiler.Kernel, error) {
 	name, typeArgs := source.SplitName(name)
 	entry, err := unit.Entry(name)
 	if err != nil {
@@ -170,7 +196,11 @@ func compile(unit *source.Unit, name string) (*compiler.Kernel, error) {
 	if isGeneric(entry) && typeArgs == nil {
 		return nil, unit.Errorf(entry.Func.Pos(), "%s is generic; name it with its type arguments, as in '%[1]s[float32]'", name)
 	}
-	bundle, err := unit.Bundle(name, typeArgs...)
+	cut := unit.Bundle
+	if derived {
+		cut = unit.DerivedBundle
+	}
+	bundle, err := cut(name, typeArgs...)
 	if err != nil {
 		return nil, err
 	}

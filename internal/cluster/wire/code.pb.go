@@ -132,7 +132,9 @@ type Source struct {
 	// In place of packages, for a kernel in a device's own language.
 	Raw *RawSource `protobuf:"bytes,4,opt,name=raw,proto3" json:"raw,omitempty"`
 	// In place of packages, for the element functions of a pipeline.
-	Fusion        *Fusion `protobuf:"bytes,5,opt,name=fusion,proto3" json:"fusion,omitempty"`
+	Fusion *Fusion `protobuf:"bytes,5,opt,name=fusion,proto3" json:"fusion,omitempty"`
+	// If set, the code is this derivative of the kernel or the fusion, in the compiler's own encoding.
+	Derivative    []byte `protobuf:"bytes,6,opt,name=derivative,proto3" json:"derivative,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -198,6 +200,13 @@ func (x *Source) GetRaw() *RawSource {
 func (x *Source) GetFusion() *Fusion {
 	if x != nil {
 		return x.Fusion
+	}
+	return nil
+}
+
+func (x *Source) GetDerivative() []byte {
+	if x != nil {
+		return x.Derivative
 	}
 	return nil
 }
@@ -640,13 +649,16 @@ const file_granary_v1_code_proto_rawDesc = "" +
 	"\x04hash\x18\x01 \x01(\fR\x04hash\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\fR\x06source\"+\n" +
 	"\x0fInstallResponse\x12\x18\n" +
-	"\adevices\x18\x01 \x03(\tR\adevices\"\xc7\x01\n" +
+	"\adevices\x18\x01 \x03(\tR\adevices\"\xe7\x01\n" +
 	"\x06Source\x12\x14\n" +
 	"\x05entry\x18\x01 \x01(\tR\x05entry\x12\x1b\n" +
 	"\ttype_args\x18\x02 \x03(\tR\btypeArgs\x125\n" +
 	"\bpackages\x18\x03 \x03(\v2\x19.granary.v1.SourcePackageR\bpackages\x12'\n" +
 	"\x03raw\x18\x04 \x01(\v2\x15.granary.v1.RawSourceR\x03raw\x12*\n" +
-	"\x06fusion\x18\x05 \x01(\v2\x12.granary.v1.FusionR\x06fusion\"p\n" +
+	"\x06fusion\x18\x05 \x01(\v2\x12.granary.v1.FusionR\x06fusion\x12\x1e\n" +
+	"\n" +
+	"derivative\x18\x06 \x01(\fR\n" +
+	"derivative\"p\n" +
 	"\rSourcePackage\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\n" +

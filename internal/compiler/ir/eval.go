@@ -13,7 +13,7 @@ func Eval(op Op, t, from Type, a, b, c uint64) uint64 {
 		return b
 	case op == Select, op == Hardware:
 		return c
-	case op == Bitcast:
+	case op == Bitcast, op == Slope:
 		return t.Wrap(a)
 	case op == Convert:
 		return convert(t, from, a)

@@ -18,6 +18,12 @@ func (b *Builder) fold(op Op, t Type, args []*Instr) *Instr {
 		return b.foldConvert(t, x)
 	case op == Bitcast && x.Op == Bitcast && x.Args[0].Type == t, op == Not && x.Op == Not:
 		return x.Args[0]
+	case op == Add && isEmptySum(x):
+		return args[1]
+	case op == Add && isEmptySum(args[1]):
+		return x
+	case op == FMA && isEmptySum(args[2]):
+		return b.Do(Mul, x, args[1])
 	case len(args) == 2 && !x.Type.IsFloat():
 		if x.Op == Const && op.Commutes() {
 			args[0], args[1] = args[1], args[0]
@@ -26,6 +32,9 @@ func (b *Builder) fold(op Op, t Type, args []*Instr) *Instr {
 	}
 	return nil
 }
+
+// isEmptySum reports whether x is -0, the one float that changes no other by being added.
+func isEmptySum(x *Instr) bool { return x.Type.IsFloat() && x.Is(1<<(x.Type.Width()-1)) }
 
 func (b *Builder) foldInt(op Op, x, y *Instr) *Instr {
 	ones := x.Type.Wrap(^uint64(0))

@@ -60,6 +60,9 @@ const (
 	// Hardware(which, x, portable) is portable or, on a device that has it, the
 	// hardware's approximation to HardwareFunctions[which] of x.
 	Hardware
+	// Slope(value, x, k) is value, whose derivative is to be k times that of x. If value is an integer it has
+	// the bits of x, and k is the ID of the Site that took them. Only package derive meets it, and removes it.
+	Slope
 	endArithmetic
 )
 

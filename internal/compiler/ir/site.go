@@ -30,6 +30,9 @@ type Site struct {
 	Text string
 	// Unsigned is set when operand A is to be read as a uint64.
 	Unsigned bool
+	// Alone is set on an access to shared memory of which it is known that no other work-item
+	// makes one to the same place between the same barriers.
+	Alone bool
 }
 
 // Describe words the fault, given the operands of its check.

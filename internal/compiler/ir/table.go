@@ -98,6 +98,7 @@ var table = [endOps]row{
 	LeadingZeros: {"leading_zeros", words, one, tied, called, 1, "leading_zeros"},
 	MulHigh:      {"mul_high", 1 << U64, two, tied, called | commutes, 1, "mul_high"},
 	Hardware:     {"hardware", 0, []Type{I64, F32, F32}, F32, 0, 1, ""},
+	Slope:        {"slope", numbers, []Type{tied, free, free}, tied, 0, 0, ""},
 
 	Counter: {"counter", integers, []Type{tied, tied, tied, tied}, tied, 0, 0, ""},
 	Any:     {"any", 0, []Type{Bool}, Bool, 0, 1, ""},

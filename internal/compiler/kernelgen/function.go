@@ -23,6 +23,9 @@ func (g *generator) checkFunction(u *source.Unit, e source.Entry, names *namer, 
 	if err == nil {
 		_, err = compiler.CompileFunc(b)
 	}
+	if err == nil {
+		b, err = u.DerivedBundle(b.Entry, b.TypeArgs...)
+	}
 	if g.report(err); err != nil {
 		return nil
 	}

@@ -19,6 +19,7 @@ type kernel struct {
 	// message is the name of its type, and variable that of its *bind.Kernel.
 	message, variable string
 	params            []param
+	floats            []floatPart
 }
 
 type param struct {
@@ -37,11 +38,19 @@ func (g *generator) checkKernel(u *source.Unit, e source.Entry, names *namer, re
 	if names.declared[k.message] {
 		errs = append(errs, source.Error{Pos: e.Pos, Msg: fmt.Sprintf("the message of %s would be %s, which is already declared; rename one of them", e.Name, k.message)})
 	}
-	names.taken[k.message] = true
+	if names.taken[k.message] = true; e.Grad {
+		errs = append(errs, k.nameFloats(u, names)...)
+	}
 	g.report(errs.Err())
 	b, err := sampleBundle(u, e)
 	if err == nil {
 		_, err = compiler.Compile(b)
+	}
+	if err == nil { // any kernel may be on a tape
+		b, err = u.DerivedBundle(b.Entry, b.TypeArgs...)
+	}
+	if err == nil && e.Grad {
+		err = checkDerivative(b)
 	}
 	if g.report(err); err != nil || errs != nil {
 		return nil

@@ -149,6 +149,7 @@ func (g *generator) generateVariant(ctx context.Context, p *listed, v variant) [
 		if !slices.ContainsFunc(v.own, func(f source.File) bool { return f.Name == e.Pos.Filename }) {
 			continue
 		}
+		e.Derived = e.Kind != source.Ring // for the variables that rules read
 		own = append(own, e)
 		switch e.Kind {
 		case source.Kernel:

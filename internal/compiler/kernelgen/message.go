@@ -54,7 +54,9 @@ func (k *kernel) write(f *file) {
 	for _, p := range k.params {
 		f.bindPart(p.Part, l, m, p.field)
 	}
-	f.printf("}\n")
+	if f.printf("}\n"); k.Grad {
+		k.writeDerivatives(f)
+	}
 }
 
 // link has the program announce its kernels, so that as a node it can run them for

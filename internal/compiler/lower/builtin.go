@@ -84,7 +84,9 @@ func (l *lowerer) builtin(name string, e *ast.CallExpr) []value {
 		args := l.list(e.Args)
 		result = l.copy(args[0], args[1], pos)
 	case "print", "println":
-		l.print(name, e)
+		if !l.entry.Derived { // a derivative may run its work-items several times
+			l.print(name, e)
+		}
 		return nil
 	case "clear":
 		s := l.expr(e.Args[0])

@@ -115,6 +115,9 @@ func (l *lowerer) pack(s *shape, args []value, pos token.Pos) value {
 
 // invoke inlines a function.
 func (l *lowerer) invoke(f *function, args []value, pos token.Pos) []value {
+	if rule := l.ruleOf(f); rule != nil {
+		return l.invokeWithRule(f, rule, args, pos)
+	}
 	caller, callee := l.frame, newFrame(f.env)
 	callee.outer, callee.depth = f.outer, caller.depth+1
 	if callee.depth > MaxCallDepth {
@@ -136,6 +139,7 @@ func (l *lowerer) invoke(f *function, args []value, pos token.Pos) []value {
 				callee.blame = pos
 			}
 			callee.spelled = l.spellings(f)
+			callee.pairing, callee.scope = f.obj.FullName() == source.KernelsPath+".pairUp", l.scope
 		}
 	}
 	l.frame = callee

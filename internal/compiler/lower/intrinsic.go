@@ -53,7 +53,7 @@ func (l *lowerer) intrinsic(fn *types.Func, args []value, pos token.Pos) []value
 	var x *ir.Instr
 	switch op, isInstruction := instructions[name]; {
 	case isInstruction && op == ir.Bitcast:
-		x = l.Typed(op, s.scalar, args[0].one())
+		x = l.bitcast(s.scalar, args[0].one(), pos)
 	case isInstruction:
 		x = l.Convert(s.scalar, l.Do(op, scalarsOf(args)...))
 	case name == "math.Copysign":
@@ -115,7 +115,12 @@ func (l *lowerer) copysign(x, sign *ir.Instr) *ir.Instr {
 	bits := func(f *ir.Instr, mask uint64) *ir.Instr {
 		return l.Do(ir.And, l.Typed(ir.Bitcast, word, f), l.Const(word, mask))
 	}
-	return l.Typed(ir.Bitcast, x.Type, l.Do(ir.Or, bits(x, top-1), bits(sign, top)))
+	signed := func(size *ir.Instr) *ir.Instr { return l.Typed(ir.Bitcast, x.Type, size) }
+	y := signed(l.Do(ir.Or, bits(x, top-1), bits(sign, top)))
+	if !l.annotating {
+		return y
+	}
+	return l.slope(y, x, signed(l.Do(ir.Or, bits(l.Float(x.Type, 1), top-1), l.Do(ir.Xor, bits(x, top), bits(sign, top)))))
 }
 
 func (l *lowerer) query(name string) *ir.Instr {

@@ -55,6 +55,8 @@ type lowerer struct {
 	log  Log
 	// initialising is set while the initial value of a package variable is worked out.
 	initialising bool
+	// annotating is set where Slopes are wanted: in what is to be differentiated, outside functions with rules.
+	annotating bool
 	// ring is nil in a kernel.
 	ring *ringState
 
@@ -74,6 +76,10 @@ type frame struct {
 	// spelled has the user's words for the parameters of a function of our library.
 	spelled map[types.Object]string
 
+	// pairing is set in kernels.pairUp, in whose loop no two work-items touch one slot. scope is that of the call.
+	pairing bool
+	scope   *ir.Scope
+
 	exit    *ir.Label
 	results []value
 	targets []target
@@ -84,7 +90,7 @@ type frame struct {
 func newLowerer(u *source.Unit, e source.Entry) *lowerer {
 	return &lowerer{
 		Builder: ir.NewBuilder(&ir.Program{Group: e.Group}),
-		unit:    u, info: u.Info, entry: e,
+		unit:    u, info: u.Info, entry: e, annotating: e.Derived,
 		frame:  newFrame(nil),
 		shapes: map[shapeKey]*shape{}, mutable: map[types.Object]bool{},
 		globals: map[types.Object]value{}, initials: map[types.Object]global{}, tables: map[string]*ir.Instr{}, exchanges: map[int64]place{},
@@ -182,4 +188,6 @@ func abridge(e ast.Expr) string {
 	return string(text)
 }
 
-func (l *lowerer) site(pos token.Pos) *ir.Site { return &ir.Site{Pos: l.position(pos)} }
+func (l *lowerer) site(pos token.Pos) *ir.Site {
+	return &ir.Site{Pos: l.position(pos), Alone: l.frame.pairing && l.scope != l.frame.scope}
+}

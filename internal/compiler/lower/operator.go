@@ -182,7 +182,11 @@ func (l *lowerer) extreme(op ir.Op, x, y *ir.Instr) *ir.Instr {
 		lesser := func(a, b *ir.Instr) *ir.Instr {
 			return l.Typed(ir.Bitcast, t.Unsigned(), l.Do(ir.Select, l.Do(ir.Lt, a, b), a, b))
 		}
-		return l.Typed(ir.Bitcast, t, l.Do(ir.Or, lesser(x, y), lesser(y, x)))
+		least := l.Typed(ir.Bitcast, t, l.Do(ir.Or, lesser(x, y), lesser(y, x)))
+		if !l.annotating {
+			return least
+		}
+		return l.slope(least, l.Do(ir.Select, l.Do(ir.Lt, y, x), y, x), l.Float(t, 1))
 	}
 }
 

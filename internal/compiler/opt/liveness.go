@@ -114,3 +114,34 @@ func removeDead(p *ir.Program) {
 	}
 	p.Body = sweep(p.Body)
 }
+
+// LiveAtHead returns a test of whether a trip of one of p's loops may start with a value in v that is still to be read.
+func LiveAtHead(p *ir.Program) func(loop *ir.Instr, v *ir.Var) bool {
+	l := analyseLiveness(p)
+	return func(loop *ir.Instr, v *ir.Var) bool { return l.has(l.atHead[loop], v) }
+}
+
+// DropIdle simplifies p, and removes the loops that leave no trace. It takes for granted that they end.
+func DropIdle(p *ir.Program) *ir.Program {
+	for {
+		p = Simplify(p)
+		l, idle := analyseLiveness(p), map[*ir.Instr]bool{}
+		for loop := range ir.All(p.Body) {
+			matters := func(in *ir.Instr) bool {
+				return in.Op == ir.Set && l.has(l.after[loop], in.Var) || in.Op.HasEffect() && in.Op != ir.Loop && in.Op != ir.Break && in.Op != ir.Poll
+			}
+			if loop.Op == ir.Loop && !ir.Contains(loop.Body, matters) && !BreaksOut(loop) {
+				idle[loop] = true
+			}
+		}
+		if len(idle) == 0 {
+			return p
+		}
+		p = ir.Rewritten(p, func(c *ir.Copier, in *ir.Instr) *ir.Instr {
+			if idle[in] {
+				return nil
+			}
+			return c.Copy(in)
+		})
+	}
+}

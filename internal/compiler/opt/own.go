@@ -140,15 +140,15 @@ func alwaysPasses(body []*ir.Instr, isOne func(*ir.Instr) bool) bool {
 		switch {
 		case isOne(in), in.Op == ir.If && alwaysPasses(in.Body, isOne) && alwaysPasses(in.Else, isOne):
 			return true
-		case breaksOut(in):
+		case BreaksOut(in):
 			return false
 		}
 	}
 	return false
 }
 
-// breaksOut reports whether in has a Break to a label that is outside it.
-func breaksOut(in *ir.Instr) bool {
+// BreaksOut reports whether in has a Break to a label that is outside it.
+func BreaksOut(in *ir.Instr) bool {
 	inner := map[*ir.Label]bool{}
 	return ir.Contains([]*ir.Instr{in}, func(x *ir.Instr) bool {
 		if x.Op == ir.Block || x.Op == ir.Loop {

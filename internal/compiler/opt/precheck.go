@@ -25,7 +25,7 @@ func Precheck(p *ir.Program, lasts func(*ir.Instr) bool) *ir.Program {
 
 // runsToItsEnd reports whether a loop takes every step of one that its counter allows, unless it faults.
 func runsToItsEnd(loop, counter *ir.Instr) bool {
-	exits := slices.DeleteFunc(slices.Clone(loop.Body), func(in *ir.Instr) bool { return !breaksOut(in) })
+	exits := slices.DeleteFunc(slices.Clone(loop.Body), func(in *ir.Instr) bool { return !BreaksOut(in) })
 	if len(exits) != 1 || !isExit(exits[0], loop) || !counter.Args[3].Is(1) {
 		return false
 	}

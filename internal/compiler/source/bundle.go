@@ -18,6 +18,8 @@ type Bundle struct {
 	TypeArgs []string
 	// Packages starts with the entry's own.
 	Packages []Package
+	// Derived is set on a bundle to differentiate, which also has the rules of the functions that it reaches.
+	Derived bool
 }
 
 // Entry returns the entry of that name.
@@ -48,14 +50,36 @@ func SplitName(name string) (entry string, typeArgs []string) {
 
 // Bundle cuts an entry out of the unit.
 func (u *Unit) Bundle(name string, typeArgs ...string) (*Bundle, error) {
+	return u.bundle(name, typeArgs, false)
+}
+
+// DerivedBundle is Bundle for an entry that is to be differentiated.
+func (u *Unit) DerivedBundle(name string, typeArgs ...string) (*Bundle, error) {
+	return u.bundle(name, typeArgs, true)
+}
+
+// entry is Entry, with the rules of derivatives if derived is set.
+func (u *Unit) entry(name string, derived bool) (Entry, error) {
 	e, err := u.Entry(name)
+	if e.Derived = derived; err == nil && derived {
+		err = u.problems(u.reach(e)).Err()
+	}
+	return e, err
+}
+
+func (u *Unit) bundle(name string, typeArgs []string, derived bool) (*Bundle, error) {
+	e, err := u.entry(name, derived)
 	if err != nil {
 		return nil, err
 	}
 	keep := map[*file][]span{}
 	for _, d := range u.reach(e).decls {
-		if !d.file.builtin {
-			keep[d.file] = append(keep[d.file], d.spans()...)
+		if d.file.builtin {
+			continue
+		}
+		keep[d.file] = append(keep[d.file], d.spans()...)
+		if c := d.ruleComment(); c != nil && derived {
+			keep[d.file] = append(keep[d.file], span{c.Pos(), d.Node.Pos()})
 		}
 	}
 	own := u.Decl(e.Func).file
@@ -63,7 +87,7 @@ func (u *Unit) Bundle(name string, typeArgs ...string) (*Bundle, error) {
 		keep[own] = append(keep[own], span{h.comment.Pos(), h.decl.Pos()})
 	}
 
-	b := &Bundle{Entry: name, TypeArgs: typeArgs}
+	b := &Bundle{Entry: name, TypeArgs: typeArgs, Derived: derived}
 	for _, path := range slices.Sorted(maps.Keys(u.packages)) {
 		p := u.packages[path]
 		cut := Package{Path: path, GoVersion: p.GoVersion}
@@ -156,7 +180,7 @@ func (b *Bundle) Open() (*Unit, Entry, error) {
 		}
 		return Package{}, fmt.Errorf("package %s is not in the bundle", path)
 	})
-	e, err := u.Entry(b.Entry)
+	e, err := u.entry(b.Entry, b.Derived)
 	return u, e, err
 }
 

@@ -23,6 +23,8 @@ const (
 	// Timer and Message mark further handlers of a ring, which are no entries of their own.
 	Timer   Kind = "timer"
 	Message Kind = "message"
+	// Derivative marks a function that has a rule for its derivative. It makes no entry.
+	Derivative Kind = "derivative"
 )
 
 // Directive is a parsed "//granary:" comment.
@@ -32,9 +34,11 @@ type Directive struct {
 	Fast bool
 	// Relaxed lets a kernel's atomics order no other access.
 	Relaxed bool
+	// Grad asks kernelgen for the messages of a kernel's derivatives.
+	Grad bool
 	// Group is the shape of a group of work-items.
 	Group [3]int
-	// Of is the ring of a Timer or a Message.
+	// Of is the ring of a Timer or a Message, or the rule of a Derivative.
 	Of string
 	// Existing keeps a handler's messages from making an actor.
 	Existing bool
@@ -49,6 +53,8 @@ type Entry struct {
 	// Timer, unless nil, handles a ring's timers, and Others its further types of message.
 	Timer  *Entry
 	Others []*Entry
+	// Derived is that of its Bundle.
+	Derived bool
 
 	decl    *ast.FuncDecl
 	comment *ast.Comment
@@ -67,8 +73,13 @@ func parseDirective(text string) (Directive, error) {
 			return d, fmt.Errorf("%s%s needs the name of its ring's handler after it", directivePrefix, d.Kind)
 		}
 		d.Of, words = words[1], words[1:]
+	case Derivative:
+		if len(words) < 2 || !token.IsIdentifier(words[1]) {
+			return d, fmt.Errorf("%s%s needs the name of the function that gives the derivative after it", directivePrefix, d.Kind)
+		}
+		d.Of, words = words[1], words[1:]
 	default:
-		return d, fmt.Errorf("unknown directive %q; use //granary:kernel, ring, timer, message or func", text)
+		return d, fmt.Errorf("unknown directive %q; use //granary:kernel, ring, timer, message, func or derivative", text)
 	}
 	for _, word := range words[1:] {
 		shape, isGroup := strings.CutPrefix(word, "group=")
@@ -83,13 +94,15 @@ func parseDirective(text string) (Directive, error) {
 			d.Fast = true
 		case word == "relaxed" && d.Kind == Kernel:
 			d.Relaxed = true
+		case word == "grad" && d.Kind == Kernel:
+			d.Grad = true
 		case isGroup && d.Kind == Kernel:
 			var ok bool
 			if d.Group, ok = parseGroup(shape); !ok {
 				return d, fmt.Errorf("bad %q; write group=256 or group=16x16, with at most %d work-items", word, MaxGroup)
 			}
 		default:
-			return d, fmt.Errorf("unknown option %q; the options are fast; relaxed and group=N[xN[xN]] on a kernel; and existing on a handler of messages", word)
+			return d, fmt.Errorf("unknown option %q; the options are fast; grad, relaxed and group=N[xN[xN]] on a kernel; and existing on a handler of messages", word)
 		}
 	}
 	return d, nil
@@ -149,6 +162,8 @@ func (u *Unit) addEntry(c *ast.Comment, fn *ast.FuncDecl) error {
 		return fmt.Errorf("%s%s cannot mark a method; call the method from a plain function", directivePrefix, d.Kind)
 	case fn.Name.Name == "_" || fn.Name.Name == "init":
 		return fmt.Errorf("%s%s needs a function that can be called by name", directivePrefix, d.Kind)
+	case d.Kind == Derivative:
+		return nil
 	}
 	for _, e := range u.entries {
 		if e.Name == fn.Name.Name {

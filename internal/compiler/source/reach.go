@@ -18,6 +18,8 @@ type reach struct {
 	// names may be called on any type that is reached.
 	named   []*types.Named
 	methods map[string]bool
+	// derived is set if a function reaches the rule of its derivative.
+	derived bool
 }
 
 // Reached returns the declaration of e and all those that it refers to.
@@ -26,6 +28,7 @@ func (u *Unit) Reached(e Entry) []*Decl { return u.reach(e).decls }
 func (u *Unit) reach(entries ...Entry) *reach {
 	r := &reach{u: u, seen: map[*Decl]bool{}, wanted: map[string]ast.Node{}, methods: map[string]bool{}}
 	for _, e := range entries {
+		r.derived = r.derived || e.Derived
 		for _, h := range e.functions() {
 			if h.Func != nil {
 				r.add(h.Func)
@@ -61,6 +64,11 @@ func (r *reach) add(obj types.Object) {
 	}
 	r.seen[d] = true
 	r.decls = append(r.decls, d)
+	if fn, ok := obj.(*types.Func); ok && r.derived {
+		if rule, _ := r.u.Rule(fn); rule != nil {
+			r.add(rule)
+		}
+	}
 	if name, ok := obj.(*types.TypeName); ok {
 		if t, ok := name.Type().(*types.Named); ok {
 			r.named = append(r.named, t)

@@ -90,7 +90,7 @@ func (u *Unit) checkAndLoad() (more bool) {
 			e.Func, _ = u.Info.Defs[e.decl.Name].(*types.Func)
 		}
 	}
-	for path := range u.reach(u.entries...).wanted {
+	for path := range u.reach(append([]Entry{{Derived: true}}, u.entries...)...).wanted { // rules too
 		if _, tried := u.absent[path]; !tried && u.packages[path] == nil {
 			u.add(path)
 			more = true

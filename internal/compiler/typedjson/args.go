@@ -71,6 +71,8 @@ type decoder struct {
 	args   [][]byte
 	// room is what is left of limit, the bytes that all slices may take.
 	room, limit int
+	// weighed, unless nil, has the arguments for which weights are being read.
+	weighed [][]byte
 }
 
 // DecodeArgs reads an object with a member for each parameter. A slice is an
@@ -78,7 +80,7 @@ type decoder struct {
 // The slices together may take limit bytes, which is checked before they are
 // allocated. The error is an *Error.
 func DecodeArgs(text []byte, params []Param, limit int) ([][]byte, error) {
-	d := &decoder{scanner{text: text}, params, make([][]byte, len(params)), limit, limit}
+	d := &decoder{scanner{text: text}, params, make([][]byte, len(params)), limit, limit, nil}
 	for i, p := range params {
 		if !p.Slice {
 			d.args[i] = allocate(p.Type.size)
@@ -100,7 +102,12 @@ func DecodeArgs(text []byte, params []Param, limit int) ([][]byte, error) {
 
 // object reads the fields of m, whose "{" has been taken.
 func (d *decoder) object(noun string, m *member) *Error {
-	err := d.members(noun, len(m.fields), func(i int) string { return m.fields[i].key }, func(i int) *Error { return d.member(m.fields[i]) })
+	err := d.someMembers(noun, len(m.fields), func(i int) string { return m.fields[i].key }, func(i int) *Error {
+		if err := d.member(m.fields[i]); err != nil || d.weighed == nil {
+			return err
+		}
+		return d.checkWeights(m.fields[i], m.key == "")
+	}, d.weighed != nil && !m.matrix)
 	if err != nil || !m.matrix {
 		return err
 	}

@@ -11,6 +11,10 @@ import (
 func WriteSlices(w io.Writer, params []Param, args [][]byte) error {
 	e, top := &encoder{out: bufio.NewWriterSize(w, 64<<10), params: params, args: args}, objectOf(params)
 	top.prune(params)
+	return e.write(top)
+}
+
+func (e *encoder) write(top *member) error {
 	e.object(top)
 	if e.flush(append(e.piece, '\n')); e.err != nil {
 		return e.err
@@ -52,6 +56,8 @@ func (e *encoder) object(m *member) {
 			e.matrix(f)
 		case f.fields != nil:
 			e.object(f)
+		case !e.params[f.param].Slice:
+			e.piece = e.params[f.param].Type.Append(e.piece, e.args[f.param])
 		default:
 			e.array(f.param, 0, e.params[f.param].Elements(e.args[f.param]))
 		}

@@ -151,6 +151,11 @@ func (s *scanner) elements(element func(i int) *Error) (n int, err *Error) {
 // members reads an object whose "{" has been taken. It must have each of n
 // keys once, and no other; noun is what a key names.
 func (s *scanner) members(noun string, n int, key func(i int) string, value func(i int) *Error) *Error {
+	return s.someMembers(noun, n, key, value, false)
+}
+
+// someMembers is members, which with optional lets keys be missing.
+func (s *scanner) someMembers(noun string, n int, key func(i int) string, value func(i int) *Error, optional bool) *Error {
 	seen := make([]bool, n)
 	last := -1
 	for !s.take('}') {
@@ -188,7 +193,7 @@ func (s *scanner) members(noun string, n int, key func(i int) string, value func
 		seen[last] = true
 	}
 	for i := range seen {
-		if !seen[i] {
+		if !seen[i] && !optional {
 			return s.fail("this %s is missing; %s", noun, list(noun, n, key)).within("." + key(i))
 		}
 	}

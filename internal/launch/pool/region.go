@@ -48,6 +48,12 @@ func (r *Region) Overlaps(other *Region) bool {
 // Is reports whether two regions that overlap are the same.
 func (r *Region) Is(other *Region) bool { return r.start() == other.start() && r.Bytes == other.Bytes }
 
+// Within returns how far a region that is not empty starts into another, and whether it lies in that.
+func (r *Region) Within(outer *Region) (offset int, ok bool) {
+	offset = int(r.start() - outer.start())
+	return offset, r.Overlaps(outer) && offset >= 0 && offset+r.Bytes <= outer.Bytes
+}
+
 // Misalignment returns how far a region that is not empty starts past a multiple
 // of align, which is at most 64.
 func (r *Region) Misalignment(align int) int { return int(r.start() % uintptr(align)) }

@@ -16,15 +16,15 @@ import (
 
 // bundle cuts a kernel out of the source that the program embeds. kernelgen
 // accepted that source, so whatever is wrong with it now is a later change.
-func bundle(in *launch.Instance) (*source.Bundle, error) {
-	b, err := currentBundle(in)
+func bundle(in *launch.Instance, derived bool) (*source.Bundle, error) {
+	b, err := currentBundle(in, derived)
 	if err != nil {
 		return nil, fmt.Errorf("%w; run go generate in %s:\n%w", kernels.ErrStale, in.Package.Path, err)
 	}
 	return b, nil
 }
 
-func currentBundle(in *launch.Instance) (*source.Bundle, error) {
+func currentBundle(in *launch.Instance, derived bool) (*source.Bundle, error) {
 	root, err := source.ReadPackage(in.Package.Path, in.Package.Files)
 	if err != nil {
 		return nil, err
@@ -40,6 +40,9 @@ func currentBundle(in *launch.Instance) (*source.Bundle, error) {
 	}
 	if now := ParamNames(e); !slices.Equal(now, in.Params) {
 		return nil, fmt.Errorf("%s: the parameters were %v and are now %v", e.Pos, in.Params, now)
+	}
+	if derived {
+		return u.DerivedBundle(in.Name, in.TypeArgs.Names()...)
 	}
 	return u.Bundle(in.Name, in.TypeArgs.Names()...)
 }

@@ -25,8 +25,8 @@ type Fusion struct {
 	Slots []lower.Slot
 	Calls []FusedCall
 	// linked is nil unless there is a single call: device go fuses nothing.
-	linked   workitem.Binder
-	compiled func() (*compiler.Kernel, error)
+	linked                   workitem.Binder
+	compiled, differentiable func() (*compiler.Kernel, error)
 }
 
 // A FusedCall applies an element function to slots, by their indexes.
@@ -53,15 +53,20 @@ func Fuse(slots []lower.Slot, calls []FusedCall, linked workitem.Binder) *Fusion
 		names = append(names, c.Function.Name)
 	}
 	f := &Fusion{Name: strings.Join(names, "+"), Slots: slots, Calls: calls, linked: linked}
-	f.compiled = sync.OnceValues(f.compile)
+	f.compiled = sync.OnceValues(func() (*compiler.Kernel, error) { return f.compile(false) })
+	f.differentiable = sync.OnceValues(func() (*compiler.Kernel, error) { return f.compile(true) })
 	first, _, _ := fusions.PeekOrAdd(string(key), f)
 	return cmp.Or(first, f)
 }
 
-func (f *Fusion) compile() (*compiler.Kernel, error) {
+func (f *Fusion) compile(derived bool) (*compiler.Kernel, error) {
 	spec := compiler.Fusion{Slots: f.Slots}
 	for _, c := range f.Calls {
-		b, err := stagesOf(c.Function).bundle()
+		bundle := stagesOf(c.Function).bundle
+		if derived {
+			bundle = stagesOf(c.Function).derivedBundle
+		}
+		b, err := bundle()
 		if err != nil {
 			return nil, err
 		}

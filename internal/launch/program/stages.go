@@ -18,6 +18,9 @@ type stages struct {
 	bundle   func() (*source.Bundle, error)
 	linked   func() (gpu.Code, error)
 	compiled func() (*compiler.Kernel, error)
+	// These two have the rules of derivatives as well.
+	derivedBundle  func() (*source.Bundle, error)
+	differentiable func() (*compiler.Kernel, error)
 	// variables compiles only what reaches some, since a sender need not compile.
 	variables func() (Variables, error)
 }
@@ -28,7 +31,9 @@ func stagesOf(in *launch.Instance) *stages {
 	if s, ok := instances.Load(in); ok {
 		return s.(*stages)
 	}
-	s := &stages{bundle: sync.OnceValues(func() (*source.Bundle, error) { return bundle(in) })}
+	s := &stages{bundle: sync.OnceValues(func() (*source.Bundle, error) { return bundle(in, false) })}
+	s.derivedBundle = sync.OnceValues(func() (*source.Bundle, error) { return bundle(in, true) })
+	s.differentiable = compiling(s.derivedBundle)
 	s.linked = sync.OnceValues(func() (gpu.Code, error) {
 		b, err := s.bundle()
 		if err != nil {
@@ -36,16 +41,20 @@ func stagesOf(in *launch.Instance) *stages {
 		}
 		return linkedCode(in, b)
 	})
-	s.compiled = sync.OnceValues(func() (*compiler.Kernel, error) {
-		b, err := s.bundle()
+	s.compiled = compiling(s.bundle)
+	s.variables = sync.OnceValues(s.watch)
+	first, _ := instances.LoadOrStore(in, s)
+	return first.(*stages)
+}
+
+func compiling(bundle func() (*source.Bundle, error)) func() (*compiler.Kernel, error) {
+	return sync.OnceValues(func() (*compiler.Kernel, error) {
+		b, err := bundle()
 		if err != nil {
 			return nil, err
 		}
 		return refused(compiler.Compile(b))
 	})
-	s.variables = sync.OnceValues(s.watch)
-	first, _ := instances.LoadOrStore(in, s)
-	return first.(*stages)
 }
 
 func (s *stages) watch() (Variables, error) {
@@ -86,19 +95,37 @@ func Compiled(kernel any) (*compiler.Kernel, error) {
 	return nil, fmt.Errorf("%w: it names no kernel; use a message that kernelgen wrote", kernels.ErrMessage)
 }
 
+// Differentiable is Compiled for a kernel whose derivatives are wanted.
+func Differentiable(kernel any) (k *compiler.Kernel, err error) {
+	switch linked := kernel.(type) {
+	case *launch.Instance:
+		k, err = stagesOf(linked).differentiable()
+	case *Fusion:
+		k, err = linked.differentiable()
+	default:
+		return Compiled(kernel)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return k, Watch(k.Variables).Check()
+}
+
 // Ring compiles a ring's handler from the source that the program embeds.
 func Ring(in *launch.Instance) (*compiler.Ring, error) {
-	b, err := bundle(in)
+	b, err := bundle(in, false)
 	if err != nil {
 		return nil, err
 	}
 	return refused(compiler.CompileRing(b))
 }
 
-// refused gives the compiler's refusal the error that users match.
-func refused[T any](compiled T, err error) (T, error) {
+// Refused gives the compiler's refusal the error that users match.
+func Refused(err error) error {
 	if errors.Is(err, source.ErrRefused) {
-		err = fmt.Errorf("%w:\n%w", kernels.ErrRefused, err)
+		return fmt.Errorf("%w:\n%w", kernels.ErrRefused, err)
 	}
-	return compiled, err
+	return err
 }
+
+func refused[T any](compiled T, err error) (T, error) { return compiled, Refused(err) }

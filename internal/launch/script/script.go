@@ -44,6 +44,21 @@ func Begin(l *kernels.Launch, name string) Script {
 // Body says what the script does. It is not called if the message is refused.
 func (s Script) Body(body func(*Run) error) { s.script.Body = body }
 
+// Transparent lets a derivative follow the script's launches.
+func (s Script) Transparent() { s.script.Transparent = true }
+
+// A Rule is the derivative of a script that writes one slice in full, from others that it only reads.
+// Its functions take the script's arguments after it has run, and a slice of the same shape for each.
+type Rule struct {
+	// Size is that of the floats.
+	Size int
+	// Forward fills in the result's slice from the others'. Reverse fills in those of the others that are not empty, from the result's.
+	Forward, Reverse func(r *Run, args, derivatives []pool.Region)
+}
+
+// Rule gives the script a derivative.
+func (s Script) Rule(rule *Rule) { s.script.Rule = rule }
+
 // Refuse records what is wrong with the message, as a kernels.ErrMessage. The
 // first reason counts.
 func (s Script) Refuse(format string, args ...any) {

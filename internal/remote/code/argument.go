@@ -59,3 +59,12 @@ func (e *Entry) checkArg(i int, arg pool.Region) error {
 	}
 	return nil
 }
+
+func overlapsAnother(args []pool.Region, i int) bool {
+	for j := range args {
+		if j != i && args[j].Overlaps(&args[i]) {
+			return true
+		}
+	}
+	return false
+}

@@ -7,6 +7,7 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/cluster/wire"
 	"github.com/granary/granary/internal/compiler"
+	"github.com/granary/granary/internal/compiler/derive"
 	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/compiler/source"
 	"github.com/granary/granary/internal/launch"
@@ -41,7 +42,7 @@ type Entry struct {
 // linkedAs returns this program's own copy of a bundle, or nil.
 func linkedAs(s *wire.Source) *launch.Instance {
 	b := decodeBundle(s)
-	if len(b.Packages) == 0 || s.Fusion != nil {
+	if len(b.Packages) == 0 || s.Fusion != nil || b.Derived {
 		return nil
 	}
 	in := launch.Linked(b.Packages[0].Path, b.Entry, b.TypeArgs)
@@ -58,15 +59,19 @@ func linkedAs(s *wire.Source) *launch.Instance {
 // compile fills in Kernel or Ring.
 func (e *Entry) compile(s *wire.Source) error {
 	var err error
-	switch b := decodeBundle(s); {
+	b := decodeBundle(s)
+	switch {
 	case s.Fusion != nil:
-		e.Kernel, err = compiler.Fuse(decodeFusion(s.Fusion))
+		e.Kernel, err = compiler.Fuse(decodeFusion(s.Fusion, b.Derived))
 	case e.linked != nil && e.linked.Handler == nil:
 		e.Kernel, err = program.Compiled(e.linked)
-	case isRing(b):
+	case !b.Derived && isRing(b):
 		e.Ring, err = compiler.CompileRing(b)
 	default:
 		e.Kernel, err = compiler.Compile(b)
+	}
+	if err == nil && b.Derived {
+		e.Kernel, err = e.Kernel.Derive(derive.Decode(s.Derivative))
 	}
 	if err != nil {
 		if !errors.Is(err, kernels.ErrRefused) {
@@ -190,6 +195,11 @@ func (m Launch) BindLaunch(l *kernels.Launch) {
 		arg := m.Args[i]
 		if err := e.checkArg(i, arg); err != nil {
 			c.Fail(fmt.Errorf("%w: argument %s: %w", kernels.ErrMessage, e.ParamName(i), err))
+			return
+		}
+		// A derivative does not check again the indexes that it reads again.
+		if e.Kernel != nil && e.Kernel.Derivative != nil && p.Written && overlapsAnother(m.Args, i) {
+			c.Fail(fmt.Errorf("%w: argument %s of a derivative is written, and shares memory with another", kernels.ErrMessage, e.ParamName(i)))
 			return
 		}
 		if p.Slice {

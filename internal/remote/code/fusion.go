@@ -10,8 +10,16 @@ import (
 
 // ofKernel returns the code of a compiled kernel, which a pipeline may have fused.
 func ofKernel(k *compiler.Kernel) (*Code, error) {
+	s := encodeKernel(k)
+	if k.Derivative != nil {
+		s.Derivative = k.Derivative.Encode()
+	}
+	return seal(s)
+}
+
+func encodeKernel(k *compiler.Kernel) *wire.Source {
 	if k.Fusion == nil {
-		return OfBundle(k.Bundle)
+		return encodeBundle(k.Bundle)
 	}
 	f := new(wire.Fusion)
 	for _, s := range k.Fusion.Slots {
@@ -24,15 +32,16 @@ func ofKernel(k *compiler.Kernel) (*Code, error) {
 		}
 		f.Calls = append(f.Calls, call)
 	}
-	return seal(&wire.Source{Entry: k.Name, Fusion: f})
+	return &wire.Source{Entry: k.Name, Fusion: f}
 }
 
-func decodeFusion(encoded *wire.Fusion) (f compiler.Fusion) {
+func decodeFusion(encoded *wire.Fusion, derived bool) (f compiler.Fusion) {
 	for _, s := range encoded.Slots {
 		f.Slots = append(f.Slots, lower.Slot{Name: s.Name, Kind: lower.SlotKind(min(s.Kind, math.MaxUint8))})
 	}
 	for _, c := range encoded.Calls {
 		call := compiler.FusedCall{Function: decodeBundle(c.Function), Result: int(c.Result)}
+		call.Function.Derived = derived
 		for _, arg := range c.Args {
 			call.Args = append(call.Args, int(arg))
 		}

@@ -13,10 +13,14 @@ import (
 
 // Kernels are compiled from these files when the program runs.
 //
-//go:embed softmax.go sparse.go transpose.go
+//go:embed derivative.go softmax.go sparse.go transpose.go
 var granaryFiles embed.FS
 
 var granaryPackage = bind.NewPackage("github.com/granary/granary/kernels/std/internal/matrix", "go1.26", granaryFiles)
+
+var granarySpread = granaryPackage.Kernel("Spread", "kernel group=64x1x1", "rows", "dst", "src")
+
+var granarySoftmaxSlope = granaryPackage.Kernel("SoftmaxSlope", "kernel group=64x1x1", "last", "dst", "y", "d", "sums")
 
 var granaryShorten = granaryPackage.Kernel("Shorten", "kernel group=64x1x1", "sum", "span", "dst", "src")
 
@@ -31,6 +35,58 @@ var granarySparseGroups = granaryPackage.Kernel("SparseGroups", "kernel group=12
 var granaryTransposeBands = granaryPackage.Kernel("TransposeBands", "kernel group=64x1x1", "rows", "first", "dst", "src")
 
 var granaryTransposeTiles = granaryPackage.Kernel("TransposeTiles", "kernel group=32x8x1", "rows", "columns", "dst", "src")
+
+// SpreadMsg is a launch of the kernel Spread.
+type SpreadMsg[T kernels.Number] struct {
+	// Over is the range of work-items.
+	Over kernels.Extent
+	Rows bool
+	Dst  memory.Slice[T]
+	Src  memory.Slice[T]
+}
+
+// BindLaunch makes SpreadMsg a kernels.Message.
+func (m SpreadMsg[T]) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, bool, []T, []T) = Spread[T] // if this does not compile, run go generate
+	bind.Start(l, granarySpread, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.ValueAt[bool](args, 0)
+		p1 := bind.SliceAt[T](args, 1)
+		p2 := bind.SliceAt[T](args, 2)
+		return func(t kernels.Thread) { Spread[T](t, p0, p1, p2) }
+	}, bind.Type[T]())
+	bind.Value(l, m.Rows)
+	bind.Slice(l, "Dst", m.Dst)
+	bind.Slice(l, "Src", m.Src)
+}
+
+// SoftmaxSlopeMsg is a launch of the kernel SoftmaxSlope.
+type SoftmaxSlopeMsg[T kmath.Float] struct {
+	// Over is the range of work-items.
+	Over kernels.Extent
+	Last bool
+	Dst  memory.Slice[T]
+	Y    memory.Slice[T]
+	D    memory.Slice[T]
+	Sums memory.Slice[T]
+}
+
+// BindLaunch makes SoftmaxSlopeMsg a kernels.Message.
+func (m SoftmaxSlopeMsg[T]) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, bool, []T, []T, []T, []T) = SoftmaxSlope[T] // if this does not compile, run go generate
+	bind.Start(l, granarySoftmaxSlope, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.ValueAt[bool](args, 0)
+		p1 := bind.SliceAt[T](args, 1)
+		p2 := bind.SliceAt[T](args, 2)
+		p3 := bind.SliceAt[T](args, 3)
+		p4 := bind.SliceAt[T](args, 4)
+		return func(t kernels.Thread) { SoftmaxSlope[T](t, p0, p1, p2, p3, p4) }
+	}, bind.Type[T]())
+	bind.Value(l, m.Last)
+	bind.Slice(l, "Dst", m.Dst)
+	bind.Slice(l, "Y", m.Y)
+	bind.Slice(l, "D", m.D)
+	bind.Slice(l, "Sums", m.Sums)
+}
 
 // ShortenMsg is a launch of the kernel Shorten.
 type ShortenMsg[T kmath.Float] struct {
