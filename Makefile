@@ -1,12 +1,12 @@
 # demo, test, build, bench and generate need only Go. A C compiler adds the fast
 # CPU device and the race detector. lint needs golangci-lint, and cuda-toolkits,
-# flink and ispc need micromamba.
+# flink, ispc and jax need micromamba.
 #
 # bench, examples/fraud, internal/tools and internal/testing/system are modules of their
 # own, so that users do not get what they require. go.work ties them to the root. The pattern
 # "work" matches the packages of all five, and "./..." only the root's.
 
-.PHONY: demo test test-long chaos soak build bench generate lint cuda-toolkits flink ispc gpu-bundle dist api
+.PHONY: demo test test-long chaos soak build bench generate lint cuda-toolkits flink ispc jax lint-jax gpu-bundle dist api
 
 # Price the sample book of options on three nodes.
 demo:
@@ -26,6 +26,7 @@ test-long:
 	$(LONG) ./examples/montecarlo -classes B
 	$(LONG) ./kernels/query -every-step
 	$(LONG) ./kernels/std -every-type
+	$(LONG) ./kernels/grad -every-kernel -kernels 1000
 	$(LONG) ./bench/nexmark -events 1000000
 
 # Real processes through kills, pauses and partitions, in network namespaces of
@@ -71,6 +72,15 @@ flink:
 # ISPC, in bin/ispc, for the row cpu/drafts-ispc of "make bench". One on PATH does as well.
 ispc:
 	test -x bin/ispc/bin/ispc || micromamba create --quiet --yes --prefix "$(CURDIR)/bin/ispc" --override-channels --channel conda-forge ispc=1.17
+
+# JAX, in bin/jax, for the row grad/jax of "make bench"; and ruff and mypy, for the Python of that row.
+jax:
+	test -x bin/jax/bin/mypy || micromamba create --quiet --yes --prefix "$(CURDIR)/bin/jax" --override-channels --channel conda-forge python=3.12 jax=0.10 'jaxlib=*=cpu*' ruff mypy
+
+lint-jax: jax
+	bin/jax/bin/ruff check --no-cache --select E,F,I,B,UP,ANN --line-length 120 bench/jax
+	bin/jax/bin/ruff format --no-cache --check --line-length 120 bench/jax
+	bin/jax/bin/mypy --strict --allow-untyped-calls --cache-dir bin/jax/mypy-cache bench/jax
 
 # One archive that checks and benchmarks a GPU on a Linux machine without Go.
 # ARCH is that machine's processor: amd64 or arm64.

@@ -15,7 +15,7 @@ func saxpy(t kernels.Thread, a float32, x, y []float32) {
 	y[i] += a * x[i]
 }
 
-//granary:kernel
+//granary:kernel grad
 func blackScholes[T float32 | float64](t kernels.Thread, rate, vol T, spot, strike, years, call []T) {
 	i := t.X()
 	spread := vol * kmath.Sqrt(years[i])

@@ -7,13 +7,14 @@ import (
 
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/bind"
+	"github.com/granary/granary/kernels/bind/derivative"
 	"github.com/granary/granary/memory"
 	"github.com/granary/granary/ringkernel"
 )
 
 // Kernels are compiled from these files when the program runs.
 //
-//go:embed cpu_kernels.go opencl_kernel.go pipeline_kernels.go ring_handler.go stream_handlers.go
+//go:embed cpu_kernels.go grad_kernels.go opencl_kernel.go pipeline_kernels.go ring_handler.go stream_handlers.go
 var granaryFiles embed.FS
 
 var granaryPackage = bind.NewPackage("github.com/granary/granary/bench", "go1.26", granaryFiles)
@@ -27,6 +28,12 @@ var granaryMandelbrot = granaryPackage.Kernel("mandelbrot", "kernel group=64x1x1
 var granaryNbody = granaryPackage.Kernel("nbody", "kernel group=64x1x1", "bodies", "forces")
 
 var granaryStencil = granaryPackage.Kernel("stencil", "kernel group=64x1x1", "width", "in", "out")
+
+var granaryExponentiate = granaryPackage.Kernel("exponentiate", "kernel group=64x1x1", "from", "to")
+
+var granaryLikelihood = granaryPackage.Kernel("likelihood", "kernel group=64x1x1", "mixture", "points", "out")
+
+var granaryDiffuse = granaryPackage.Kernel("diffuse", "kernel group=64x1x1", "u", "next")
 
 var granaryCountLaunch = granaryPackage.Kernel("countLaunch", "kernel group=64x1x1", "count")
 
@@ -146,6 +153,56 @@ func (m blackScholesMsg[T]) BindLaunch(l *kernels.Launch) {
 	bind.Slice(l, "Call", m.Call)
 }
 
+// blackScholesFloats has a slice for each parameter of blackScholes that holds floats, with its length. For one
+// that is not a slice it has one element. Any may be left out.
+type blackScholesFloats[T float32 | float64] struct {
+	Rate   memory.Slice[T]
+	Vol    memory.Slice[T]
+	Spot   memory.Slice[T]
+	Strike memory.Slice[T]
+	Years  memory.Slice[T]
+	Call   memory.Slice[T]
+}
+
+func (m blackScholesFloats[T]) fields() []derivative.Field {
+	return []derivative.Field{
+		derivative.Of(0, "Rate", m.Rate),
+		derivative.Of(1, "Vol", m.Vol),
+		derivative.Of(2, "Spot", m.Spot),
+		derivative.Of(3, "Strike", m.Strike),
+		derivative.Of(4, "Years", m.Years),
+		derivative.Of(5, "Call", m.Call),
+	}
+}
+
+// blackScholesGradMsg is a launch of blackScholes that also finds the gradient of a weighted sum of its results.
+type blackScholesGradMsg[T float32 | float64] struct {
+	Launch blackScholesMsg[T]
+	// Weights are those of the slices' final contents. The rest weigh 0.
+	Weights blackScholesFloats[T]
+	// Gradients take the sum's derivatives by the floats as they were before the launch.
+	Gradients blackScholesFloats[T]
+}
+
+// BindLaunch makes blackScholesGradMsg a kernels.Message.
+func (m blackScholesGradMsg[T]) BindLaunch(l *kernels.Launch) {
+	derivative.Reverse(l, m.Launch, m.Weights.fields(), m.Gradients.fields())
+}
+
+// blackScholesTangentMsg is a launch of blackScholes that also finds the derivative of its results in one direction.
+type blackScholesTangentMsg[T float32 | float64] struct {
+	Launch blackScholesMsg[T]
+	// Directions say how fast the floats move that the launch starts with. The rest stand still.
+	Directions blackScholesFloats[T]
+	// Tangents take how fast the slices' final contents then move.
+	Tangents blackScholesFloats[T]
+}
+
+// BindLaunch makes blackScholesTangentMsg a kernels.Message.
+func (m blackScholesTangentMsg[T]) BindLaunch(l *kernels.Launch) {
+	derivative.Forward(l, m.Launch, m.Directions.fields(), m.Tangents.fields())
+}
+
 // mandelbrotMsg is a launch of the kernel mandelbrot.
 type mandelbrotMsg struct {
 	// Over is the range of work-items.
@@ -212,6 +269,111 @@ func (m stencilMsg) BindLaunch(l *kernels.Launch) {
 	bind.Slice(l, "Out", m.Out)
 }
 
+// exponentiateMsg is a launch of the kernel exponentiate.
+type exponentiateMsg struct {
+	// Over is the range of work-items.
+	Over kernels.Extent
+	From memory.Slice[component]
+	To   memory.Slice[component]
+}
+
+// BindLaunch makes exponentiateMsg a kernels.Message.
+func (m exponentiateMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, []component, []component) = exponentiate // if this does not compile, run go generate
+	bind.Start(l, granaryExponentiate, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.SliceAt[component](args, 0)
+		p1 := bind.SliceAt[component](args, 1)
+		return func(t kernels.Thread) { exponentiate(t, p0, p1) }
+	})
+	bind.Slice(l, "From", m.From)
+	bind.Slice(l, "To", m.To)
+}
+
+// likelihoodMsg is a launch of the kernel likelihood.
+type likelihoodMsg struct {
+	// Over is the range of work-items.
+	Over    kernels.Extent
+	Mixture memory.Slice[component]
+	Points  memory.Slice[[10]float64]
+	Out     memory.Slice[float64]
+}
+
+// BindLaunch makes likelihoodMsg a kernels.Message.
+func (m likelihoodMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, []component, [][10]float64, []float64) = likelihood // if this does not compile, run go generate
+	bind.Start(l, granaryLikelihood, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.SliceAt[component](args, 0)
+		p1 := bind.SliceAt[[10]float64](args, 1)
+		p2 := bind.SliceAt[float64](args, 2)
+		return func(t kernels.Thread) { likelihood(t, p0, p1, p2) }
+	})
+	bind.Slice(l, "Mixture", m.Mixture)
+	bind.Slice(l, "Points", m.Points)
+	bind.Slice(l, "Out", m.Out)
+}
+
+// diffuseMsg is a launch of the kernel diffuse.
+type diffuseMsg struct {
+	// Over is the range of work-items.
+	Over kernels.Extent
+	U    memory.Slice[float64]
+	Next memory.Slice[float64]
+}
+
+// BindLaunch makes diffuseMsg a kernels.Message.
+func (m diffuseMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, []float64, []float64) = diffuse // if this does not compile, run go generate
+	bind.Start(l, granaryDiffuse, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.SliceAt[float64](args, 0)
+		p1 := bind.SliceAt[float64](args, 1)
+		return func(t kernels.Thread) { diffuse(t, p0, p1) }
+	})
+	bind.Slice(l, "U", m.U)
+	bind.Slice(l, "Next", m.Next)
+}
+
+// diffuseFloats has a slice for each parameter of diffuse that holds floats, with its length. For one
+// that is not a slice it has one element. Any may be left out.
+type diffuseFloats struct {
+	U    memory.Slice[float64]
+	Next memory.Slice[float64]
+}
+
+func (m diffuseFloats) fields() []derivative.Field {
+	return []derivative.Field{
+		derivative.Of(0, "U", m.U),
+		derivative.Of(1, "Next", m.Next),
+	}
+}
+
+// diffuseGradMsg is a launch of diffuse that also finds the gradient of a weighted sum of its results.
+type diffuseGradMsg struct {
+	Launch diffuseMsg
+	// Weights are those of the slices' final contents. The rest weigh 0.
+	Weights diffuseFloats
+	// Gradients take the sum's derivatives by the floats as they were before the launch.
+	Gradients diffuseFloats
+}
+
+// BindLaunch makes diffuseGradMsg a kernels.Message.
+func (m diffuseGradMsg) BindLaunch(l *kernels.Launch) {
+	derivative.Reverse(l, m.Launch, m.Weights.fields(), m.Gradients.fields())
+}
+
+// diffuseTangentMsg is a launch of diffuse that also finds the derivative of its results in one direction.
+type diffuseTangentMsg struct {
+	Launch diffuseMsg
+	// Directions say how fast the floats move that the launch starts with. The rest stand still.
+	Directions diffuseFloats
+	// Tangents take how fast the slices' final contents then move.
+	Tangents diffuseFloats
+}
+
+// BindLaunch makes diffuseTangentMsg a kernels.Message.
+func (m diffuseTangentMsg) BindLaunch(l *kernels.Launch) {
+	derivative.Forward(l, m.Launch, m.Directions.fields(), m.Tangents.fields())
+}
+
 // countLaunchMsg is a launch of the kernel countLaunch.
 type countLaunchMsg struct {
 	// Over is the range of work-items.
@@ -235,6 +397,9 @@ func init() {
 		mandelbrotMsg{},
 		nbodyMsg{},
 		stencilMsg{},
+		exponentiateMsg{},
+		likelihoodMsg{},
+		diffuseMsg{},
 		countLaunchMsg{},
 	)
 }

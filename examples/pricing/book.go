@@ -60,18 +60,29 @@ func readBook(text *table.Text) (*book, error) {
 	return b, r.Err()
 }
 
-// writePrices writes all the prices or none.
-func (b *book) writePrices(out io.Writer, prices []float64) error {
+// write writes all the prices or none.
+func (b *book) write(out io.Writer, header string, batches []Prices) error {
+	var prices []float64
+	var greeks []Greeks
+	for _, batch := range batches {
+		prices, greeks = append(prices, batch.Values...), append(greeks, batch.Greeks...)
+	}
 	for i, p := range prices {
 		if math.IsNaN(p) || math.IsInf(p, 0) {
 			return fmt.Errorf("%s: line %d: the price overflows a float64: check rate, dividend_yield and years (5%% is 0.05)", b.file, b.lines[i])
 		}
 	}
 	w := bufio.NewWriter(out)
-	fmt.Fprintln(w, "row,price")
+	fmt.Fprintln(w, header)
 	for i, p := range prices {
-		line := append(strconv.AppendInt(w.AvailableBuffer(), int64(i+1), 10), ',')
-		_, _ = w.Write(append(strconv.AppendFloat(line, p, 'g', -1, 64), '\n')) // Flush reports a failure
+		line, numbers := strconv.AppendInt(w.AvailableBuffer(), int64(i+1), 10), []float64{p}
+		if len(greeks) > 0 {
+			numbers = append(numbers, greeks[i].Delta, greeks[i].Vega, greeks[i].Theta, greeks[i].Rho)
+		}
+		for _, x := range numbers {
+			line = strconv.AppendFloat(append(line, ','), x, 'g', -1, 64)
+		}
+		_, _ = w.Write(append(line, '\n')) // Flush reports a failure
 	}
 	return w.Flush()
 }

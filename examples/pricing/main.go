@@ -1,7 +1,7 @@
 // Pricing prices a book of European options on a cluster. It splits the book
 // over grains, and each grain runs a Black-Scholes kernel on its node's device.
 //
-//	go run ./examples/pricing [--nodes 3] [--device auto] [FILE]
+//	go run ./examples/pricing [--nodes 3] [--device auto] [--greeks] [FILE]
 //
 // FILE is a CSV, perhaps gzipped, with the columns type (call or put), strike,
 // spot, dividend_yield, rate, years and vol. Yield, rate and vol are yearly
@@ -9,7 +9,8 @@
 // standard input, and no file prices a small sample.
 //
 // It prints row,price for each option, and on standard error how many options
-// each node and device priced.
+// each node and device priced. --greeks adds the columns delta, vega, theta and rho:
+// the price's derivatives by the spot, the vol, the passing of a year, and the rate.
 package main
 
 import (
@@ -23,6 +24,7 @@ import (
 
 	"github.com/granary/granary/examples/internal/grid"
 	"github.com/granary/granary/examples/internal/table"
+	"github.com/granary/granary/grains"
 )
 
 //go:embed sample.csv
@@ -34,6 +36,7 @@ const maxBatch = 8192
 func main() { grid.Main("pricing", "[FILE]", run) }
 
 func run(ctx context.Context, c *grid.Command, args []string) error {
+	greeks := c.Bool("greeks", false, "also print each option's delta, vega, theta and rho")
 	files, err := c.Parse(args)
 	if err != nil {
 		return err
@@ -56,29 +59,33 @@ func run(ctx context.Context, c *grid.Command, args []string) error {
 		return err
 	}
 	return c.Run(ctx, "options", func(ctx context.Context, cluster grid.Cluster) error {
-		prices, err := priceAll(ctx, cluster, c.Nodes, b.Options)
+		method, header := Price, "row,price"
+		if *greeks {
+			method, header = PriceWithGreeks, "row,price,delta,vega,theta,rho"
+		}
+		batches, err := priceAll(ctx, cluster, c.Nodes, method, b.Options)
 		if err != nil {
 			return err
 		}
-		return b.writePrices(c.Stdout, prices)
+		return b.write(c.Stdout, header, batches)
 	}, pricers)
 }
 
 // priceAll sends equal batches to some pricers, which the cluster spreads over its nodes.
-func priceAll(ctx context.Context, cluster grid.Cluster, pricerCount int, options Options) ([]float64, error) {
-	prices := make([]float64, len(options.Side))
-	batches := (len(prices)/(maxBatch*pricerCount) + 1) * pricerCount
+func priceAll(ctx context.Context, cluster grid.Cluster, pricerCount int, method grains.Method[Options, Prices], options Options) ([]Prices, error) {
+	n := len(options.Side)
+	batches := (n/(maxBatch*pricerCount) + 1) * pricerCount
+	replies := make([]Prices, batches)
 	calls, ctx := errgroup.WithContext(ctx)
 	calls.SetLimit(2 * pricerCount) // one batch travels while another is priced
 	for i := range batches {
-		from, to := len(prices)*i/batches, len(prices)*(i+1)/batches
-		calls.Go(func() error {
-			reply, err := Price.Call(ctx, cluster, strconv.Itoa(i%pricerCount), options.slice(from, to))
+		calls.Go(func() (err error) {
+			replies[i], err = method.Call(ctx, cluster, strconv.Itoa(i%pricerCount), options.slice(n*i/batches, n*(i+1)/batches))
 			if err == nil {
-				cluster.Did(reply.Place, copy(prices[from:to], reply.Values))
+				cluster.Did(replies[i].Place, len(replies[i].Values))
 			}
 			return err
 		})
 	}
-	return prices, calls.Wait()
+	return replies, calls.Wait()
 }

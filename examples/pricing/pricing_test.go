@@ -38,15 +38,19 @@ func pricing(t *testing.T, stdin string, args ...string) (stdout, stderr string,
 	return out.text.String(), log.text.String(), err
 }
 
-// mustPrice returns the prices, and the report's counts for a device's nodes.
-func mustPrice(t *testing.T, stdin, device string, args ...string) (prices, counts []float64) {
-	t.Helper()
+func need(t *testing.T, device string) {
 	switch device {
 	case "cpu":
 		testenv.Program(t, "cc")
 	case "opencl":
 		testenv.Backend(t, opencl.Backend())
 	}
+}
+
+// mustPrice returns the prices, and the report's counts for a device's nodes.
+func mustPrice(t *testing.T, stdin, device string, args ...string) (prices, counts []float64) {
+	t.Helper()
+	need(t, device)
 	stdout, stderr, err := pricing(t, stdin, append(args, "--device", device)...)
 	if err != nil {
 		t.Fatal(err)
