@@ -9,8 +9,6 @@ import (
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/kernels"
-	"github.com/granary/granary/kernels/grad"
-	"github.com/granary/granary/kernels/std"
 	"github.com/granary/granary/memory"
 )
 
@@ -23,9 +21,8 @@ func init() {
 
 // A problem is a function with its gradient. jax/problems.py has each under the same name.
 type problem struct {
-	name     string
-	value    []kernels.Message
-	gradient kernels.Message
+	name            string
+	value, gradient []kernels.Message
 	// The gradients are by the first of the inputs, and the weights are those of the output.
 	inputs, gradients [][]float64
 	output, weights   []float64
@@ -50,10 +47,10 @@ func blackScholesProblem() problem {
 	p := newProblem("black_scholes", n, 5, []float64{0.03}, []float64{0.25}, uniform[float64](1, n, 50, 150), uniform[float64](2, n, 50, 150), uniform[float64](3, n, 0.1, 3))
 	in, by := p.inputs, p.gradients
 	launch := blackScholesMsg[float64]{Over: kernels.Range(n), Rate: in[0][0], Vol: in[1][0], Spot: host(in[2]), Strike: host(in[3]), Years: host(in[4]), Call: host(p.output)}
-	p.value, p.gradient = []kernels.Message{launch}, blackScholesGradMsg[float64]{
+	p.value, p.gradient = []kernels.Message{launch}, []kernels.Message{blackScholesGradMsg[float64]{
 		Launch: launch, Weights: blackScholesFloats[float64]{Call: host(p.weights)},
 		Gradients: blackScholesFloats[float64]{Rate: host(by[0]), Vol: host(by[1]), Spot: host(by[2]), Strike: host(by[3]), Years: host(by[4])},
-	}
+	}}
 	return p
 }
 
@@ -63,14 +60,15 @@ func grouped[T any](floats []float64) memory.Slice[T] {
 
 func mixtureProblem() problem {
 	const n, floats = 10_000, components * int(unsafe.Sizeof(component{})) / 8
-	p := newProblem("mixture", 1, 1, uniform(1, floats, -0.5, 0.5), uniform[float64](2, n*dimensions, -1, 1))
-	given, ready, each := grouped[component](p.inputs[0]), grouped[component](aligned[float64](floats)), host(aligned[float64](n))
-	p.value = []kernels.Message{
-		exponentiateMsg{Over: kernels.Range(components), From: given, To: ready},
-		likelihoodMsg{Over: kernels.Range(n), Mixture: ready, Points: grouped[[dimensions]float64](p.inputs[1]), Out: each},
-		std.Sum(host(p.output), each),
+	p := newProblem("mixture", n, 1, uniform(1, floats, -0.5, 0.5), uniform[float64](2, n*dimensions, -1, 1))
+	ready, byReady := grouped[component](aligned[float64](floats)), grouped[component](aligned[float64](floats))
+	first := exponentiateMsg{Over: kernels.Range(components), From: grouped[component](p.inputs[0]), To: ready}
+	second := likelihoodMsg{Over: kernels.Range(n), Mixture: ready, Points: grouped[[dimensions]float64](p.inputs[1]), Out: host(p.output)}
+	p.value, p.gradient = []kernels.Message{first, second}, []kernels.Message{
+		first,
+		likelihoodGradMsg{Launch: second, Weights: likelihoodFloats{Out: host(p.weights)}, Gradients: likelihoodFloats{Mixture: byReady}},
+		exponentiateGradMsg{Launch: first, Weights: exponentiateFloats{To: byReady}, Gradients: exponentiateFloats{From: grouped[component](p.gradients[0])}},
 	}
-	p.gradient = grad.Tape(p.value).Reverse(grad.Of(host(p.output), host(p.weights)), grad.By(given, grouped[component](p.gradients[0])))
 	return p
 }
 
@@ -79,7 +77,7 @@ func stencilProblem() problem {
 	p := newProblem("stencil", side*side, 1, uniform[float64](1, (side+2)*(side+2), -1, 1))
 	launch := diffuseMsg{Over: kernels.Range(side, side), U: host(p.inputs[0]), Next: host(p.output)}
 	p.value = []kernels.Message{launch}
-	p.gradient = diffuseGradMsg{Launch: launch, Weights: diffuseFloats{Next: host(p.weights)}, Gradients: diffuseFloats{U: host(p.gradients[0])}}
+	p.gradient = []kernels.Message{diffuseGradMsg{Launch: launch, Weights: diffuseFloats{Next: host(p.weights)}, Gradients: diffuseFloats{U: host(p.gradients[0])}}}
 	return p
 }
 
@@ -94,7 +92,7 @@ func inTurn(d *actors.Device, messages ...kernels.Message) func(context.Context)
 
 // check holds the gradient to central differences in one direction, for each input that is a slice.
 func (p problem) check(ctx context.Context, d *actors.Device) error {
-	err := d.Run(ctx, p.gradient)
+	err := inTurn(d, p.gradient...)(ctx)
 	for i, gradient := range p.gradients {
 		const step = 1e-5
 		in, direction := p.inputs[i], uniform[float64](7, len(gradient), -1, 1)
@@ -147,7 +145,7 @@ func gradientCost(ctx context.Context) (*contest, error) {
 		return err
 	}}
 	for _, p := range all {
-		both, alone := timed(1, inTurn(d, p.gradient)), timed(1, inTurn(d, p.value...))
+		both, alone := timed(1, inTurn(d, p.gradient...)), timed(1, inTurn(d, p.value...))
 		slow, err1 := least(ctx, both)
 		fast, err2 := least(ctx, alone)
 		if err := errors.Join(err1, err2); err != nil {

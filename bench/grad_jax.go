@@ -49,7 +49,7 @@ func againstJAX(ctx context.Context) (_ *contest, err error) {
 	answers := bufio.NewReader(output)
 	var ours, theirs []sample
 	for _, p := range all {
-		ours, theirs = append(ours, timed(1, inTurn(d, p.gradient))), append(theirs, func(context.Context) (ns float64, err error) {
+		ours, theirs = append(ours, timed(1, inTurn(d, p.gradient...))), append(theirs, func(context.Context) (ns float64, err error) {
 			if _, err = fmt.Fprintln(orders, p.name); err == nil {
 				_, err = fmt.Fscanln(answers, &ns)
 			}

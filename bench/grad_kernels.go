@@ -20,7 +20,7 @@ type component struct {
 
 // exponentiate takes components whose Diagonal is logarithms, and adds their determinants to their weights.
 //
-//granary:kernel
+//granary:kernel grad
 func exponentiate(t kernels.Thread, from, to []component) {
 	c, out := &from[t.X()], &to[t.X()]
 	out.Alpha, out.Mean, out.Lower = c.Alpha, c.Mean, c.Lower
@@ -32,7 +32,7 @@ func exponentiate(t kernels.Thread, from, to []component) {
 
 // likelihood is the logarithm of that of each point.
 //
-//granary:kernel
+//granary:kernel grad
 func likelihood(t kernels.Thread, mixture []component, points [][dimensions]float64, out []float64) {
 	x := points[t.X()]
 	var terms [components]float64

@@ -289,6 +289,48 @@ func (m exponentiateMsg) BindLaunch(l *kernels.Launch) {
 	bind.Slice(l, "To", m.To)
 }
 
+// exponentiateFloats has a slice for each parameter of exponentiate that holds floats, with its length. For one
+// that is not a slice it has one element. Any may be left out.
+type exponentiateFloats struct {
+	From memory.Slice[component]
+	To   memory.Slice[component]
+}
+
+func (m exponentiateFloats) fields() []derivative.Field {
+	return []derivative.Field{
+		derivative.Of(0, "From", m.From),
+		derivative.Of(1, "To", m.To),
+	}
+}
+
+// exponentiateGradMsg is a launch of exponentiate that also finds the gradient of a weighted sum of its results.
+type exponentiateGradMsg struct {
+	Launch exponentiateMsg
+	// Weights are those of the slices' final contents. The rest weigh 0.
+	Weights exponentiateFloats
+	// Gradients take the sum's derivatives by the floats as they were before the launch.
+	Gradients exponentiateFloats
+}
+
+// BindLaunch makes exponentiateGradMsg a kernels.Message.
+func (m exponentiateGradMsg) BindLaunch(l *kernels.Launch) {
+	derivative.Reverse(l, m.Launch, m.Weights.fields(), m.Gradients.fields())
+}
+
+// exponentiateTangentMsg is a launch of exponentiate that also finds the derivative of its results in one direction.
+type exponentiateTangentMsg struct {
+	Launch exponentiateMsg
+	// Directions say how fast the floats move that the launch starts with. The rest stand still.
+	Directions exponentiateFloats
+	// Tangents take how fast the slices' final contents then move.
+	Tangents exponentiateFloats
+}
+
+// BindLaunch makes exponentiateTangentMsg a kernels.Message.
+func (m exponentiateTangentMsg) BindLaunch(l *kernels.Launch) {
+	derivative.Forward(l, m.Launch, m.Directions.fields(), m.Tangents.fields())
+}
+
 // likelihoodMsg is a launch of the kernel likelihood.
 type likelihoodMsg struct {
 	// Over is the range of work-items.
@@ -310,6 +352,50 @@ func (m likelihoodMsg) BindLaunch(l *kernels.Launch) {
 	bind.Slice(l, "Mixture", m.Mixture)
 	bind.Slice(l, "Points", m.Points)
 	bind.Slice(l, "Out", m.Out)
+}
+
+// likelihoodFloats has a slice for each parameter of likelihood that holds floats, with its length. For one
+// that is not a slice it has one element. Any may be left out.
+type likelihoodFloats struct {
+	Mixture memory.Slice[component]
+	Points  memory.Slice[[10]float64]
+	Out     memory.Slice[float64]
+}
+
+func (m likelihoodFloats) fields() []derivative.Field {
+	return []derivative.Field{
+		derivative.Of(0, "Mixture", m.Mixture),
+		derivative.Of(1, "Points", m.Points),
+		derivative.Of(2, "Out", m.Out),
+	}
+}
+
+// likelihoodGradMsg is a launch of likelihood that also finds the gradient of a weighted sum of its results.
+type likelihoodGradMsg struct {
+	Launch likelihoodMsg
+	// Weights are those of the slices' final contents. The rest weigh 0.
+	Weights likelihoodFloats
+	// Gradients take the sum's derivatives by the floats as they were before the launch.
+	Gradients likelihoodFloats
+}
+
+// BindLaunch makes likelihoodGradMsg a kernels.Message.
+func (m likelihoodGradMsg) BindLaunch(l *kernels.Launch) {
+	derivative.Reverse(l, m.Launch, m.Weights.fields(), m.Gradients.fields())
+}
+
+// likelihoodTangentMsg is a launch of likelihood that also finds the derivative of its results in one direction.
+type likelihoodTangentMsg struct {
+	Launch likelihoodMsg
+	// Directions say how fast the floats move that the launch starts with. The rest stand still.
+	Directions likelihoodFloats
+	// Tangents take how fast the slices' final contents then move.
+	Tangents likelihoodFloats
+}
+
+// BindLaunch makes likelihoodTangentMsg a kernels.Message.
+func (m likelihoodTangentMsg) BindLaunch(l *kernels.Launch) {
+	derivative.Forward(l, m.Launch, m.Directions.fields(), m.Tangents.fields())
 }
 
 // diffuseMsg is a launch of the kernel diffuse.

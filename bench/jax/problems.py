@@ -38,7 +38,7 @@ def mixture(components: Array, points: Array) -> Array:
     y = (points @ factor.reshape(-1, d).T).reshape(len(points), -1, d)
     y -= jnp.einsum("kij,kj->ki", factor, mean)
     terms = alpha[:, 0] + diagonal.sum(axis=1) - (y * y).sum(axis=2) / 2
-    return logsumexp(terms, axis=1).sum(keepdims=True)
+    return logsumexp(terms, axis=1)
 
 
 def stencil(u: Array) -> Array:

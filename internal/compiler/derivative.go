@@ -17,8 +17,8 @@ import (
 // A Derivative says how a kernel came from another, whose parameters it has first.
 type Derivative struct {
 	derive.Spec
-	Extras  []derive.Extra
-	Strands bool
+	Extras   []derive.Extra
+	Stranded bool
 }
 
 type derivatives struct {
@@ -132,7 +132,7 @@ func (k *Kernel) derive(s derive.Spec) (*Kernel, error) {
 		return nil, err
 	}
 	out.Name, out.Variables, out.Bundle, out.Fusion, out.firstSites = k.Name, k.Variables, k.Bundle, k.Fusion, k.firstSites
-	out.UsesGroups, out.Derivative = k.UsesGroups, &Derivative{s, d.Extras, d.Strands}
+	out.UsesGroups, out.Derivative = k.UsesGroups, &Derivative{s, d.Extras, d.Stranded}
 	return out, nil
 }
 

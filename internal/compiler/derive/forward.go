@@ -58,15 +58,21 @@ func (t tangents) tangent(in *ir.Instr) *ir.Instr {
 		t.Emit(ir.Instr{Op: ir.Clear, Region: t.shadow(in.Region), Site: in.Site})
 	case ir.Atomic:
 		if in.Region.Space == ir.Param {
-			t.add(cell{in.Region, t.value(in.Args[0]), in.Site}, t.of(in.Args[1]))
+			t.add(cell{in.Region, t.value(in.Args[0]), in.Site}, t.plus(t.of(in.Args[1])))
 		} else {
 			t.atomic(ir.AtomicAdd, shadow(), t.of(in.Args[1]))
 		}
 	default:
 		sum := nothing(t.Builder, in.Type)
 		for _, i := range inputs(in) {
-			if t.active(in.Args[i]) {
-				sum = chain(t.Builder, in, i, t.of(in.Args[i]), sum, t.value)
+			if !t.active(in.Args[i]) {
+				continue
+			}
+			d := t.of(in.Args[i])
+			if more := chain(t.Builder, in, i, d, sum, t.value); isLinear(in) {
+				sum = more
+			} else { // what stands still moves nothing, even by a slope that is not finite
+				sum = unlessZero(t.Builder, d, sum, more)
 			}
 		}
 		return sum

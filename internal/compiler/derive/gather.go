@@ -15,8 +15,8 @@ func (w *writer) gather() error {
 		return errSpec
 	}
 	region := w.params[i].Region
-	loads := w.involvedIn(region, ir.Load)
-	w.out.Strands = true
+	loads, inside := w.involvedIn(region, ir.Load), w.Bool(w.spec.Mode == GatherInside)
+	w.out.Stranded = true
 	w.out.Extras[0].Size += 24 * int64(len(loads))
 	w.out.ArgBytes += 24 * int64(len(loads))
 	w.eachItem(func() {
@@ -30,17 +30,23 @@ func (w *writer) gather() error {
 				exists = w.Do(ir.And, exists, w.below(w.index[d], w.control(atSize+8*uintptr(d))))
 			}
 			r := w.reverser()
-			r.gathered = func(from, adjoint *ir.Instr) {
+			r.gathered = func(from *ir.Instr, adjoint term) {
 				if from == load {
-					w.Set(total, w.Do(ir.Add, w.Get(total), adjoint))
+					w.Set(total, adjoint.addTo(w.Get(total)))
 				}
 			}
-			w.If(exists, func() {
+			w.If(w.Do(ir.Or, exists, inside), func() {
 				r.run(nil, nil).body(w.program.Body, true)
 				r.goBack()
 			}, nil)
 		}
-		w.If(w.below(element.offset, w.scaled(w.length(region), region.Size)), func() { w.addAlone(element, w.Get(total)) }, nil)
+		w.If(w.Do(ir.Or, w.below(element.offset, w.scaled(w.length(region), region.Size)), inside), func() {
+			if w.spec.Roles[i]&Fresh != 0 {
+				w.store(element, w.Do(ir.Add, w.Get(total), w.Float(total.Type, 0)))
+			} else {
+				w.addAlone(element, w.plus(w.Get(total)))
+			}
+		}, nil)
 	})
 	return nil
 }

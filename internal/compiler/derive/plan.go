@@ -8,12 +8,11 @@ import (
 )
 
 const (
-	// MaxPartialBytes bounds the copies of one shadow that work-items have to themselves.
-	MaxPartialBytes = 64 << 20
-	// minStrands is the fewest work-items that are worth running at a time.
-	minStrands = 256
-	// maxBoxes bounds the launches of one Gathering.
-	maxBoxes = 8
+	// maxPartialBytes bounds the copies of one shadow that work-items have to themselves. Up to
+	// cachedBytes, they cost little to clear and to add up.
+	maxPartialBytes, cachedBytes = 64 << 20, 2 << 20
+	// minStrands is the fewest work-items that are worth running at a time. Each takes up to maxRounds, if memory allows.
+	minStrands, maxRounds = 256, 256
 )
 
 // A Plan is the derivatives that serve one launch. It follows from the kernel, the range, the slices' lengths and
@@ -28,10 +27,11 @@ type Plan struct {
 
 // A Gathering is the launches that add up the adjoints of one slice.
 type Gathering struct {
-	Spec
+	Roles []Role
 	// Shifts has three for each load.
 	Shifts []int64
-	Boxes  []Box
+	// Boxes has those for mode Gather, and for GatherInside.
+	Boxes [2][]Box
 }
 
 // A Box is a part of a range.
@@ -39,7 +39,7 @@ type Box struct{ First, Size [3]int }
 
 // Plan chooses the ways to add. roles has In and Out for each parameter, and Fresh if its shadow is yet to be zeroed.
 func (k *Kernel) Plan(mode Mode, roles []Role, l Launch) (Plan, error) {
-	p := Plan{Spec: Spec{mode, append(slices.Clone(roles), 0)}, Flows: make([]bool, len(k.params))}
+	p := Plan{Spec: Spec{Mode: mode, Roles: append(slices.Clone(roles), 0)}, Flows: make([]bool, len(k.params))}
 	a, f := k.activityOf(p.Roles), footprint{l, map[*ir.Instr]*span{}}
 	if a.err != nil {
 		return p, a.err
@@ -79,26 +79,65 @@ func (k *Kernel) Plan(mode Mode, roles []Role, l Launch) (Plan, error) {
 		}
 	}
 	for _, i := range contended {
-		if g := p.gathering(k, f, i, keepable); g != nil {
-			p.Gatherings, p.Roles[i] = append(p.Gatherings, *g), 0
+		if g := p.gathering(k, f, i, roles[i]&Fresh, keepable); g != nil {
+			p.Gatherings, p.Roles[i] = append(p.Gatherings, *g), g.Roles[i]&Fresh
 		} else {
 			p.Roles[i] = p.Roles[i]&^way | k.wayToAdd(l, k.params[i])
 		}
 	}
+	p.Scale = k.scale(l, p.Roles)
 	return p, nil
+}
+
+func (l Launch) items() int { return l.Size[0] * l.Size[1] * l.Size[2] }
+
+// fewest returns a Spec with the least Scale that is worth running.
+func (k *Kernel) fewest(l Launch) (s Spec) {
+	strands := minStrands
+	if g := k.program.Group; k.groups {
+		strands = max(strands, g[0]*g[1]*g[2])
+	}
+	for s.Strands() < min(strands, l.items()) {
+		s.Scale++
+	}
+	return s
+}
+
+func (k *Kernel) scale(l Launch, roles []Role) uint8 {
+	var bytes int64
+	for i, p := range k.params {
+		if roles[i]&way == Partial {
+			bytes = max(bytes, 1, l.bytes(p))
+		}
+	}
+	if bytes == 0 {
+		return 0
+	}
+	s := k.fewest(l)
+	for s.Scale < maxScale && s.Strands() < l.items() {
+		more := 4 * int64(s.Strands())
+		if more*bytes > maxPartialBytes || more*bytes > cachedBytes && more*maxRounds > int64(l.items()) {
+			break
+		}
+		s.Scale++
+	}
+	return s.Scale
 }
 
 func accessBytes(in *ir.Instr) int64 { return opt.Accessed(in).Size() }
 
 func (l Launch) length(p Param) int64 { return int64(ir.I64.Read(l.Block[p.Offset+8:])) }
 
-func (k *Kernel) wayToAdd(l Launch, p Param) Role {
-	strands := minStrands
-	if g := k.program.Group; k.groups {
-		strands = max(strands, g[0]*g[1]*g[2])
+func (l Launch) bytes(p Param) int64 {
+	if p.Region.Space == ir.Args {
+		return p.Size
 	}
-	switch strands = min(strands, l.Size[0]*l.Size[1]*l.Size[2]); {
-	case l.length(p)*p.Size <= MaxPartialBytes/int64(strands+1):
+	return l.length(p) * p.Size
+}
+
+func (k *Kernel) wayToAdd(l Launch, p Param) Role {
+	switch {
+	case l.bytes(p) <= maxPartialBytes/k.fewest(l).Stride():
 		return Partial
 	case k.fast:
 		return Unordered
@@ -136,87 +175,4 @@ func storesOnce(body, stores []*ir.Instr) bool {
 	}
 	visit(body, nil, false)
 	return once
-}
-
-// gathering returns nil unless each load from a slice lies at a fixed distance from the first.
-func (p *Plan) gathering(k *Kernel, f footprint, param int, keepable map[int]bool) *Gathering {
-	g := &Gathering{Spec: Spec{Gather, make([]Role, len(p.Roles))}}
-	g.Roles[param] = In
-	for i, ok := range keepable {
-		if !ok {
-			return nil
-		} else if p.Roles[i]&Out != 0 {
-			g.Roles[i] = Out | Kept
-		}
-	}
-	a, r := k.activityOf(g.Roles), k.params[param].Region
-	loads := a.involvedIn(r, ir.Load)
-	if p.Mode != Reverse || len(loads) == 0 || f.of(loads[0].Args[0]) == nil {
-		return nil
-	}
-	first, whole := f.of(loads[0].Args[0]), Box{Size: f.Size}
-	for _, load := range loads {
-		s := f.of(load.Args[0])
-		if s == nil || s.width != 0 || s.strides != first.strides {
-			return nil
-		}
-		var shift [3]int64
-		rest := s.least - first.least
-		for _, d := range slices.Backward(axes(s.strides)) {
-			if stride := max(s.strides[d], -s.strides[d]); stride != 0 {
-				shift[d] = (rest + min(max(rest, -stride/2), stride/2)) / s.strides[d] // to the nearest
-				rest -= shift[d] * s.strides[d]
-			}
-			end := max(whole.First[d]+whole.Size[d], f.Size[d]+int(shift[d]))
-			whole.First[d] = min(whole.First[d], int(shift[d]))
-			whole.Size[d] = end - whole.First[d]
-		}
-		if g.Shifts = append(g.Shifts, shift[:]...); rest != 0 {
-			return nil
-		}
-	}
-	if g.Boxes = cut(whole, first.strides, r.Size); g.Boxes == nil || !a.gatherable() {
-		return nil
-	}
-	return g
-}
-
-// cut returns a box in a few parts, in each of which the work-items have elements of their own; or nil.
-func cut(whole Box, strides [3]int64, size int64) []Box {
-	order, piece := axes(strides), whole.Size
-	for i, d := range order[:2] {
-		if next := order[i+1]; strides[d] != 0 && whole.Size[next] > 1 {
-			piece[d] = min(piece[d], int(max(strides[next]/strides[d], -strides[next]/strides[d])))
-		}
-	}
-	if apart(strides, piece, size) == 0 {
-		return nil
-	}
-	var boxes []Box
-	for b := range whole.Pieces(piece) {
-		if boxes = append(boxes, b); len(boxes) > maxBoxes {
-			return nil
-		}
-	}
-	return boxes
-}
-
-// Pieces yields the parts of a box that have at most that size, with x fastest.
-func (b Box) Pieces(size [3]int) func(yield func(Box) bool) {
-	return func(yield func(Box) bool) {
-		var at [3]int
-		for at[2] = 0; at[2] < b.Size[2]; at[2] += size[2] {
-			for at[1] = 0; at[1] < b.Size[1]; at[1] += size[1] {
-				for at[0] = 0; at[0] < b.Size[0]; at[0] += size[0] {
-					var part Box
-					for d := range at {
-						part.First[d], part.Size[d] = b.First[d]+at[d], min(size[d], b.Size[d]-at[d])
-					}
-					if !yield(part) {
-						return
-					}
-				}
-			}
-		}
-	}
 }

@@ -16,18 +16,19 @@ type reverser struct {
 	*activity
 	kept, passed map[*ir.Instr]*ir.Var
 	adjoints     map[any]*ir.Var // of values and variables
+	sources      sources
 	variance     *opt.Variance
 	// barriers is set if the kernel has any, and depth counts the loops that are being gone back through.
 	barriers bool
 	depth    int
 	board    *ir.Region
 	// gathered, unless nil, takes the adjoint of each load from a parameter.
-	gathered func(load, adjoint *ir.Instr)
+	gathered func(load *ir.Instr, adjoint term)
 }
 
 func (w *writer) reverser() *reverser {
 	r := &reverser{
-		writer: w, activity: w.activity, replays: w.planReplays(), variance: opt.AnalyseVariance(w.program, opt.InGroup),
+		writer: w, activity: w.activity, replays: w.planReplays(), sources: w.findSources(), variance: opt.AnalyseVariance(w.program, opt.InGroup),
 		kept: map[*ir.Instr]*ir.Var{}, passed: map[*ir.Instr]*ir.Var{}, adjoints: map[any]*ir.Var{},
 		barriers: ir.Contains(w.program.Body, isCollective),
 	}
@@ -53,7 +54,7 @@ func (w *writer) reverse() error {
 		return source.Errors{refusal(load.Site, "this may read a float that another work-item has handed over through an atomic, which reverse mode cannot follow; put a barrier or a second launch between them")}
 	}
 	r := w.reverser()
-	w.out.Strands = w.out.Strands || len(r.logged) > 0
+	w.out.Stranded = w.out.Stranded || len(r.logged) > 0
 	w.eachItem(func() {
 		w.Set(r.position, w.Int(0))
 		r.run(nil, nil).body(w.program.Body, true)
@@ -89,7 +90,7 @@ func (r *reverser) goBack() {
 		}
 	}
 	for i, p := range r.params {
-		if r.spec.Roles[i]&Fresh != 0 && p.Region != nil && r.active(p.Region) && len(r.accesses[p.Region]) > 0 {
+		if r.spec.Roles[i]&Fresh != 0 && r.spec.Mode == Reverse && p.Region != nil && r.active(p.Region) && len(r.accesses[p.Region]) > 0 {
 			r.Check(r.below(r.index[0], r.length(p.Region)), ir.Site{Kind: ir.FaultIndex, Pos: r.site.Pos, Text: p.Region.Name}, r.index[0], r.length(p.Region))
 			r.store(cell{r.shadow(p.Region), r.scaled(r.index[0], p.Size), r.site}, r.Float(opt.Accessed(r.accesses[p.Region][0]), 0))
 		}
@@ -99,7 +100,7 @@ func (r *reverser) goBack() {
 	}
 	r.back(r.program.Body, r.barriers)
 	for _, x := range arguments {
-		r.add(cell{r.params[r.block()].Region, r.Int(int64(x.Bits)), r.site}, r.Get(r.adjoints[x]))
+		r.add(cell{r.params[r.block()].Region, r.Int(int64(x.Bits)), r.site}, r.plus(r.Get(r.adjoints[x])))
 	}
 }
 
@@ -250,18 +251,40 @@ func (r *reverser) adjoint(in *ir.Instr, together bool) {
 		r.reset(in.Var, d.Type)
 		r.credit(in.Args[0], d)
 	case ir.Load:
-		r.unload(in, r.Get(r.adjoints[in]))
+		r.unload(in)
 	case ir.Store:
 		r.credit(in.Args[1], r.unstore(in))
 	case ir.Atomic:
 		r.credit(in.Args[1], r.load(cell{r.shadow(in.Region), r.value(in.Args[0]), in.Site}, in.Type))
 	default:
 		for _, i := range inputs(in) {
-			if x := in.Args[i]; r.active(x) {
-				r.Set(r.adjoints[x], chain(r.Builder, in, i, r.Get(r.adjoints[in]), r.Get(r.adjoints[x]), r.value))
+			if x := in.Args[i]; r.active(x) && r.sources.sole[x] == nil {
+				r.Set(r.adjoints[x], r.passOn(in, i, r.Get(r.adjoints[x])))
 			}
 		}
 	}
+}
+
+// passOn returns sum plus what arithmetic adds to the adjoint of its ith argument.
+func (r *reverser) passOn(in *ir.Instr, i int, sum *ir.Instr) *ir.Instr {
+	d, source := r.Get(r.adjoints[in]), r.sources.of[in]
+	if r.sources.of[in.Args[i]] == source || isLinear(in) && !r.sources.unsafe[in] {
+		return chain(r.Builder, in, i, d, sum, r.value)
+	}
+	if in.Op != ir.Mul && in.Op != ir.FMA && in.Op != ir.Slope && !isLinear(in) {
+		return unlessZero(r.Builder, r.Get(r.adjoints[source]), sum, chain(r.Builder, in, i, d, sum, r.value))
+	}
+	// Products share their factors, so it is cheaper to clear those.
+	cleared := func(x *ir.Instr) *ir.Instr {
+		if x.Op == ir.Const && isLinear(in) || !x.Type.IsFloat() {
+			return x
+		}
+		return unlessZero(r.Builder, r.Get(r.adjoints[source]), r.Float(x.Type, 0), x)
+	}
+	if r.sources.unsafe[in] {
+		d = cleared(d)
+	}
+	return chain(r.Builder, in, i, d, sum, func(x *ir.Instr) *ir.Instr { return cleared(r.value(x)) })
 }
 
 func (r *reverser) credit(x any, d *ir.Instr) {
@@ -271,7 +294,12 @@ func (r *reverser) credit(x any, d *ir.Instr) {
 }
 
 // unload adds the adjoint of a load to that of its cell.
-func (r *reverser) unload(load, d *ir.Instr) {
+func (r *reverser) unload(load *ir.Instr) {
+	d := r.plus(r.Get(r.adjoints[load]))
+	if use := r.sources.sole[load]; use != nil { // the product and the sum are then one operation
+		i := inputs(use)[slices.IndexFunc(inputs(use), func(i int) bool { return use.Args[i] == load })]
+		d.addTo = func(sum *ir.Instr) *ir.Instr { return r.passOn(use, i, sum) }
+	}
 	c := cell{load.Region, r.value(load.Args[0]), load.Site}
 	alone := func() { r.addAlone(cell{r.shadow(c.region), c.offset, c.site}, d) }
 	switch {

@@ -60,7 +60,7 @@ func (c run) instr(in *ir.Instr, keep bool) {
 		c.values[in] = c.value(in.Args[0])
 	case c.loop != nil && c.r.logged[in]:
 		c.values[in] = c.load(c.nextInLog(in.Site), in.Type)
-	case c.spec.Mode == Gather && (in.Op == ir.Check || in.Op.HasEffect() && in.Op.IsAccess() && in.Region.Space == ir.Param):
+	case c.spec.Mode >= Gather && (in.Op == ir.Check || in.Op.HasEffect() && in.Op.IsAccess() && in.Region.Space == ir.Param):
 	default:
 		c.copy(in, func(body []*ir.Instr) { c.body(body, keep && in.Op != ir.Loop) })
 		c.record(in)

@@ -1,6 +1,10 @@
 package derive
 
-import "github.com/granary/granary/internal/compiler/ir"
+import (
+	"math"
+
+	"github.com/granary/granary/internal/compiler/ir"
+)
 
 // inputs returns the arguments by which arithmetic on floats has a derivative that is not zero.
 func inputs(in *ir.Instr) []int {
@@ -30,18 +34,32 @@ func inputs(in *ir.Instr) []int {
 // nothing returns the empty sum, -0, to which the builder adds at no cost.
 func nothing(b *ir.Builder, t ir.Type) *ir.Instr { return b.Do(ir.Neg, b.Float(t, 0)) }
 
+// isLinear reports whether the slopes of arithmetic are finite whatever its arguments.
+func isLinear(in *ir.Instr) bool {
+	finite := func(k *ir.Instr) bool { return k.Op == ir.Const && math.Abs(k.Type.Float(k.Bits)) <= math.MaxFloat64 }
+	switch in.Op {
+	case ir.Mul, ir.FMA:
+		return finite(in.Args[0]) || finite(in.Args[1])
+	case ir.Slope:
+		return finite(in.Args[2])
+	case ir.Div:
+		return finite(in.Args[1]) && in.Type.Float(in.Args[1].Bits) != 0
+	}
+	return in.Op != ir.Sqrt
+}
+
+// unlessZero returns sum if d is zero, and otherwise more.
+func unlessZero(b *ir.Builder, d, sum, more *ir.Instr) *ir.Instr {
+	return b.Do(ir.Select, b.Do(ir.Eq, d, b.Float(d.Type, 0)), sum, more)
+}
+
 // chain returns sum plus d times the derivative of in by its ith argument. value gives in and its arguments.
-// Both modes use it. A d of zero adds nothing, even times Inf or NaN, so a value that was computed
-// and then thrown away does no harm.
+// Both modes use it.
 func chain(b *ir.Builder, in *ir.Instr, i int, d, sum *ir.Instr, value func(*ir.Instr) *ir.Instr) *ir.Instr {
 	t := sum.Type
 	plus := func(x *ir.Instr) *ir.Instr { return b.Do(ir.Add, sum, x) }
-	unlessZero := func(x *ir.Instr) *ir.Instr { return b.Do(ir.Select, b.Do(ir.Eq, d, b.Float(t, 0)), sum, x) }
 	times := func(k *ir.Instr) *ir.Instr {
-		switch f := t.Float(k.Bits); {
-		case k.Op != ir.Const || f-f != 0: //nolint:staticcheck,gocritic // it is not finite
-			return unlessZero(b.Do(ir.FMA, d, k, sum))
-		case f == 1:
+		if k.Is(t.FloatBits(1)) {
 			return plus(d)
 		}
 		return b.Do(ir.FMA, d, k, sum)
@@ -54,14 +72,14 @@ func chain(b *ir.Builder, in *ir.Instr, i int, d, sum *ir.Instr, value func(*ir.
 	case op == ir.Slope:
 		return times(value(in.Args[2]))
 	case op == ir.Div && i == 0:
-		return unlessZero(plus(b.Do(ir.Div, d, value(in.Args[1]))))
+		return plus(b.Do(ir.Div, d, value(in.Args[1])))
 	case op == ir.Div:
-		return unlessZero(b.Do(ir.FMA, b.Do(ir.Neg, b.Do(ir.Div, d, value(in.Args[1]))), value(in), sum))
+		return b.Do(ir.FMA, b.Do(ir.Neg, b.Do(ir.Div, d, value(in.Args[1]))), value(in), sum)
 	case op == ir.Sqrt:
-		return unlessZero(plus(b.Do(ir.Div, d, b.Do(ir.Add, value(in), value(in)))))
+		return plus(b.Do(ir.Div, d, b.Do(ir.Add, value(in), value(in))))
 	case op == ir.Abs:
-		x, zero := value(in.Args[0]), b.Float(t, 0)
-		return b.Do(ir.Select, b.Do(ir.Eq, x, zero), sum, plus(b.Do(ir.Select, b.Do(ir.Lt, x, zero), b.Do(ir.Neg, d), d)))
+		x := value(in.Args[0])
+		return unlessZero(b, x, sum, plus(b.Do(ir.Select, b.Do(ir.Lt, x, b.Float(t, 0)), b.Do(ir.Neg, d), d)))
 	case op == ir.Select && i == 1:
 		return b.Do(ir.Select, value(in.Args[0]), plus(d), sum)
 	case op == ir.Select:

@@ -91,6 +91,8 @@ const (
 	Reverse
 	// Gather has a work-item for each element of the one slice that is In, which adds up that element's adjoint.
 	Gather
+	// GatherInside is Gather far from the edges, where the element and all work-items that may read it exist.
+	GatherInside
 )
 
 // A Role says what a derivative does with a parameter. It is flags, and one way to add.
@@ -103,7 +105,7 @@ const (
 	Out
 	// Kept leaves the shadow of a written slice as it is.
 	Kept
-	// Fresh has each work-item zero its own element of the shadow.
+	// Fresh has each work-item overwrite its own element of the shadow.
 	Fresh
 )
 
@@ -128,11 +130,27 @@ type Spec struct {
 	Mode Mode
 	// Roles has one for each parameter, and then one for the argument block.
 	Roles []Role
+	// Scale gives the Strands, if some role is Partial.
+	Scale uint8
+}
+
+const maxScale = 9
+
+// Strands returns how many work-items have partial sums. As a constant it makes their places cheap to find.
+func (s Spec) Strands() int { return 1 << (2 * s.Scale) }
+
+// Stride returns the length of a row of partial sums. A long one is an odd number of cache lines,
+// so that rows fall in different sets.
+func (s Spec) Stride() int64 {
+	if s.Strands() > 64 {
+		return int64(s.Strands()) + 8
+	}
+	return max(2, int64(s.Strands()))
 }
 
 // Encode returns the form in which a Spec travels.
 func (s Spec) Encode() []byte {
-	encoded := []byte{byte(s.Mode)}
+	encoded := []byte{byte(s.Mode) | s.Scale<<4}
 	for _, r := range s.Roles {
 		encoded = append(encoded, byte(r))
 	}
@@ -141,7 +159,7 @@ func (s Spec) Encode() []byte {
 
 // Decode undoes Encode, for bytes that are not empty.
 func Decode(encoded []byte) Spec {
-	s := Spec{Mode: Mode(encoded[0])}
+	s := Spec{Mode: Mode(encoded[0] & 15), Scale: encoded[0] >> 4}
 	for _, r := range encoded[1:] {
 		s.Roles = append(s.Roles, Role(r))
 	}
@@ -155,8 +173,8 @@ type Derivative struct {
 	Program  *ir.Program
 	Extras   []Extra
 	ArgBytes int64
-	// Strands is set if the range that the kernel sees is the one in its Control, of which a launch does a part.
-	Strands bool
+	// Stranded is set if the range that the kernel sees is the one in its Control, of which a launch does a part.
+	Stranded bool
 }
 
 // An Extra is a further argument, for the parameter Of.
@@ -174,7 +192,7 @@ const (
 	// Controls is a Control and then, in mode Gather, the three shifts of each load.
 	Controls ExtraKind = iota
 	Shadow
-	// Partials has, for each float of the shadow, Control.Stride of them.
+	// Partials has, for each float of the shadow, Spec.Stride of them.
 	Partials
 	// Peaks has an int32 for each cell: the greatest biased exponent of its terms.
 	Peaks
@@ -194,7 +212,7 @@ type Control struct {
 	// The launch stands for the work-items from First on, in a range of that Size. Each takes Rounds of them, along x.
 	First, Size [3]int64
 	Rounds      int64
-	// Stride is at least the number of work-items in the launch, even, and below MaxStride.
+	// Stride, for the Log, is at least the number of work-items in the launch, and below MaxStride.
 	Stride, Capacity int64
 	Phase            Phase
 }
@@ -214,7 +232,7 @@ const (
 
 // Derive makes a derivative. If the kernel has none, the error is a source.Errors.
 func (k *Kernel) Derive(s Spec) (*Derivative, error) {
-	if s.Mode > Gather || len(s.Roles) != len(k.params) || slices.ContainsFunc(s.Roles, func(r Role) bool { return r&way > Unordered }) {
+	if s.Mode > GatherInside || s.Scale > maxScale || len(s.Roles) != len(k.params) || slices.ContainsFunc(s.Roles, func(r Role) bool { return r&way > Unordered }) {
 		return nil, errSpec
 	}
 	a := k.activityOf(s.Roles)
@@ -228,7 +246,7 @@ func (k *Kernel) Derive(s Spec) (*Derivative, error) {
 		w.forward()
 	case Reverse:
 		err = w.reverse()
-	case Gather:
+	default:
 		err = w.gather()
 	}
 	if err != nil {

@@ -8,7 +8,17 @@ const (
 	limbBits = 24
 )
 
-func (w *writer) addAlone(c cell, x *ir.Instr) { w.store(c, w.Do(ir.Add, w.load(c, x.Type), x)) }
+// A term is a float that is yet to be added to another.
+type term struct {
+	t     ir.Type
+	addTo func(sum *ir.Instr) *ir.Instr
+}
+
+func (w *writer) plus(x *ir.Instr) term {
+	return term{x.Type, func(sum *ir.Instr) *ir.Instr { return w.Do(ir.Add, sum, x) }}
+}
+
+func (w *writer) addAlone(c cell, x term) { w.store(c, x.addTo(w.load(c, x.t))) }
 
 // perCell returns what an Extra that has size bytes for each cell of a parameter has for c.
 func (w *writer) perCell(kind ExtraKind, c cell, size int64) cell {
@@ -18,17 +28,18 @@ func (w *writer) perCell(kind ExtraKind, c cell, size int64) cell {
 }
 
 // add adds x to the shadow of a parameter's cell, in the way that its role says.
-func (w *writer) add(c cell, x *ir.Instr) {
+func (w *writer) add(c cell, x term) {
 	switch i := w.paramOf(c.region); w.spec.Roles[i] & way {
 	case Own:
 		w.addAlone(cell{w.shadow(c.region), c.offset, c.site}, x)
 	case Partial:
-		offset := w.Do(ir.Add, w.Do(ir.Mul, c.offset, w.control(atStride)), w.scaled(w.strand(), x.Type.Size()))
+		offset := w.Do(ir.Add, w.scaled(c.offset, w.spec.Stride()), w.scaled(w.strand(), x.t.Size()))
 		w.addAlone(cell{w.extra(Partials, i), offset, c.site}, x)
 	case Exact:
-		w.If(w.Do(ir.Ne, x, w.Float(x.Type, 0)), func() { w.addExactly(c, x) }, nil)
+		whole := x.addTo(nothing(w.Builder, x.t))
+		w.If(w.Do(ir.Ne, whole, w.Float(x.t, 0)), func() { w.addExactly(c, whole) }, nil)
 	case Unordered:
-		w.atomic(ir.AtomicAdd, cell{w.shadow(c.region), c.offset, c.site}, x)
+		w.atomic(ir.AtomicAdd, cell{w.shadow(c.region), c.offset, c.site}, x.addTo(nothing(w.Builder, x.t)))
 	}
 }
 

@@ -34,7 +34,7 @@ func newWriter(a *activity, s Spec) *writer {
 	w := &writer{Builder: ir.NewBuilder(a.program), activity: a, spec: s, shadows: map[*ir.Region]*ir.Region{}}
 	control := Param{Offset: a.params[a.block()].Size, Size: int64(atShifts)}
 	w.out = Derivative{Extras: []Extra{{Kind: Controls, Param: control}}, ArgBytes: control.Offset + control.Size}
-	w.out.Strands = slices.ContainsFunc(s.Roles, func(r Role) bool { return r&way == Partial })
+	w.out.Stranded = slices.ContainsFunc(s.Roles, func(r Role) bool { return r&way == Partial })
 	return w
 }
 
@@ -119,11 +119,11 @@ func (w *writer) repeat(site *ir.Site, n *ir.Instr, body func(i *ir.Instr)) {
 // eachItem runs body for each of the kernel's work-items that one of the derivative stands for.
 func (w *writer) eachItem(body func()) {
 	for d := range w.index {
-		if w.index[d] = w.Leaf(ir.Global, ir.I64, uint64(d)); w.out.Strands {
+		if w.index[d] = w.Leaf(ir.Global, ir.I64, uint64(d)); w.out.Stranded {
 			w.index[d] = w.Do(ir.Add, w.index[d], w.control(atFirst+8*uintptr(d)))
 		}
 	}
-	if !w.out.Strands || w.groups || w.spec.Mode == Gather {
+	if !w.out.Stranded || w.groups || w.spec.Mode >= Gather {
 		body()
 		return
 	}
@@ -147,9 +147,9 @@ func (w *writer) leaf(x *ir.Instr) *ir.Instr {
 	switch {
 	case x.Op == ir.Global:
 		return w.index[x.Bits]
-	case x.Op == ir.Size && w.out.Strands:
+	case x.Op == ir.Size && w.out.Stranded:
 		return w.control(atSize + 8*uintptr(x.Bits))
-	case x.Op == ir.Group && w.out.Strands:
+	case x.Op == ir.Group && w.out.Stranded:
 		return w.Do(ir.Add, w.Emit(*x), w.Do(ir.Div, w.control(atFirst+8*uintptr(x.Bits)), w.Int(int64(w.program.Group[x.Bits]))))
 	}
 	return w.Emit(*x)
@@ -229,7 +229,7 @@ func (w *writer) finish() *Derivative {
 	}
 	for _, e := range w.out.Extras[1:] {
 		of := w.params[e.Of]
-		bytes, need, strided := w.scaled(w.length(of.Region), of.Size), w.Int(1), w.Bool(true)
+		bytes, need, fits := w.scaled(w.length(of.Region), of.Size), w.Int(1), w.Bool(true)
 		switch e.Kind {
 		case Shadow:
 			need = w.length(of.Region)
@@ -238,21 +238,18 @@ func (w *writer) finish() *Derivative {
 		case Limbs:
 			need = w.scaled(w.Do(ir.Div, bytes, w.Int(of.Grain)), limbs)
 		case Partials:
-			need = w.Do(ir.Div, w.Do(ir.Add, w.Do(ir.Mul, bytes, stride), w.Int(7)), w.Int(8))
-			strided = w.Do(ir.Eq, w.Do(ir.And, stride, w.Int(1)), w.Int(0))
+			need, fits = w.Do(ir.Div, w.scaled(bytes, w.spec.Stride()), w.Int(8)), w.Do(ir.Le, items, w.Int(w.spec.Stride()))
 		case Log:
-			need, strided = w.Do(ir.Mul, w.control(atCapacity), stride), w.below(w.control(atCapacity), w.Int(1<<31))
+			need = w.Do(ir.Mul, w.control(atCapacity), stride)
+			fits = w.Do(ir.And, w.below(w.control(atCapacity), w.Int(1<<31)), w.Do(ir.And, w.below(stride, w.Int(MaxStride)), w.Do(ir.Le, items, stride)))
 		}
-		ok := w.Do(ir.Le, need, w.length(e.Region))
-		if e.Kind == Partials || e.Kind == Log {
-			ok = w.Do(ir.And, w.Do(ir.And, ok, strided), w.Do(ir.And, w.below(stride, w.Int(MaxStride)), w.Do(ir.Le, items, stride)))
-			if slices.ContainsFunc(w.out.Extras, func(e Extra) bool { return e.Kind == Log }) {
-				ok = w.Do(ir.Or, ok, w.inPhase(Measuring))
-			}
+		ok := w.Do(ir.And, fits, w.Do(ir.Le, need, w.length(e.Region)))
+		if (e.Kind == Partials || e.Kind == Log) && slices.ContainsFunc(w.out.Extras, func(e Extra) bool { return e.Kind == Log }) {
+			ok = w.Do(ir.Or, ok, w.inPhase(Measuring))
 		}
 		require(ok)
 	}
-	if w.spec.Mode == Gather {
+	if w.spec.Mode >= Gather {
 		c.Rewrite = func(in *ir.Instr) *ir.Instr { return w.fenced(c, in) }
 	}
 	c.Body(p.Body)

@@ -110,9 +110,11 @@ func (d *derivation) run(r *script.Run) (flows []bool) {
 	}
 	shadows := d.shadows(s, plan)
 	for _, g := range plan.Gatherings {
-		if p := d.pass(s, g.Spec, shadows); p != nil && min(d.size[0], d.size[1], d.size[2]) > 0 {
-			for _, box := range g.Boxes {
-				p.launch(box, derive.Control{}, g.Shifts...)
+		for i, mode := range []derive.Mode{derive.Gather, derive.GatherInside} {
+			for _, box := range g.Boxes[i] {
+				if p := d.pass(s, derive.Spec{Mode: mode, Roles: g.Roles}, shadows); p != nil {
+					p.launch(box, derive.Control{}, g.Shifts...)
+				}
 			}
 		}
 	}

@@ -19,10 +19,8 @@ const (
 	// logBytes is what the work-items that run at a time may log. One, or one group, may log up to MaxLogBytes.
 	logBytes    = 64 << 20
 	MaxLogBytes = 1 << 30
-	// cachedBytes is the size of partial sums that cost little to clear and to add up.
-	cachedBytes = 2 << 20
-	// The work-items that run at a time are within these bounds, if the range and the memory allow.
-	minStrands, maxStrands = 256, 1 << 18
+	// maxStrands bounds the work-items that log at a time.
+	maxStrands = 1 << 18
 )
 
 // A pass is the launches of one derived kernel.
@@ -87,10 +85,9 @@ func (p *pass) run() {
 		restore()
 	}
 	piece := p.piece(int(control.Capacity))
-	if control.Stride = int64(piece[0]*piece[1]*piece[2]+1) &^ 1; control.Stride > strand {
-		control.Stride = (control.Stride+7)&^15 + 8 // an odd number of cache lines, so that rows fall in different sets
-	}
-	p.each(func(of int, r *pool.Region) { *r = p.alloc((p.shadows[of].Bytes*int(control.Stride)+7)/8, 8) }, derive.Partials)
+	control.Stride = int64(piece[0] * piece[1] * piece[2])
+	stride := int(p.kernel.Derivative.Stride())
+	p.each(func(of int, r *pool.Region) { *r = p.alloc(p.shadows[of].Bytes*stride/8, 8) }, derive.Partials)
 	p.each(func(_ int, r *pool.Region) { *r = p.alloc(int(control.Capacity*control.Stride), 8) }, derive.Log)
 	if p.clear(derive.Peaks, derive.Limbs); p.has(derive.Peaks) {
 		control.Phase = derive.Peaking
@@ -100,7 +97,7 @@ func (p *pass) run() {
 	control.Phase = derive.Adding
 	p.sweep(piece, control)
 	p.each(func(of int, r *pool.Region) {
-		layoutOf(p.of.kernel, of).addRows(p.Run, p.shadows[of], *r, int(control.Stride))
+		layoutOf(p.of.kernel, of).addRows(p.Run, p.shadows[of], *r, stride)
 	}, derive.Partials)
 	p.each(func(of int, peaks *pool.Region) {
 		p.each(func(also int, limbs *pool.Region) {
@@ -157,14 +154,13 @@ func (p *pass) unit() [3]int {
 // The order of the partial sums follows from it, so it must not depend on the device.
 func (p *pass) piece(words int) [3]int {
 	size := p.of.size
-	if !p.kernel.Derivative.Strands {
+	if !p.kernel.Derivative.Stranded {
 		return size
 	}
 	strands := min(maxStrands, logBytes/(8*max(1, words)))
-	p.each(func(of int, _ *pool.Region) {
-		bytes := max(1, p.shadows[of].Bytes)
-		strands = min(strands, derive.MaxPartialBytes/bytes, max(minStrands, cachedBytes/bytes, size[0]*size[1]*size[2]/256))
-	}, derive.Partials)
+	if p.has(derive.Partials) {
+		strands = min(strands, p.kernel.Derivative.Strands())
+	}
 	piece := p.unit()
 	for d := range piece {
 		unit, room := piece[d], strands/(piece[0]*piece[1]*piece[2])
