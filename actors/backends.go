@@ -13,7 +13,9 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/gpu/cpu"
 	"github.com/granary/granary/gpu/cuda"
+	"github.com/granary/granary/gpu/hip"
 	"github.com/granary/granary/gpu/opencl"
+	"github.com/granary/granary/gpu/vulkan"
 	"github.com/granary/granary/internal/device"
 	"github.com/granary/granary/internal/launch/pool"
 )
@@ -21,7 +23,7 @@ import (
 var (
 	backendsMu sync.Mutex
 	// backends breaks ties between devices of one rank.
-	backends = []gpu.Backend{cuda.Backend(), opencl.Backend(), cpu.Compiled(), cpu.Go()}
+	backends = []gpu.Backend{cuda.Backend(), hip.Backend(), opencl.Backend(), vulkan.Backend(), cpu.Compiled(), cpu.Go()}
 )
 
 var backendName = regexp.MustCompile(`^[a-z][a-z0-9-]{0,31}$`)
@@ -53,18 +55,20 @@ func registered() []gpu.Backend {
 	return slices.Clone(backends)
 }
 
-// rank puts accelerators first. Device cpu beats a driver that runs on the same
-// cores, and anything beats device go.
+// rank puts accelerators first. Device cpu beats a driver that runs on the same cores, and anything beats
+// device go. Nearly every machine has a GPU with Vulkan, so that comes first only if it can do all that cpu does, with the same bits.
 func rank(c device.Candidate) int {
-	switch {
-	case c.Info.Features.Has(gpu.Accelerator):
+	switch has := c.Info.Features.Has; {
+	case has(gpu.Accelerator) && (c.Info.Backend != "vulkan" || has(gpu.Exact|gpu.Float64|gpu.Atomics64)):
 		return 0
 	case c.Info.ID == "cpu":
 		return 1
+	case has(gpu.Accelerator):
+		return 2
 	case c.Info.ID == "go":
-		return 3
+		return 4
 	}
-	return 2
+	return 3
 }
 
 // survey lists the devices of some back ends, best first.

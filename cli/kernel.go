@@ -131,7 +131,7 @@ func kernelEmitCommand() *cobra.Command {
 	var opts compiler.Options
 	cmd := &cobra.Command{
 		Use:     "emit FILE.go NAME",
-		Short:   "Print the C, OpenCL C or CUDA C that a kernel becomes",
+		Short:   "Print the C, OpenCL C, CUDA C, HIP or SPIR-V that a kernel becomes",
 		Example: `  granary kernel emit saxpy.go Saxpy --dialect cuda`,
 		Args:    fileAndName,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -146,7 +146,7 @@ func kernelEmitCommand() *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().StringVar((*string)(&opts.Dialect), "dialect", string(compiler.C), "c, opencl, cuda, or ir for the compiler's own form")
+	cmd.Flags().StringVar((*string)(&opts.Dialect), "dialect", string(compiler.C), "c, opencl, cuda, hip, spirv (binary), or ir for the compiler's own form")
 	cmd.Flags().IntVar(&opts.Lanes, "lanes", 0, "work-items in lock step in C: a power of two up to 64 (default: the compiler's choice)")
 	return cmd
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/granary/granary/internal/compiler/emit"
+	"github.com/granary/granary/internal/compiler/emit/spirv"
 	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/compiler/opt"
 )
@@ -18,10 +19,14 @@ func (k *Kernel) Emit(o Options) (Code, error) {
 		return Code{Source: emit.OpenCL(k.launch(k.inMemory)), Lanes: o.Lanes}, nil
 	case CUDA:
 		return Code{Source: emit.CUDA(k.launch(k.program)), Lanes: o.Lanes}, nil
+	case HIP:
+		return Code{Source: emit.HIP(emit.CUDA(k.launch(k.program))), Lanes: o.Lanes}, nil
+	case SPIRV:
+		return Code{Source: spirv.Kernel(k.launch(k.inMemory), o.Lanes), Lanes: o.Lanes}, nil
 	case IR:
 		return Code{Source: k.program.String()}, nil
 	}
-	return Code{}, fmt.Errorf("there is no dialect %q; use %s, %s, %s or %s", o.Dialect, C, OpenCL, CUDA, IR)
+	return Code{}, fmt.Errorf("there is no dialect %q; use %s, %s, %s, %s, %s or %s", o.Dialect, C, OpenCL, CUDA, HIP, SPIRV, IR)
 }
 
 // launch keeps the checks that a CPU hoists: beside a GPU's memory traffic, a

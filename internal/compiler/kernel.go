@@ -88,6 +88,9 @@ const (
 	C      Dialect = "c"
 	OpenCL Dialect = "opencl"
 	CUDA   Dialect = "cuda"
+	HIP    Dialect = "hip"
+	// SPIRV is binary, and for Vulkan.
+	SPIRV Dialect = "spirv"
 	// IR is for people: no device takes it.
 	IR Dialect = "ir"
 )

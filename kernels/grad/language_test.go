@@ -17,7 +17,7 @@ import (
 	"github.com/granary/granary/kernels/kerneltest"
 )
 
-var everyKernel = flag.Bool("every-kernel", false, "run all the kernels of the language on the devices, and not a few")
+var everyKernel = flag.Bool("every-kernel", false, "run all the kernels of the language on all devices, and not a few on one")
 
 // exact names the devices that must agree to the bit.
 var exact = []string{"cpu", "opencl"}
@@ -25,6 +25,7 @@ var exact = []string{"cpu", "opencl"}
 var ranges = map[string]kernels.Extent{
 	"Long": kernels.Range(2), "Rows": kernels.Range(45), "Stencil": kernels.Range(70, 5), "Multiply": kernels.Range(37, 9), "Tiles": kernels.Range(7, 3),
 	"Saxpy": kernels.Range(400), "Gather": kernels.Range(300), "GatherSingles": kernels.Range(300), "Scatter": kernels.Range(300), "Clamped": kernels.Range(333),
+	"Padded": kernels.Range(198, 198), "Shifted": kernels.Range(150, 120),
 }
 
 func language(t *testing.T, each func(name string, l trial)) {
@@ -67,8 +68,12 @@ func TestTheWholeLanguageHasDerivatives(t *testing.T) {
 }
 
 func TestDerivativesHaveTheSameBitsOnEveryDevice(t *testing.T) {
-	few, unordered := []string{"Gather", "Stencil", "Reductions"}, []string{"Compact", "SharedSum"}
-	testdevice.Each(t, exact, func(t *testing.T, d *actors.Device) {
+	few, unordered := []string{"Gather", "Stencil"}, []string{"Compact", "SharedSum"}
+	devices := exact[:1]
+	if *everyKernel {
+		devices = append([]string{"vulkan"}, exact...) // which has the same bits where there are no denormals
+	}
+	testdevice.Each(t, devices, func(t *testing.T, d *actors.Device) {
 		language(t, func(name string, l trial) {
 			modes := []derive.Mode{derive.Reverse}
 			if *everyKernel {

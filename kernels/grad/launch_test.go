@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/granary/granary/internal/compiler"
@@ -63,12 +64,12 @@ func (l trial) eachFloat(s state, visit func(param int, t ir.Type, at int)) {
 	}
 }
 
-// newTrial gives slices 400 elements, unless they are called table, and integers values below 8.
+// newTrial gives slices 400 elements, unless their names start with table, and integers values below 8.
 func newTrial(k *compiler.Kernel, over kernels.Extent, seed uint64) trial {
 	l, random := trial{kernel: k, over: over}, rand.New(rand.NewPCG(seed, 1))
 	for _, p := range k.Params {
 		n := map[bool]int{false: 1, true: 400}[p.Slice]
-		if p.Name == "table" {
+		if strings.HasPrefix(p.Name, "table") {
 			n = 40_000
 		}
 		memory := make([]byte, n*p.Size)

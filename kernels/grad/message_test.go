@@ -44,7 +44,7 @@ func TestTheGaussianMixtureOfADBench(t *testing.T) {
 	if err = errors.Join(err, json.Unmarshal(text, &c)); err != nil {
 		t.Fatal(err)
 	}
-	testdevice.Each(t, append([]string{"go"}, exact...), func(t *testing.T, d *actors.Device) {
+	testdevice.Each(t, append([]string{"go", "vulkan"}, exact...), func(t *testing.T, d *actors.Device) {
 		objective, gradient, byMean, byFactor := make([]float64, 1), make([]float64, 3), make([][2]float64, 3), make([][3]float64, 3)
 		run(t, d, MixtureGradMsg{
 			Launch: MixtureMsg{

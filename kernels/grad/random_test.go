@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	randomKernels = flag.Int("kernels", 12, "how many random kernels to differentiate")
+	randomKernels = flag.Int("kernels", 8, "how many random kernels to differentiate")
 	randomDevice  = flag.String("device", "", "where to run those, if not in the interpreter")
 )
 

@@ -13,6 +13,9 @@ import (
 func (p *printer) value(in *ir.Instr) string {
 	switch in.Op {
 	case ir.Const:
+		if in.Type == ir.Ref && in.Bits != 0 && p.addresses != nil {
+			return "(ref)" + p.region(p.addresses[in.Bits-1])
+		}
 		return constant(in.Type, in.Bits)
 	case ir.Arg:
 		// Read once, since the C compiler must assume that any store changes it.
@@ -85,6 +88,8 @@ func (p *printer) expression(in *ir.Instr) string {
 		return fmt.Sprintf("f32_hardware_%s(%s)", strings.ToLower(ir.HardwareFunctions[in.Args[0].Bits]), a[1])
 	case op == ir.Hardware:
 		return a[2]
+	case op == ir.Offset:
+		return a[0] + " + " + a[1]
 	case op == ir.Select:
 		return fmt.Sprintf("%s ? %s : %s", a[0], a[1], a[2])
 	case op == ir.Convert:

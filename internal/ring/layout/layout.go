@@ -1,5 +1,5 @@
-// Package layout is the one definition of a ring's memory. The host and device
-// go use its types, and [Shape.Declarations] prints them for every C dialect.
+// Package layout is the one definition of a ring's memory. The host, device
+// go and the kernel in package ringloop all use its types.
 //
 // One kernel serves one or several rings. A key's hash chooses its lane.
 // One worker owns a lane, with its part of each table and its queues. No pointer
@@ -252,7 +252,7 @@ type Slot struct {
 }
 
 // Expired reports whether the actor's deadline has come by that tick.
-func (s *Slot) Expired(now uint32) bool { return s.Deadline != 0 && s.Deadline <= now }
+func (s *Slot) Expired(now uint32) bool { return s.Deadline-1 < now }
 
 // Copy copies size bytes. For the usual sizes it makes no call.
 func Copy(to, from []byte, size int) {

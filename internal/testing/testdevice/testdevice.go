@@ -9,12 +9,13 @@ import (
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu/cpu"
 	"github.com/granary/granary/gpu/opencl"
+	"github.com/granary/granary/gpu/vulkan"
 	"github.com/granary/granary/internal/testing/standin"
 	"github.com/granary/granary/internal/testing/testenv"
 )
 
-// StandIn names device cuda on a fresh stand-in for the card.
-const StandIn = "stand-in"
+// StandIn names device cuda on a fresh stand-in for the card, and HIPStandIn device hip.
+const StandIn, HIPStandIn = "stand-in", "hip-stand-in"
 
 // Open opens a device for the rest of a test, which must not be parallel. The test
 // fails if it leaves memory in use.
@@ -25,9 +26,15 @@ func Open(t *testing.T, name string, opts actors.Options) *actors.Device {
 		testenv.Backend(t, cpu.Compiled())
 	case "opencl":
 		testenv.Backend(t, opencl.Backend())
+	case "vulkan":
+		testenv.Lavapipe(t)
+		testenv.Backend(t, vulkan.Backend())
 	case StandIn:
 		standin.Install(t)
 		name = "cuda"
+	case HIPStandIn:
+		standin.InstallHIP(t)
+		name = "hip"
 	}
 	opts.Logger = slog.New(slog.DiscardHandler)
 	d, err := actors.Open(t.Context(), name, opts)

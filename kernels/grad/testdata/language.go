@@ -199,6 +199,21 @@ func Stencil(t kernels.Thread, k float64, u, v []float64) {
 	v[i] += k*u[i]*(u[i-1]+u[i+1]) + u[i-w]*u[i+w]
 }
 
+// Padded and Shifted are large enough to have their insides gathered apart.
+//
+//granary:kernel
+func Padded(t kernels.Thread, table, tableOut []float64) {
+	i := (t.Y()+1)*200 + t.X() + 1
+	tableOut[i] = table[i-1]*table[i+200] + table[i+1]*table[i-200]
+}
+
+//granary:kernel
+func Shifted(t kernels.Thread, table, tableOut []float64) {
+	if i := t.X()*t.SizeY() + t.Y(); i > 0 {
+		tableOut[i] = table[i-1] * table[i+2*t.SizeY()]
+	}
+}
+
 //granary:kernel
 func Clamped(t kernels.Thread, u, v []float64) {
 	i := t.X()
