@@ -10,7 +10,9 @@ import (
 	"unsafe"
 
 	"github.com/granary/granary/actors"
+	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/compiler/derive"
+	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/testing/testdevice"
 	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/kernels"
@@ -135,4 +137,43 @@ func K(t kernels.Thread, table, y []float64, at []int) { y[t.X()] = table[at[0]]
 
 func floats(memory []byte) []float64 {
 	return unsafe.Slice((*float64)(unsafe.Pointer(&memory[0])), len(memory)/8)
+}
+
+func TestLongLoopsNeedBoundedMemory(t *testing.T) {
+	u := open("k.go", `package p
+import "github.com/granary/granary/kernels"
+//granary:kernel
+func InVariables(t kernels.Thread, a float64, x []float64, trips []int) {
+	v := x[0]
+	for range trips[0] { v *= a }
+	x[0] = v
+}
+//granary:kernel
+func InMemory(t kernels.Thread, a float64, x []float64, trips []int) {
+	for range trips[0] { x[t.X()] *= a }
+}`)
+	d := testdevice.Open(t, "cpu", actors.Options{})
+	gradient := func(name string, items, trips int) (float64, error) {
+		k, err := compile(u, name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		l := newTrial(k, kernels.Range(items), 1)
+		ir.I64.Write(l.args[2], uint64(trips))
+		floats(l.args[0])[0] = 1
+		for i := range items {
+			floats(l.args[1])[i], floats(l.weights[1])[i] = 1, 1
+		}
+		_, gradients, err := l.derivative(t.Context(), d, derive.Reverse, nil)
+		return floats(gradients[0])[0], err
+	}
+	// The derivative of a^n at 1 is n. The second log takes two turns.
+	for name, c := range map[string]struct{ items, trips int }{"InVariables": {1, 20_000_003}, "InMemory": {100, 100_001}} {
+		if got, err := gradient(name, c.items, c.trips); err != nil || got != float64(c.items*c.trips) {
+			t.Errorf("%s: got %v: %v", name, got, err)
+		}
+	}
+	if _, err := gradient("InMemory", 1, 1<<27+1); !errors.Is(err, gpu.ErrOutOfMemory) {
+		t.Errorf("past the limit of the log the error is %v", err)
+	}
 }

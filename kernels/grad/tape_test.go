@@ -8,8 +8,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/granary/granary"
 	"github.com/granary/granary/actors"
+	"github.com/granary/granary/grains/remote"
+	"github.com/granary/granary/granarytest"
 	"github.com/granary/granary/internal/testing/testdevice"
+	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/grad"
 	"github.com/granary/granary/kernels/kerneltest"
@@ -121,9 +125,9 @@ func TestATapeAgreesWithCentralDifferences(t *testing.T) {
 }
 
 func TestATapeHasTheSameBitsOnEveryDevice(t *testing.T) {
-	devices := exact
-	if !*everyKernel {
-		devices = exact[:1]
+	var devices []string // another node's cpu has a test of its own
+	if *everyKernel {
+		devices = append([]string{"vulkan"}, exact...)
 	}
 	testdevice.Each(t, append([]string{"go"}, devices...), func(t *testing.T, d *actors.Device) {
 		for name, m := range models {
@@ -161,4 +165,17 @@ func TestATapeRefusesWhatItCannotFollow(t *testing.T) {
 			t.Errorf("the error is %v, want %v and %q", err, c.is, c.says)
 		}
 	}
+}
+
+func TestATapeRunsOnAnotherNode(t *testing.T) {
+	testenv.Program(t, "cc")
+	node := granarytest.Start(t, 0).Add(granary.Config{Devices: []string{"cpu"}})
+	d, err := remote.Open(t.Context(), node, node.Address(), "cpu")
+	if err != nil {
+		t.Fatal(err)
+	}
+	m := models["a pipeline with a loop"]
+	_, want := m.gradient(t, kerneltest.Runner{})
+	_, got := m.gradient(t, d)
+	near(t, "the gradient", got, want, 0)
 }
