@@ -72,7 +72,7 @@ func run(ctx context.Context, c *grid.Command, args []string) error {
 }
 
 // priceAll sends equal batches to some pricers, which the cluster spreads over its nodes.
-func priceAll(ctx context.Context, cluster grid.Cluster, pricerCount int, method grains.Method[Options, Prices], options Options) ([]Prices, error) {
+func priceAll(ctx context.Context, cluster grid.Cluster, pricerCount int, method *grains.Method[Options, Prices], options Options) ([]Prices, error) {
 	n := len(options.Side)
 	batches := (n/(maxBatch*pricerCount) + 1) * pricerCount
 	replies := make([]Prices, batches)
