@@ -19,7 +19,7 @@ var floors = [][]string{
 	{"internal/compiler"},
 	{"gpu internal/driver internal/launch/workitem"},
 	{"memory internal/launch"},
-	{"kernels internal/launch/program internal/launch/script internal/compiler/interp"},
+	{"kernels internal/launch/program internal/launch/script internal/launch/gradient internal/compiler/interp"},
 	{"ringkernel internal/ring internal/compiler/kernelfile internal/compiler/kernelgen"},
 	{"internal/device"},
 	{"actors", "cluster internal/cluster"},
