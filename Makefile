@@ -6,7 +6,7 @@
 # own, so that users do not get what they require. go.work ties them to the root. The pattern
 # "work" matches the packages of all five, and "./..." only the root's.
 
-.PHONY: demo test test-long chaos soak build bench generate lint cuda-toolkits hip-toolkit vulkan flink ispc jax lint-jax gpu-bundle dist api
+.PHONY: demo test test-long chaos wide soak build bench generate lint cuda-toolkits hip-toolkit vulkan flink ispc jax lint-jax gpu-bundle dist api
 
 # Price the sample book of options on three nodes.
 demo:
@@ -40,6 +40,11 @@ test-long:
 # DEVICES=cpu,opencl,oclgrind,stand-in runs the rings on those, a node on each in turn.
 chaos:
 	go test -tags chaos -count 1 -v -timeout 15m $(if $(SHORT),-short) $(CHAOS_FLAGS) ./internal/testing/system/chaos -devices "$(DEVICES)"
+
+# Twelve such nodes with certificates and PostgreSQL, on a network that delays each packet. It takes about ten minutes.
+DELAYS = 1ms,20ms
+wide:
+	go test -tags chaos -count 1 -v -timeout 30m -run Wide ./internal/testing/system/chaos -delays "$(DELAYS)"
 
 # Three nodes under mixed load for ten minutes: what they hold must level off. Their
 # logs and profiles are left under bin/_artifacts.

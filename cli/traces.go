@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,20 +33,22 @@ type destination struct {
 	url  *url.URL
 }
 
-// destination returns nil unless somebody has asked for traces.
-func (m *monitoring) destination(getenv func(string) string) (*destination, error) {
-	exporter := strings.ToLower(getenv("OTEL_TRACES_EXPORTER"))
+// destination returns nil unless somebody has asked for traces. A platform may set these variables for
+// all its programs, so as OpenTelemetry specifies, a choice that is not offered here gets only a warning.
+func (m *monitoring) destination(getenv func(string) string, log *slog.Logger) (*destination, error) {
+	exporters := strings.FieldsFunc(strings.ToLower(getenv("OTEL_TRACES_EXPORTER")), func(r rune) bool { return r == ',' || r == ' ' })
+	if slices.ContainsFunc(exporters, func(name string) bool { return name != "otlp" && name != "none" }) {
+		log.Warn("OTEL_TRACES_EXPORTER names an exporter that gets no traces: the node has only otlp", "exporters", exporters)
+	}
 	given := cmp.Or(m.endpoint, getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"), getenv("OTEL_EXPORTER_OTLP_ENDPOINT"))
 	switch {
 	case m.endpoint != "": // a flag beats the environment
-	case strings.EqualFold(getenv("OTEL_SDK_DISABLED"), "true"), exporter == "none", exporter == "" && given == "":
+	case strings.EqualFold(getenv("OTEL_SDK_DISABLED"), "true"), !slices.Contains(exporters, "otlp") && (len(exporters) > 0 || given == ""):
 		return nil, nil
-	case exporter != "" && exporter != "otlp":
-		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER is %.80q: want otlp or none", exporter)
 	}
-	protocol := cmp.Or(getenv("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"), getenv("OTEL_EXPORTER_OTLP_PROTOCOL"), "http/protobuf")
+	protocol := strings.ToLower(cmp.Or(getenv("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"), getenv("OTEL_EXPORTER_OTLP_PROTOCOL"), "http/protobuf"))
 	if protocol != "grpc" && protocol != "http/protobuf" {
-		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL is %.80q: want http/protobuf or grpc", protocol)
+		log.Warn("OTEL_EXPORTER_OTLP_PROTOCOL is neither grpc nor http/protobuf: traces go as http/protobuf", "protocol", protocol)
 	}
 	d := &destination{grpc: protocol == "grpc"}
 	// The exporters pass over a bad URL, and send to their default instead.
@@ -74,7 +77,7 @@ func (d *destination) exporter(ctx context.Context) (sdktrace.SpanExporter, erro
 
 // exportTraces gives the process a provider of traces, if that was asked for.
 func (m *monitoring) exportTraces(ctx context.Context, log *slog.Logger) (flush func(), err error) {
-	d, err := m.destination(os.Getenv)
+	d, err := m.destination(os.Getenv, log)
 	if d == nil {
 		return func() {}, err
 	}

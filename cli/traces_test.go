@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"log/slog"
 	"strings"
 	"testing"
 )
@@ -17,20 +18,25 @@ func TestTracesGoNowhereUnlessAsked(t *testing.T) {
 		{"collector:4318", "", "must be http://"},
 		{"http://ada:secret@collector", "", "credentials go in"},
 		{"", "OTEL_EXPORTER_OTLP_ENDPOINT=%zz", "must be http://"},
-		{"", "OTEL_TRACES_EXPORTER=zipkin", "want otlp or none"},
-		{"http://collector", "OTEL_EXPORTER_OTLP_PROTOCOL=http/json", "want http/protobuf or grpc"},
+		{"", "OTEL_TRACES_EXPORTER=zipkin OTEL_EXPORTER_OTLP_ENDPOINT=http://collector", "off, warned"},
+		{"", "OTEL_TRACES_EXPORTER=console,OTLP", "on, warned"},
+		{"http://collector", "OTEL_EXPORTER_OTLP_PROTOCOL=http/json", "on, warned"},
 	} {
 		env := make(map[string]string)
 		for setting := range strings.FieldsSeq(c.env) {
 			name, value, _ := strings.Cut(setting, "=")
 			env[name] = value
 		}
-		d, err := (&monitoring{endpoint: c.flag}).destination(func(name string) string { return env[name] })
+		var log strings.Builder
+		d, err := (&monitoring{endpoint: c.flag}).destination(func(name string) string { return env[name] }, slog.New(slog.NewTextHandler(&log, nil)))
 		got := map[bool]string{true: "on", false: "off"}[d != nil]
+		if log.Len() > 0 {
+			got += ", warned"
+		}
 		if err != nil {
 			got = err.Error()
 		}
-		if !strings.Contains(got, c.want) || (err == nil) != (len(c.want) <= len("off")) || strings.Contains(got, "secret") {
+		if got != c.want && (err == nil || c.want[0] == 'o' || !strings.Contains(got, c.want)) || strings.Contains(got, "secret") {
 			t.Errorf("%+v: %s", c, got)
 		}
 	}

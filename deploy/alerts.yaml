@@ -11,6 +11,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer."
           remedy: Read the node's log and start it again. If it is running, check the scraper's address and certificate.
+      - alert: GranaryNoNodes
+        # A node that leaves discovery has no series left to be down.
+        expr: absent(up{job="granary"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Prometheus finds no node to scrape.
+          remedy: Start the nodes again. If they are running, check the scrape job's discovery, and that its name is granary.
       - alert: GranaryNodeNotReady
         expr: granary_ready == 0 and granary_draining == 0
         for: 2m

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"context"
 	"database/sql"
 	"errors"
 	"time"
@@ -43,19 +42,19 @@ func claim(tx transaction, shard ShardID) error {
 	return err
 }
 
-// decide is change, for a decision that may claim a shard. If that is busy it runs
+// decide runs a decision that may claim a shard. If that is busy it runs
 // again, in a transaction that waits for the row before it takes the control lock.
-func (s *sqlStore) decide(ctx context.Context, apply func(tx transaction, now time.Time) error) (err error) {
-	var first *prelude
-	for range wait.Attempts(ctx, time.Millisecond, time.Millisecond) {
-		err = s.writers[decisions].submit(decisions, &operation{ctx: ctx, prelude: first, apply: apply})
+func (s *sqlStore) decide(l lane, op operation) (err error) {
+	for range wait.Attempts(op.ctx, time.Millisecond, time.Millisecond) {
+		attempt := op
+		err = s.writers[l].submit(l, &attempt)
 		if busy, is := errors.AsType[busyError](err); is {
-			first = &prelude{run: func(tx transaction) error {
+			op.prelude = &prelude{run: func(tx transaction) error {
 				return tx.run(awaitShard, busy.shard.Kind, blob(busy.shard.Name), milliseconds(claimWait))
 			}}
 		} else if refusal, is := errors.AsType[*pgconn.PgError](err); !is || refusal.Code != lockNotAvailable {
 			return err
 		}
 	}
-	return withCause(ctx, err)
+	return withCause(op.ctx, err)
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -21,13 +22,6 @@ var (
 	selectLeases = define(`SELECT id, node, expires, resumed, backlog, draining, devices_out, free, revoked,
 		coalesce(kind, ''), coalesce(device, ''), coalesce(shards, 0)
 		FROM leases LEFT JOIN holdings ON lease = id ORDER BY id`)
-	assignShard = define(`INSERT INTO shards VALUES ($1, $2, $3, $4, 1)
-		ON CONFLICT (kind, name) DO UPDATE SET owner = $3, device = $4, epoch = shards.epoch + 1
-		WHERE shards.owner NOT IN (SELECT id FROM leases) RETURNING epoch`)
-	selectShard = define(`SELECT coalesce(leases.id, 0), device, epoch FROM shards LEFT JOIN leases ON leases.id = owner
-		WHERE kind = $1 AND name = $2`)
-	countShard = define(`INSERT INTO holdings VALUES ($1, $2, $3, 1)
-		ON CONFLICT (lease, kind, device) DO UPDATE SET shards = holdings.shards + 1`)
 )
 
 func (s *sqlStore) Acquire(ctx context.Context, node *messages.Node, term time.Duration, decide Decision) (LeaseID, error) {
@@ -40,7 +34,17 @@ func (s *sqlStore) Acquire(ctx context.Context, node *messages.Node, term time.D
 	}
 	var id LeaseID
 	err = s.change(ctx, memberships, func(tx transaction, now time.Time) error {
-		if _, err := decideAndEvict(tx, now, ShardID{}, decide); err != nil {
+		d, err := readDraft(tx, now, false)
+		if err == nil {
+			err = d.apply(ShardID{}, func(v View) (Change, error) {
+				c, err := decide(v)
+				return Change{Evict: c.Evict, Revoke: c.Revoke}, err
+			})
+		}
+		if err == nil {
+			err = d.write(tx)
+		}
+		if err != nil {
 			return err
 		}
 		return tx.row(insertLease, blob(encoded), now.Add(term).UnixMilli()).Scan(&id)
@@ -67,78 +71,14 @@ func (s *sqlStore) Release(ctx context.Context, lease LeaseID) error {
 }
 
 func (s *sqlStore) Read(ctx context.Context, shard ShardID) (view View, err error) {
-	err = s.inspect(ctx, func(tx transaction, now time.Time) (err error) {
-		view, err = read(tx, now, shard)
+	err = s.inspect(ctx, func(tx transaction, now time.Time) error {
+		d, err := readDraft(tx, now, false, shard)
+		if err == nil {
+			view = d.view(shard)
+		}
 		return err
 	})
 	return view, err
-}
-
-func (s *sqlStore) Update(ctx context.Context, shard ShardID, decide Decision) (View, error) {
-	var after View
-	err := s.decide(ctx, func(tx transaction, now time.Time) error {
-		change, err := decideAndEvict(tx, now, shard, decide)
-		if err != nil {
-			return err
-		}
-		if change.Owner != 0 {
-			if err := assign(tx, shard, change); err != nil {
-				return err
-			}
-		}
-		after, err = read(tx, now, shard)
-		return err
-	})
-	if err != nil {
-		return View{}, err
-	}
-	return after, nil
-}
-
-func decideAndEvict(tx transaction, now time.Time, shard ShardID, decide Decision) (Change, error) {
-	view, err := read(tx, now, shard)
-	if err != nil {
-		return Change{}, err
-	}
-	change, err := decide(view)
-	if err != nil {
-		return Change{}, err
-	}
-	if view.Shard.Epoch != 0 && (change.Vacate || change.Owner != 0) {
-		if err := claim(tx, shard); err != nil {
-			return Change{}, err
-		}
-	}
-	for _, lease := range change.Evict {
-		if err := tx.run(deleteLease, lease); err != nil {
-			return Change{}, err
-		}
-	}
-	return change, takeAway(tx, shard, view.Shard, change)
-}
-
-func assign(tx transaction, shard ShardID, c Change) error {
-	err := tx.row(assignShard, shard.Kind, blob(shard.Name), c.Owner, c.Device).Scan(new(int64))
-	if errors.Is(err, sql.ErrNoRows) {
-		return fmt.Errorf("shard %q of kind %q already has an owner", shard.Name, shard.Kind)
-	}
-	if err != nil {
-		return err
-	}
-	return tx.run(countShard, c.Owner, shard.Kind, c.Device)
-}
-
-func read(tx transaction, now time.Time, shard ShardID) (View, error) {
-	view := View{Now: time.UnixMilli(now.UnixMilli())}
-	err := tx.row(selectShard, shard.Kind, blob(shard.Name)).
-		Scan(&view.Shard.Owner, &view.Shard.Device, &view.Shard.Epoch)
-	if err == nil || errors.Is(err, sql.ErrNoRows) {
-		view.Leases, err = readLeases(tx)
-	}
-	if err != nil {
-		return View{}, err
-	}
-	return view, nil
 }
 
 func readLeases(tx transaction) ([]Lease, error) {
@@ -173,4 +113,20 @@ func readLeases(tx transaction) ([]Lease, error) {
 		}
 	}
 	return leases, rows.Err()
+}
+
+// packFree encodes Load.Free as eight little-endian bytes for each device.
+func packFree(free []int64) []byte {
+	packed := []byte{}
+	for _, bytes := range free {
+		packed = binary.LittleEndian.AppendUint64(packed, uint64(bytes))
+	}
+	return packed
+}
+
+func unpackFree(packed []byte) (free []int64) {
+	for ; len(packed) >= 8; packed = packed[8:] {
+		free = append(free, int64(binary.LittleEndian.Uint64(packed)))
+	}
+	return free
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"database/sql"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -60,6 +61,39 @@ func TestARenewalDoesNotWaitForASaveByWayOfADecision(t *testing.T) {
 	ok(t, errors.Join(old.Commit(), outcome(deciding)))
 	if epoch := must(s.Read(t.Context(), shard)).Shard.Epoch; epoch != 11 {
 		t.Errorf("after both decisions the epoch is %d", epoch)
+	}
+}
+
+func TestARenewalWaitsBehindOneDecisionAtMost(t *testing.T) {
+	t.Parallel()
+	server := testenv.StartPostgres(t)
+	s, db := connect(t, server.URL()), must(sql.Open("pgx", server.URL()))
+	defer db.Close()
+	lease, movers := acquire(t, s, time.Hour), []Store{connect(t, server.URL()), connect(t, server.URL())}
+	holder := must(db.Begin())
+	must(holder.Exec(`SELECT pg_advisory_xact_lock($1)`, controlLock))
+	var all []*wait.Future[struct{}]
+	queue := func(call func() error) {
+		all = append(all, inBackground(call))
+		server.Await(fmt.Sprint(`SELECT count(*) = `, len(all), ` FROM pg_locks WHERE NOT granted`))
+	}
+	seen := make(chan int, len(movers))
+	for _, mover := range movers {
+		queue(func() error {
+			_, err := mover.Update(t.Context(), shard, func(v View) (Change, error) {
+				seen <- v.Leases[0].Load.Backlog
+				return Change{}, nil
+			})
+			return err
+		})
+	}
+	queue(func() error { return s.Renew(t.Context(), lease, time.Hour, Load{Backlog: 7}) })
+	ok(t, holder.Commit())
+	for _, f := range all {
+		ok(t, outcome(f))
+	}
+	if first, second := <-seen, <-seen; first != 0 || second != 7 {
+		t.Errorf("the decisions saw backlogs of %d and %d", first, second)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"strconv"
 	"sync/atomic"
@@ -25,6 +26,8 @@ const (
 	minIdle, maxIdle = 100 * time.Millisecond, storeurl.MaxIdle
 	// controlLock is the advisory lock that orders renewals and decisions.
 	controlLock = applicationID << 32
+	// Decisions queue for turnLock first, so that a renewal waits behind one of them and not behind all.
+	turnLock = controlLock + 2
 
 	// setIdle sets the transaction's limit on silence to $1.
 	setIdle = `set_config('idle_in_transaction_session_timeout', $1, true)`
@@ -40,9 +43,8 @@ type connection struct {
 	db    *database
 	store *sqlStore
 	wait  time.Duration
-	// Each transaction calls the function lock on key.
-	lock string
-	key  int64
+	// Each transaction evaluates locks.
+	locks string
 	// PostgreSQL only warns of a commit that it has stopped waiting to replicate.
 	unreplicated atomic.Bool
 }
@@ -61,21 +63,23 @@ func (c *connection) transact(first *prelude, body func(transaction) error) erro
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), wait)
 	defer cancel()
-	effects, args := setIdle+`, `+setDurable, []any{idle}
+	effects := setIdle + `, ` + setDurable
 	if first == nil {
-		effects, args = effects+`, `+c.lock+`($2)`, append(args, c.key)
+		effects += `, ` + c.locks
 	}
 	// Each statement must see what committed while the lock was waited for.
-	tx, _, err := c.db.beginOnPrimary(ctx, sql.LevelReadCommitted, effects, args...)
+	tx, now, err := c.db.beginOnPrimary(ctx, sql.LevelReadCommitted, effects, idle)
 	if err != nil {
 		return err
 	}
 	defer rollBack(tx.Tx)
-	if first != nil {
+	if first == nil {
+		tx.locked = now
+	} else {
 		if err := first.run(tx); err != nil {
 			return err
 		}
-		if _, err := tx.ExecContext(ctx, `SELECT `+c.lock+`($1)`, c.key); err != nil {
+		if _, err := tx.ExecContext(ctx, `SELECT `+c.locks); err != nil {
 			return err
 		}
 	}
@@ -96,16 +100,16 @@ func (s *sqlStore) idle() string {
 func milliseconds(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
 
 // beginOnPrimary starts a transaction on a server that can write, leaving one that
-// no longer can. The round trip that asks also reads the server's clock, and
-// evaluates a list of expressions for their effects.
+// no longer can. The round trip that asks also evaluates a list of expressions for
+// their effects, and then reads the server's clock.
 func (d *database) beginOnPrimary(ctx context.Context, level sql.IsolationLevel, effects string, args ...any) (tx transaction, now time.Time, err error) {
 	for range 2 {
 		if tx, err = d.begin(ctx, &sql.TxOptions{Isolation: level}); err != nil {
 			return tx, now, err
 		}
 		var readOnly bool
-		err = tx.QueryRowContext(ctx, `SELECT clock_timestamp(), current_setting('transaction_read_only')::bool, concat(`+effects+`)`, args...).
-			Scan(&now, &readOnly, new(string))
+		err = tx.QueryRowContext(ctx, `SELECT current_setting('transaction_read_only')::bool, concat(`+effects+`), clock_timestamp()`, args...).
+			Scan(&readOnly, new(string), &now)
 		if err == nil && !readOnly {
 			return tx, now, nil
 		}
@@ -142,19 +146,19 @@ func (s *sqlStore) connect(ctx context.Context, at storeurl.Location) error {
 		return err
 	}
 	err = s.readers.prepare(ctx)
-	start := func(wait time.Duration, lock string, key int64) *writer {
-		c := &connection{store: s, wait: wait, lock: lock, key: key}
+	start := func(wait time.Duration, locks string) *writer {
+		c := &connection{store: s, wait: wait, locks: locks}
 		if c.db = (&database{DB: primary.Pool(1, c.notice), primary: primary}); err == nil {
 			err = c.db.prepare(ctx)
 		}
 		return startWriter(c)
 	}
-	s.writers[renewals] = start(controlWait, "pg_advisory_xact_lock_shared", controlLock)
-	s.writers[decisions] = start(controlWait, "pg_advisory_xact_lock", controlLock)
-	s.writers[memberships] = s.writers[decisions]
+	s.writers[renewals] = start(controlWait, fmt.Sprintf("pg_advisory_xact_lock_shared(%d)", controlLock))
+	s.writers[decisions] = start(controlWait, fmt.Sprintf("pg_advisory_xact_lock(%d), pg_advisory_xact_lock(%d)", turnLock, controlLock))
+	s.writers[memberships], s.writers[updates] = s.writers[decisions], s.writers[decisions]
 	// The lock of saves is this process's own. It makes a new connection wait for
 	// a commit that is still under way on one that was given up.
-	s.writers[saves] = start(saveWait, "pg_advisory_xact_lock", -1-rand.Int64())
+	s.writers[saves] = start(saveWait, fmt.Sprintf("pg_advisory_xact_lock(%d)", -1-rand.Int64N(math.MaxInt64)))
 	s.writers[chores] = s.writers[saves]
 	return err
 }

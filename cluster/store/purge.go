@@ -22,10 +22,10 @@ var (
 // Purge makes each deletion a change of its own.
 func (s *sqlStore) Purge(ctx context.Context, kind string) error {
 	for more := true; more; {
-		err := s.decide(ctx, func(tx transaction, _ time.Time) (err error) {
+		err := s.decide(decisions, operation{ctx: ctx, apply: func(tx transaction, _ time.Time) (err error) {
 			more, err = purgeShard(tx, kind)
 			return err
-		})
+		}})
 		if err != nil {
 			return err
 		}

@@ -147,10 +147,12 @@ func (s *sqlStore) settle(ctx context.Context) error {
 		return nil
 	}
 	err := s.change(ctx, chores, func(tx transaction, _ time.Time) error {
-		if err := tx.run(touch); err != nil {
-			return err
+		for _, s := range []statement{beginChange, touch, undoChange, endChange} {
+			if err := tx.run(s); err != nil {
+				return err
+			}
 		}
-		return tx.run(undoChange)
+		return nil
 	})
 	if err == nil {
 		s.settled.Store(doubted) // if this lowers it, somebody merely settles again

@@ -16,9 +16,10 @@ type lane int
 const (
 	// renewals may run beside each other, but never beside a decision.
 	renewals lane = iota
-	// memberships and decisions run one at a time in the whole cluster, and each
+	// memberships, decisions and updates run one at a time in the whole cluster, and each
 	// sees all that came before it. Memberships are few, and go first.
 	memberships
+	updates
 	decisions
 	// chores and saves touch only records, and share a writer. Saves are Writes,
 	// which the fence orders against decisions.

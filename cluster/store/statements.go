@@ -80,13 +80,15 @@ func (d *database) begin(ctx context.Context, options *sql.TxOptions) (transacti
 	if !d.postgres() {
 		ctx = context.Background() // no statement waits, and watching ctx costs each a goroutine
 	}
-	return transaction{tx, d, ctx}, err
+	return transaction{Tx: tx, on: d, ctx: ctx}, err
 }
 
 type transaction struct {
 	*sql.Tx
 	on  *database
 	ctx context.Context
+	// locked, unless zero, is the store's clock when the transaction had its locks.
+	locked time.Time
 }
 
 func (t transaction) use(s statement) *sql.Stmt { return t.StmtContext(t.ctx, t.on.prepared[s]) }

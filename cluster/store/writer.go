@@ -15,6 +15,8 @@ const (
 	maxTurn = 10 * time.Millisecond
 	// Saves are applied in groups, which take no more once they have this much.
 	groupRecords, groupBytes = 256, 1 << 20
+	// So are updates.
+	groupUpdates = 64
 	// closeWait bounds Close's wait for a transaction that is stuck.
 	closeWait = 2 * time.Second
 )
@@ -40,10 +42,11 @@ type writer struct {
 	closeErr error // set before stopped is closed
 }
 
-// An operation has either apply or save.
+// An operation has one of apply, update and save.
 type operation struct {
 	ctx     context.Context
 	apply   func(tx transaction, now time.Time) error
+	update  *update
 	save    *Write
 	prelude *prelude // or nil
 	err     error
@@ -96,6 +99,7 @@ func (w *writer) run() {
 			select {
 			case first = <-w.lanes[renewals]:
 			case first = <-w.lanes[memberships]:
+			case first = <-w.lanes[updates]:
 			case first = <-w.lanes[decisions]:
 			case first = <-w.lanes[chores]:
 			case first = <-w.lanes[saves]:
@@ -146,18 +150,18 @@ func (w *writer) poll(queue chan *operation) *operation {
 // Once its time is up it takes only renewals and memberships, which are few.
 func (w *writer) commit(tx transaction, batch *[]*operation) (err error) {
 	for op, start := (*batch)[0], time.Now(); ; *batch = append(*batch, op) {
-		if op.save == nil {
-			err = op.run(tx)
-		} else {
-			group := w.gather(op)
-			*batch = append(*batch, group[1:]...)
+		first, group := len(*batch) == 1, w.gather(op)
+		*batch = append(*batch, group[1:]...)
+		if op.save != nil {
 			err = applySaves(tx, group)
+		} else {
+			err = applyChanges(tx, group, first)
 		}
 		if err != nil {
 			return err
 		}
-		if op.prelude != nil && op.err != nil {
-			return nil // with no commit, since its savepoint came after its prelude
+		if first && op.apply != nil && op.err != nil {
+			return nil // with no commit, since it had no savepoint
 		}
 		if time.Since(start) >= maxTurn {
 			op = w.waiting(memberships)
@@ -171,31 +175,51 @@ func (w *writer) commit(tx transaction, batch *[]*operation) (err error) {
 	}
 }
 
-// gather returns a save and those that wait behind it.
+// gather returns a change, with those of its sort that wait behind it if it is a save or an update.
 func (w *writer) gather(op *operation) (group []*operation) {
-	for records, bytes := 0, 0; op != nil; op = w.poll(w.lanes[saves]) {
-		group = append(group, op)
-		records, bytes = records+1+len(op.save.Put)+len(op.save.Delete), bytes+op.save.size()
-		if records >= groupRecords || bytes >= groupBytes {
-			break
+	switch {
+	case op.save != nil:
+		for records, bytes := 0, 0; op != nil; op = w.poll(w.lanes[saves]) {
+			group = append(group, op)
+			records, bytes = records+1+len(op.save.Put)+len(op.save.Delete), bytes+op.save.size()
+			if records >= groupRecords || bytes >= groupBytes {
+				break
+			}
 		}
+	case op.update != nil:
+		for ; op != nil; op = w.poll(w.lanes[updates]) {
+			if group = append(group, op); len(group) == groupUpdates {
+				break
+			}
+		}
+	default:
+		group = append(group, op)
 	}
 	return group
 }
 
-// run applies a change inside a savepoint, so that one that fails spoils no
-// other. It returns only an error that spoils the transaction.
-func (op *operation) run(tx transaction) error {
+// applyChanges returns only an error that spoils the transaction. A change that follows
+// others is inside a savepoint, so that if it fails it spoils no other.
+func applyChanges(tx transaction, group []*operation, first bool) (err error) {
+	clear(tx.on.epochs) // it may move a shard
+	// A renewal must not count from before it was asked.
+	op, now := group[0], tx.locked
+	if !first || now.IsZero() {
+		if now, err = tx.now(); err != nil {
+			return err
+		}
+	}
+	if op.update != nil {
+		return applyUpdates(tx, now, group)
+	}
 	if op.err = op.ctx.Err(); op.err != nil {
 		return nil
 	}
-	clear(tx.on.epochs) // it may move a shard
-	// Read for each change: a renewal must not count from before it was asked.
-	now, err := tx.now()
-	if err == nil {
-		err = tx.run(beginChange)
+	if first {
+		op.err = op.apply(tx, now)
+		return nil
 	}
-	if err != nil {
+	if err := tx.run(beginChange); err != nil {
 		return err
 	}
 	if op.err = op.apply(tx, now); op.err != nil {

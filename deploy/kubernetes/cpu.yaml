@@ -42,6 +42,9 @@ spec:
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - name: GRANARY_STORE
               valueFrom: {secretKeyRef: {name: granary-store, key: url}}
+            # Go heeds a limit on the CPU and not a request. Without this, kernels would get a thread for each of the host's cores.
+            - name: GOMAXPROCS
+              valueFrom: {resourceFieldRef: {resource: requests.cpu}}
           ports:
             - {name: calls, containerPort: 7410}
             - {name: gossip, containerPort: 7411}

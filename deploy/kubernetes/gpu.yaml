@@ -42,6 +42,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - name: GRANARY_STORE
               valueFrom: {secretKeyRef: {name: granary-store, key: url}}
+            - name: GOMAXPROCS
+              valueFrom: {resourceFieldRef: {resource: requests.cpu}}
           ports:
             - {name: calls, containerPort: 7410}
             - {name: gossip, containerPort: 7411}

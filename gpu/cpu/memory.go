@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/base/ram"
 	"github.com/granary/granary/internal/driver/repeat"
 )
 
@@ -30,8 +31,12 @@ func (d *driver) Alloc(size int, _ gpu.Kind) (gpu.Memory, error) {
 	if size < mapFrom {
 		return &hostMemory{bytes: aligned(size)}, nil
 	}
+	if err := ram.Claim(int64(size)); err != nil {
+		return nil, fmt.Errorf("%w: %w", gpu.ErrOutOfMemory, err)
+	}
 	bytes, err := mapMemory(size)
 	if err != nil {
+		ram.Unclaim(int64(size))
 		return nil, fmt.Errorf("%w: the system refused %d bytes: %w", gpu.ErrOutOfMemory, size, err)
 	}
 	if size >= hugeFrom {
@@ -71,6 +76,7 @@ func (m *hostMemory) Free() error {
 	bytes := m.bytes
 	m.bytes = nil
 	if m.mapped {
+		ram.Unclaim(int64(len(bytes)))
 		return unmapMemory(bytes)
 	}
 	return nil

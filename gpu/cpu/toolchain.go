@@ -19,7 +19,9 @@ import (
 	"time"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/base/ram"
 	"github.com/granary/granary/internal/compiler/abi"
+	"github.com/granary/granary/messages"
 )
 
 const (
@@ -155,11 +157,20 @@ func (t *toolchain) build(ctx context.Context, code gpu.Code, path string) error
 	if err := os.WriteFile(filepath.Join(dir, "kernel.c"), []byte(code.Source), 0o600); err != nil {
 		return err
 	}
-	_, err := t.run(ctx, dir, slices.Concat(flagsFor(code), []string{"-o", name})...)
+	compile := func(flags []string, more ...string) error {
+		_, err := ram.Beside(ctx, func(ctx context.Context) (string, error) {
+			return t.run(ctx, dir, slices.Concat(flags, more, []string{"-o", name})...)
+		})
+		return err
+	}
+	err := compile(flagsFor(code))
+	if errors.Is(err, ram.ErrNoRoom) {
+		return fmt.Errorf("%w: %w to compile; free buffers or raise the memory limit", messages.ErrFull, err)
+	}
 	if err != nil && strings.Contains(err.Error(), "internal compiler error") {
 		// gcc 12 crashes on a few correct kernels, after it has rewritten a loop's
 		// addresses. Without that pass the results are the same, and lanes still vectorise.
-		_, err = t.run(ctx, dir, slices.Concat(buildFlags, []string{"-O2", "-fno-ivopts", "-o", name})...)
+		err = compile(buildFlags, "-O2", "-fno-ivopts")
 	}
 	return err
 }

@@ -107,6 +107,7 @@ func hold(ctx context.Context) {
 		pressure.Store(int32(Easy))
 		busy.Store(false)
 		goBudget.Store(0)
+		watched.Store(0)
 	}()
 	var reported uint64
 	for pause := time.Duration(0); wait.Sleep(ctx, pause) == nil; {
@@ -145,6 +146,8 @@ func hold(ctx context.Context) {
 		debug.SetMemoryLimit(budget)
 		set = budget
 		goBudget.Store(budget)
+		spare.Store(budget - u.kept)
+		watched.Store(limit)
 		level := Easy
 		if share > 1 {
 			level = Full
@@ -176,7 +179,7 @@ type usage struct {
 	mapped  int64 // by Go
 	live    int64 // of the heap, at the last collection
 	kept    int64 // that, with stacks and the runtime's own
-	outside int64 // resident and not Go's: pools, the store's cache, drivers and code
+	outside int64 // resident or claimed, and not Go's: pools, the store's cache, drivers and code
 	cycles  uint64
 }
 
@@ -190,7 +193,10 @@ func measure() usage {
 	at := func(i int) int64 { return int64(s[i].Value.Uint64()) }
 	u := usage{mapped: at(0) - at(1), live: max(at(5), 1), cycles: s[6].Value.Uint64()}
 	u.kept = u.mapped - at(2) - at(3) - at(4) + u.live
-	u.outside = max(resident()-u.mapped, 0)
+	// The system can drop mapped files, so only as much of them counts as the program's own code may take.
+	const code = 32 << 20
+	own, files := residentOf("self")
+	u.outside = max(own-u.mapped, claims.bytes.Load()) + min(files, code)
 	return u
 }
 
@@ -201,13 +207,12 @@ func mapped() int64 {
 	return int64(s[0].Value.Uint64() - s[1].Value.Uint64())
 }
 
-// resident is 0 where there is no /proc, and then only Go's memory counts. Of mapped files,
-// which the system can drop, it counts only as much as the program's own code may take.
-func resident() int64 {
-	const code = 32 << 20
-	var size, pages, files int64
-	text, _ := os.ReadFile("/proc/self/statm")
+// residentOf returns a process's own memory and that of its mapped files. Both are 0 where there
+// is no /proc, and then only Go's memory and claims count.
+func residentOf(process string) (own, files int64) {
+	var size, pages int64
+	text, _ := os.ReadFile("/proc/" + process + "/statm")
 	_, _ = fmt.Sscan(string(text), &size, &pages, &files)
 	page := int64(os.Getpagesize())
-	return (pages-files)*page + min(files*page, code)
+	return (pages - files) * page, files * page
 }

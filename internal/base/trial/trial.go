@@ -19,6 +19,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/granary/granary/internal/base/ram"
 )
 
 const (
@@ -126,7 +128,15 @@ func (j Job) watch(l Limits, done <-chan struct{}) {
 }
 
 // Run has a child do the job, and kills it if ctx ends first.
-func (j Job) Run(ctx context.Context, l Limits, input []byte) (output []byte, err error) {
+func (j Job) Run(ctx context.Context, l Limits, input []byte) ([]byte, error) {
+	output, err := ram.Beside(ctx, func(ctx context.Context) ([]byte, error) { return j.run(ctx, l, input) })
+	if errors.Is(err, ram.ErrNoRoom) {
+		err = fmt.Errorf("%w: %w; free buffers or raise the memory limit", ErrBusy, err)
+	}
+	return output, err
+}
+
+func (j Job) run(ctx context.Context, l Limits, input []byte) (output []byte, err error) {
 	env := slices.Concat(os.Environ(), j.Env, []string{fmt.Sprintf("%s=%s %d %d", variable, j.Name, l.Time, l.Memory), "GOMAXPROCS=2", "GORACE=atexit_sleep_ms=0"})
 	c := reuse(env)
 	if c == nil {

@@ -27,7 +27,7 @@ const (
 )
 
 // compilers bounds the children of a process, over all its devices.
-var compilers = make(chan struct{}, max(8, runtime.NumCPU()))
+var compilers = make(chan struct{}, max(8, runtime.GOMAXPROCS(0)))
 
 var holders atomic.Int64
 

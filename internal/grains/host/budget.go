@@ -48,17 +48,22 @@ func (h *Host) charge(t *Turn, idle bool) *fault.Error {
 	if t.charged = int32(size); size > 0 {
 		h.bulk.Add(int64(size))
 	}
-	limit := h.queueLimit
+	queued := h.Queued()
+	before := queued - int64(size)
+	limit, room := h.queueLimit, ram.Bound(before, h.queueLimit)
 	if !idle {
-		limit -= limit / 4
+		limit, room = limit-limit/4, room-room/4
 	}
-	if h.Queued() <= limit {
+	if queued <= limit && before <= room {
 		return nil
 	}
 	h.refund(t)
 	if int64(size)+turnBytes > h.queueLimit {
 		return fault.Refused(fmt.Errorf("%w: the message takes %d bytes and its node queues at most %d: raise Config.QueueLimit (--queue-limit)",
 			messages.ErrTooLarge, size+turnBytes, h.queueLimit))
+	}
+	if queued <= limit {
+		return errNoRoom
 	}
 	return fault.Busy(fmt.Errorf("%w: the node's mailboxes are at their limit of %d bytes in all", messages.ErrFull, h.queueLimit))
 }

@@ -61,6 +61,7 @@ func TestAlertsNameWhatExistsAndGiveARemedy(t *testing.T) {
 // well and when it is not.
 var scenes = map[string][][3]string{
 	"NodeDown":     {{`up`, "1x30", "0x30"}},
+	"NoNodes":      {{`up`, "1x30", "1x10 stale"}},
 	"NodeNotReady": {{`granary_ready`, "0x30", "0x30"}, {`granary_draining`, "1x30", "0x30"}},
 	"LeaseLost":    {{`granary_lease_losses_total`, "1x30", "0x20 1x10"}},
 	"LeaseRenewalsSlow": {

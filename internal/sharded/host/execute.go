@@ -8,6 +8,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/granary/granary/internal/base/ram"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/fields"
 	"github.com/granary/granary/internal/ring/layout"
@@ -134,7 +135,8 @@ func (x *execution) join(batches []*schema.Batch, answers []*schema.Answer, inde
 // pass runs one, and takes all that comes of it. answer takes its messages' replies and failures.
 func (x *execution) pass(of int, pass *rounds.Pass, answer func()) error {
 	if pass.Fresh, pass.Unlimited, pass.Room = x.fresh(of), x.again, int(MaxOutbox); !x.again {
-		pass.Room -= int(x.run.outboxBytes.Load()) + x.sentBytes
+		held := x.run.outboxBytes.Load()
+		pass.Room = int(ram.Bound(held, MaxOutbox)-held) - x.sentBytes
 	}
 	for _, linked := range x.program.linked {
 		if err := linked.Variables.Check(); err != nil {

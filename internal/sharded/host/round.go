@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/granary/granary/internal/base/ram"
 	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/ring/layout"
@@ -175,9 +176,9 @@ func (r *run) gate(now time.Time) gate {
 	d := r.definition
 	g := gate{now: now.UnixNano(), tick: schema.TickOf(now), waiting: r.waitingBytes.Load(), mostWaiting: math.MaxInt64, stopped: d.Paused || r.frozen(), noInput: d.Hold.GetStop() == schema.Hold_INPUT}
 	if g.waiting > 0 {
-		g.mostWaiting = min(MaxWaiting, cmp.Or(r.memory/4, MaxWaiting))
+		g.mostWaiting = ram.Bound(g.waiting, min(MaxWaiting, cmp.Or(r.memory/4, MaxWaiting)))
 	}
-	if r.outboxBytes.Load() > FullOutbox {
+	if r.outboxBytes.Load() > min(FullOutbox, ram.Sure()/4) {
 		g.pressure = maxHops
 	} else if further := r.sender.Pressure(); further > 0 {
 		g.pressure, g.noInput, g.why = further-1, true, "the shards that it sends to are not keeping up"

@@ -7,7 +7,7 @@ import (
 	"github.com/granary/granary/internal/sharded/schema"
 )
 
-// The limits of a run's outboxes. Tests lower them.
+// The limits of a run's outboxes. Both are less on a node with little memory. Tests lower them.
 var (
 	// Past FullOutbox it takes only other shards' messages: to refuse those too could leave
 	// two full outboxes waiting for each other.

@@ -61,6 +61,14 @@ var faults = []fault{
 	}},
 }
 
+func faultNamed(t *testing.T, name string) fault {
+	i := slices.IndexFunc(faults, func(f fault) bool { return f.name == name })
+	if i < 0 {
+		t.Fatalf("there is no fault %q", name)
+	}
+	return faults[i]
+}
+
 // enter readies the test's own network namespace.
 func enter(t *testing.T) {
 	if os.Getenv(roleVariable) == "" {
@@ -82,22 +90,18 @@ func TestChaos(t *testing.T) {
 	if *only != "" {
 		plan = nil
 		for name := range strings.SplitSeq(*only, ",") {
-			i := slices.IndexFunc(faults, func(f fault) bool { return f.name == name })
-			if i < 0 {
-				t.Fatalf("there is no fault %q", name)
-			}
-			plan = append(plan, faults[i])
+			plan = append(plan, faultNamed(t, name))
 		}
 	}
 	if *devices != "" {
 		standin.Install(t)
-		newGrid(t, 1, false, 2*lease).endure(plan) // the nodes' compilers take their time
+		newGrid(t, 1, false, 2*lease, nil).endure(plan) // the nodes' compilers take their time
 		return
 	}
 	for i, name := range []string{"postgres", "sqlite"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			newGrid(t, i+1, name == "postgres", lease).endure(plan)
+			newGrid(t, i+1, name == "postgres", lease, nil).endure(plan)
 		})
 	}
 }
@@ -119,16 +123,7 @@ func (g *grid) endure(plan []fault) {
 	stopSeats, judgeSeats := g.runSeats()
 	stopTells, auditTells := g.runTells()
 	for i, f := range plan {
-		victim, start := g.machines[(i+i/len(faults))%len(g.machines)], time.Now()
-		report := f.do(g, victim)
-		healed := g.await("the cluster heals from "+f.name, g.whole)
-		g.load.readOnly.Store(false)
-		g.await("writes go on", g.written(g.load.last.Load()+2*keys))
-		failures := g.load.failedSince(start)
-		g.t.Logf("%s of %s: %s; whole %v later; %d calls failed", f.name, victim.name, report, healed, len(failures))
-		if f.clean && len(failures) > 0 {
-			g.t.Errorf("callers saw errors in a %s, such as: %s", f.name, failures[0])
-		}
+		g.suffer(f, g.machines[(i+i/len(faults))%len(g.machines)])
 	}
 	stopJobs()
 	stopRings()
@@ -141,6 +136,19 @@ func (g *grid) endure(plan []fault) {
 	g.auditDevices()
 	if faults := judgeSeats(); faults != nil {
 		g.t.Errorf("%d seats are wrong, such as: %s", len(faults), faults[0])
+	}
+}
+
+func (g *grid) suffer(f fault, victim *machine) {
+	start := time.Now()
+	report := f.do(g, victim)
+	healed := g.await("the cluster heals from "+f.name, g.whole)
+	g.load.readOnly.Store(false)
+	g.await("writes go on", g.written(g.load.last.Load()+2*keys))
+	failures := g.load.failedSince(start)
+	g.t.Logf("%s of %s: %s; whole %v later; %d calls failed", f.name, victim.name, report, healed, len(failures))
+	if f.clean && len(failures) > 0 {
+		g.t.Errorf("callers saw errors in a %s, such as: %s", f.name, failures[0])
 	}
 }
 

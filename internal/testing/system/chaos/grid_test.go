@@ -36,11 +36,14 @@ type grid struct {
 	store    store.Store
 	postgres *testenv.Postgres // nil with SQLite
 	dir      string
+	slow     *slowNetwork // nil with a real bridge
+	certs    string       // the authority's folder, if there is one
 
 	machines []*machine // oldest first
 	made     int
 	client   *granary.Client
 	load     *load
+	jobTimes timings
 }
 
 type machine struct {
@@ -50,9 +53,13 @@ type machine struct {
 	out      *bufio.Scanner
 }
 
-func newGrid(t *testing.T, number int, postgres bool, lease time.Duration) *grid {
-	g := &grid{t: t, subnet: fmt.Sprintf("10.0.%d.", number), bridge: fmt.Sprint("bridge", number), lease: lease, dir: t.TempDir()}
-	g.check(configure("ip link add name " + g.bridge + fmt.Sprintf(" address 02:00:00:00:00:%02x", number) + " type bridge"))
+func newGrid(t *testing.T, number int, postgres bool, lease time.Duration, slow *slowNetwork) *grid {
+	g := &grid{t: t, subnet: fmt.Sprintf("10.0.%d.", number), bridge: fmt.Sprint("bridge", number), lease: lease, dir: t.TempDir(), slow: slow}
+	if slow != nil {
+		g.plug(g.bridge, g.subnet+"1")
+	} else {
+		g.check(configure("ip link add name " + g.bridge + fmt.Sprintf(" address 02:00:00:00:00:%02x", number) + " type bridge"))
+	}
 	g.check(configure("ip address add " + g.subnet + "1/24 dev " + g.bridge))
 	g.check(configure("ip link set dev " + g.bridge + " up"))
 	g.url = "sqlite:" + filepath.Join(g.dir, "state.db")
@@ -103,6 +110,12 @@ func (g *grid) showLogs() {
 
 // add starts a node on a new host, which joins the others.
 func (g *grid) add() *machine {
+	m := g.boot()
+	g.tell(m, "start")
+	return m
+}
+
+func (g *grid) boot() *machine {
 	g.made++
 	m := &machine{name: fmt.Sprint("node", g.made), ip: fmt.Sprint(g.subnet, 1+g.made)}
 	args := []string{m.name, m.ip, g.url, g.lease.String()}
@@ -114,6 +127,9 @@ func (g *grid) add() *machine {
 	defer log.Close()
 	m.cmd = isolated("host", 0, args...)
 	m.cmd.Stderr, m.cmd.Env = log, append(m.cmd.Env, g.device()...)
+	if g.certs != "" {
+		m.cmd.Env = append(m.cmd.Env, certsVariable+"="+filepath.Join(g.certs, "nodes", "node"))
+	}
 	m.in, err = m.cmd.StdinPipe()
 	g.check(err)
 	out, err := m.cmd.StdoutPipe()
@@ -123,21 +139,36 @@ func (g *grid) add() *machine {
 	g.machines = append(g.machines, m)
 
 	port := fmt.Sprint(g.bridge, "p", g.made)
-	g.check(configure(fmt.Sprintf("ip link add name %s type veth peer name eth0 netns %d", port, m.cmd.Process.Pid)))
-	g.check(configure("ip link set dev " + port + " master " + g.bridge + " up"))
-	g.tell(m, "ip link set dev lo up", "ip address add "+m.ip+"/24 dev eth0", "ip link set dev eth0 up", "start")
+	if g.slow != nil {
+		g.plug(port, m.ip)
+		g.check(configure(fmt.Sprintf("ip link set dev %s netns %d name eth0", port, m.cmd.Process.Pid)))
+	} else {
+		g.check(configure(fmt.Sprintf("ip link add name %s type veth peer name eth0 netns %d", port, m.cmd.Process.Pid)))
+		g.check(configure("ip link set dev " + port + " master " + g.bridge + " up"))
+	}
+	g.tell(m, "ip link set dev lo up", "ip address add "+m.ip+"/24 dev eth0", "ip link set dev eth0 up")
 	return m
 }
 
 func (g *grid) tell(m *machine, lines ...string) {
 	g.t.Helper()
 	for _, line := range lines {
-		overdue := time.AfterFunc(patience, func() { _ = m.cmd.Process.Kill() }) // which ends the Scan
-		_, err := fmt.Fprintln(m.in, line)
-		answered := m.out.Scan()
-		if overdue.Stop(); err != nil || !answered {
-			g.t.Fatalf("%s failed to %q: %v", m.name, line, err)
-		}
+		g.order(m, line)
+		g.hear(m, line)
+	}
+}
+
+func (g *grid) order(m *machine, line string) {
+	g.t.Helper()
+	_, err := fmt.Fprintln(m.in, line)
+	g.check(err)
+}
+
+func (g *grid) hear(m *machine, line string) {
+	g.t.Helper()
+	defer time.AfterFunc(patience, func() { _ = m.cmd.Process.Kill() }).Stop() // which ends the Scan
+	if !m.out.Scan() {
+		g.t.Fatalf("%s failed to %q", m.name, line)
 	}
 }
 
@@ -159,8 +190,16 @@ func (g *grid) drop(m *machine, ips []string, hooks ...string) (mend func()) {
 	return func() { g.tell(m, "nft delete table ip chaos") }
 }
 
+func (g *grid) dial(ctx context.Context, m *machine) (*granary.Client, error) {
+	var config granary.ClientConfig
+	if g.certs != "" {
+		config.Certs = filepath.Join(g.certs, "clients", "client")
+	}
+	return config.Connect(ctx, m.ip+listenPort)
+}
+
 func (g *grid) connect() {
-	client, err := granary.Connect(g.t.Context(), g.machines[0].ip+listenPort)
+	client, err := g.dial(g.t.Context(), g.machines[0])
 	g.check(err)
 	g.client = client
 	g.t.Cleanup(func() { g.check(client.Close()) })
@@ -216,7 +255,7 @@ func (g *grid) whole(ctx context.Context) error {
 		if held < journalShards/len(g.machines) {
 			return fmt.Errorf("%s has %d of the %d shards", m.name, held, journalShards)
 		}
-		client, err := granary.Connect(ctx, m.ip+listenPort)
+		client, err := g.dial(ctx, m)
 		if err != nil {
 			return err
 		}

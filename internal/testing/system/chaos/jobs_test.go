@@ -44,6 +44,7 @@ func (g *grid) runJobs() (stop func()) {
 		finished, repeated := 0, 0
 		for !stopping.Load() {
 			var last jobs.Progress
+			start := time.Now()
 			bounded, release := context.WithTimeout(ctx, patience)
 			got, err := ep.Spread(bounded, client, jobChunks*jobChunkSize, jobs.ChunkSize(jobChunkSize), jobs.OnProgress(func(p jobs.Progress) { last = p }))
 			if release(); err == nil && got != parts[0] {
@@ -55,6 +56,7 @@ func (g *grid) runJobs() (stop func()) {
 				}
 				return
 			}
+			g.jobTimes.add(time.Since(start))
 			finished, repeated = finished+1, repeated+last.Repeated
 		}
 		g.t.Logf("judged %d jobs, of whose chunks %d were done again", finished, repeated)

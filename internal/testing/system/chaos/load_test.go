@@ -84,6 +84,7 @@ func outcomeOf(before int64, err error) outcome {
 type call struct {
 	key        int
 	entry      int64 // 0 for a read
+	indirect   bool
 	start, end time.Duration
 	outcome
 }
@@ -123,7 +124,7 @@ func (l *load) do(ctx context.Context, from grains.Caller, key int, write, indir
 	defer context.AfterFunc(ctx, cancel)()
 	defer time.AfterFunc(patience, cancel).Stop()
 
-	c := call{key: key, start: time.Since(l.began)}
+	c := call{key: key, indirect: indirect, start: time.Since(l.began)}
 	if write {
 		c.entry = l.last.Add(1)
 	}

@@ -24,6 +24,7 @@ const (
 	roleVariable = "GRANARY_CHAOS_ROLE"
 	// outsideVariable names the network namespace that the process was started from.
 	outsideVariable = "GRANARY_CHAOS_OUTSIDE"
+	certsVariable   = "GRANARY_CHAOS_CERTS"
 
 	listenPort, gossipPort = ":7410", ":7411"
 )
@@ -89,7 +90,7 @@ func host(args []string) error {
 		switch line := lines.Text(); line {
 		case "start":
 			node, err = granary.Start(ctx, granary.Config{
-				Name: args[0], Listen: args[1] + listenPort, Gossip: args[1] + gossipPort, Insecure: true,
+				Name: args[0], Listen: args[1] + listenPort, Gossip: args[1] + gossipPort, Certs: os.Getenv(certsVariable), Insecure: os.Getenv(certsVariable) == "",
 				Store: args[2], Lease: lease, Join: args[4:], Devices: []string{cmp.Or(os.Getenv(deviceVariable), "go")},
 				Logger: slog.New(slog.NewTextHandler(os.Stderr, nil)),
 			}, journals, relays, trays)

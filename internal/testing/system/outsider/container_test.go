@@ -144,12 +144,15 @@ func (r release) pod(t *testing.T, file, store string) deployment {
 	c := template.Spec.Containers[0]
 	d := r.image(t, map[string]string{"granary": "cpu", "granary-gpu": "gpu"}[c.Image])
 	d.args, d.grace, d.health, d.ports, d.writable = c.Args, time.Duration(template.Spec.Grace)*time.Second, nil, []string{}, nil
-	given := map[string]string{"metadata.name": "pod-1", "status.podIP": "127.0.0.1", "url": store}
+	given := map[string]string{"metadata.name": "pod-1", "status.podIP": "127.0.0.1", "url": store, "requests.cpu": "2"}
 	for _, v := range c.Env {
-		d.env = append(d.env, v.Name+"="+v.Value+given[v.From["fieldRef"]["fieldPath"]+v.From["secretKeyRef"]["key"]])
+		d.env = append(d.env, v.Name+"="+v.Value+given[v.From["fieldRef"]["fieldPath"]+v.From["secretKeyRef"]["key"]+v.From["resourceFieldRef"]["resource"]])
 	}
 	if d.variable("GRANARY_STORE") != store {
 		t.Error("each pod would be a cluster of its own, on SQLite")
+	}
+	if d.variable("GOMAXPROCS") != "2" {
+		t.Error("a pod would start a thread for each of its host's cores")
 	}
 	for _, m := range c.Mounts {
 		if m.Name == "certs" {

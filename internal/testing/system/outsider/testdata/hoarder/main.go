@@ -1,4 +1,5 @@
 // Hoarder uses more grains than fit in its memory: hoarder DIR MEGABYTES GRAINS BYTES.
+// With "pool" and "mailbox" for the last two, it fills those.
 package main
 
 import (
@@ -45,8 +46,13 @@ func main() {
 	eachCall, a := declare("each-call", grains.SaveAfterEachCall(whole))
 	byHand, b := declare("by-hand", grains.SaveByHand(whole))
 	unsaved, c := declare("unsaved")
-	ctx, count := context.Background(), must(strconv.Atoi(os.Args[3]))
+	ctx := context.Background()
 	config := granary.Config{DataDir: os.Args[1], MemoryLimit: int64(must(strconv.Atoi(os.Args[2]))) * 1e6, Devices: []string{"go"}, Lease: time.Minute}
+	count, err := strconv.Atoi(os.Args[3])
+	if err != nil {
+		glut(ctx, config, os.Args[3:])
+		return
+	}
 	node := must(granary.Start(ctx, config, a, b, c))
 
 	for round, callers := range []int{64, max(count/4, 64)} {

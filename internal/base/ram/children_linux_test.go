@@ -1,0 +1,51 @@
+package ram
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+	"syscall"
+	"testing"
+)
+
+// hog runs a shell whose own child holds so many bytes while a command runs.
+func hog(ctx context.Context, size, then string) error {
+	cmd := exec.CommandContext(ctx, "sh", "-c", "(head -c "+size+" /dev/zero; "+then+") | tail -n 1 >/dev/null")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	return cmd.Run()
+}
+
+func leaveRoom(t *testing.T, bytes int64) {
+	limit := residentWithChildren("self") + bytes
+	childrenLimit = func() (int64, error) { return int64(float64(limit) / childrenShare), nil }
+	t.Cleanup(func() { childrenLimit = systemLimit })
+}
+
+func TestAChildThatDoesNotFitIsStopped(t *testing.T) {
+	leaveRoom(t, 30e6)
+	runs := 0
+	_, err := Beside(t.Context(), func(ctx context.Context) (int, error) {
+		runs++
+		return 0, hog(ctx, "60000000", "sleep 60")
+	})
+	if !errors.Is(err, ErrNoRoom) || runs != 2 {
+		t.Errorf("after %d runs: %v", runs, err)
+	}
+}
+
+func TestAChildThatWasCrowdedOutRunsAgain(t *testing.T) {
+	leaveRoom(t, 30e6)
+	runs := 0
+	got, err := Beside(t.Context(), func(ctx context.Context) (int, error) {
+		if runs++; runs == 1 {
+			return runs, hog(ctx, "60000000", "sleep 60")
+		} else if children.TryAcquire(1) {
+			t.Error("others may start beside the second run")
+		}
+		return runs, hog(ctx, "1000000", "true")
+	})
+	if err != nil || got != 2 {
+		t.Errorf("run %d: %v", got, err)
+	}
+}
