@@ -180,7 +180,7 @@ func TestASoftwareDriverRanksBelowTheCPU(t *testing.T) {
 			order = append(order, d.ID)
 		}
 	}
-	if got := strings.Join(order, " "); !strings.HasSuffix("cpu vulkan:0 go", got) {
+	if got := strings.Join(order, " "); got != "cpu vulkan:0 go" && got != "vulkan:0 go" {
 		t.Errorf("the order is %s", got)
 	}
 }

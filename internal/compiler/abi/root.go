@@ -14,7 +14,10 @@ type Root struct {
 }
 
 // InverseShift is exact for groups of up to MaxThreads.
-const InverseShift, MaxThreads = 20, 1024
+const (
+	InverseShift = 20
+	MaxThreads   = 1024
+)
 
 // NewRoot returns the Root of a launch.
 func NewRoot(tables uint64, group [3]int) Root {

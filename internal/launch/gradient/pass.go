@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	// logBytes is what the work-items that run at a time may log. One, or one group, may log up to MaxLogBytes.
-	logBytes    = 64 << 20
+	// logBytes is what the work-items that run at a time may log.
+	logBytes = 64 << 20
+	// MaxLogBytes is what one work-item, or one group, may log.
 	MaxLogBytes = 1 << 30
 	// maxStrands bounds the work-items that log at a time.
 	maxStrands = 1 << 18

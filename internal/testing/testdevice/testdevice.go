@@ -15,7 +15,10 @@ import (
 )
 
 // StandIn names device cuda on a fresh stand-in for the card, and HIPStandIn device hip.
-const StandIn, HIPStandIn = "stand-in", "hip-stand-in"
+const (
+	StandIn    = "stand-in"
+	HIPStandIn = "hip-stand-in"
+)
 
 // Open opens a device for the rest of a test, which must not be parallel. The test
 // fails if it leaves memory in use.

@@ -75,13 +75,13 @@ func (m *module) typ(op opcode, operands ...word) word {
 
 // scalar returns the type in which a t is held. Integers have no sign, and the short ones are extended to 32 bits.
 func (m *module) scalar(t ir.Type) word {
-	switch {
-	case t == ir.Bool:
+	switch t {
+	case ir.Bool:
 		return m.typ(opTypeBool)
-	case t == ir.F64:
+	case ir.F64:
 		m.capabilities[canFloat64] = true
 		fallthrough
-	case t == ir.F32:
+	case ir.F32:
 		return m.typ(opTypeFloat, word(t.Width()))
 	}
 	return m.typ(opTypeInt, max(32, word(t.Width())), 0)
