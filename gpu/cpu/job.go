@@ -24,6 +24,9 @@ const (
 	vectorItems = 64
 	// maxGrowth bounds a chunk by the worker's last, in case that was cheap by luck.
 	maxGrowth = 8
+	// maxInstructions bounds a chunk that nothing can interrupt. Those before it may have cost nothing:
+	// their work-items returned at once, or ran another way, whose loop the C compiler removed.
+	maxInstructions = 1 << 29
 )
 
 // A job is a launch in progress. Workers claim chunks of its units in rising
@@ -134,7 +137,7 @@ func (j *job) claim(w *worker) bool {
 	if w.alone, w.trial = left < m.lanes, false; m.choice != nil && !w.alone {
 		w.alone, w.trial = m.choice.next()
 	}
-	size := float64(chunkTime) / w.pace
+	size := min(float64(chunkTime)/w.pace, m.mostUnits)
 	if last := w.end - w.begin; last > 0 {
 		size = min(size, maxGrowth*float64(last))
 	}

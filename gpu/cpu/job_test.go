@@ -53,6 +53,19 @@ func TestEachUnitRunsOnce(t *testing.T) {
 	}
 }
 
+func TestAChunkIsBoundedHoweverCheapTheLastWere(t *testing.T) {
+	const work = 100
+	m := newModule(newTeam(1), script(func(w *worker) (abi.Status, error) {
+		if (w.end-w.begin)*work > maxInstructions {
+			return abi.Faulted, fmt.Errorf("a chunk has %d work-items", w.end-w.begin)
+		}
+		return abi.Done, nil
+	}), gpu.Code{Work: work})
+	if err := m.Launch(t.Context(), over(1<<32)); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestAllThreadsJoinALongLaunch(t *testing.T) {
 	var together sync.WaitGroup
 	together.Add(4)

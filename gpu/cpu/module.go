@@ -29,6 +29,8 @@ type module struct {
 	unbounded bool
 	// grain is the fewest units worth a call.
 	grain int
+	// mostUnits bounds a chunk, whatever the pace.
+	mostUnits float64
 	// lanes is the number of work-items that can run in lock step. choice is nil if they always do.
 	lanes  int
 	choice *choice
@@ -51,7 +53,9 @@ func newModule(t *team, r routine, code gpu.Code) *module {
 	case m.unbounded:
 		m.grain = max(1, code.Lanes)
 	}
-	pace := nsPerInstruction * float64(code.Work*m.shape[0]*m.shape[1]*m.shape[2])
+	work := float64(code.Work * m.shape[0] * m.shape[1] * m.shape[2])
+	pace := nsPerInstruction * work
+	m.mostUnits = maxInstructions / work // infinite if unbounded
 	if m.unbounded {
 		pace = float64(chunkTime)
 	}
