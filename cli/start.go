@@ -103,7 +103,7 @@ func (o *nodeOptions) check(log io.Writer) (err error) {
 	if o.stopTimeout < minStopTimeout {
 		return fmt.Errorf("--stop-timeout %v leaves no time to save: want at least %v", o.stopTimeout, minStopTimeout)
 	}
-	if _, err := o.watching.destination(os.Getenv); err != nil {
+	if _, err := o.watching.destination(os.Getenv, slog.New(slog.DiscardHandler)); err != nil {
 		return err
 	}
 	if err := o.config.Check(); err != nil {
