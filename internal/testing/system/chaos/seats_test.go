@@ -170,7 +170,7 @@ func (g *grid) runSeats() (stop func(), judge func() []string) {
 // Early replies are the same code, with the wait for the log taken out.
 func TestTheJudgeNoticesRepliesThatDoNotWaitForTheLog(t *testing.T) {
 	enter(t)
-	g := newGrid(t, 3, false, 2*time.Second)
+	g := newGrid(t, 3, false, 2*time.Second, nil)
 	g.add()
 	g.connect()
 	c := &race{began: time.Now(), histories: map[uint64][]porcupine.Operation{}}
