@@ -1,12 +1,12 @@
 # demo, test, build, bench and generate need only Go. A C compiler adds the fast
 # CPU device and the race detector. lint needs golangci-lint, and cuda-toolkits,
-# hip-toolkit, vulkan, flink, ispc and jax need micromamba.
+# hip-toolkit, vulkan, flink, ispc, jax and python need micromamba.
 #
 # bench, examples/fraud, internal/tools and internal/testing/system are modules of their
 # own, so that users do not get what they require. go.work ties them to the root. The pattern
 # "work" matches the packages of all five, and "./..." only the root's.
 
-.PHONY: demo test test-long chaos soak build bench generate lint cuda-toolkits hip-toolkit vulkan flink ispc jax lint-jax gpu-bundle dist api
+.PHONY: demo test test-long chaos soak build bench generate lint cuda-toolkits hip-toolkit vulkan flink ispc jax python lint-python gpu-bundle dist api
 
 # Price the sample book of options on three nodes.
 demo:
@@ -87,14 +87,20 @@ flink:
 ispc:
 	test -x bin/ispc/bin/ispc || micromamba create --quiet --yes --prefix "$(CURDIR)/bin/ispc" --override-channels --channel conda-forge ispc=1.17
 
-# JAX, in bin/jax, for the row grad/jax of "make bench"; and ruff and mypy, for the Python of that row.
+# JAX, in bin/jax, for the row grad/jax of "make bench".
 jax:
-	test -x bin/jax/bin/mypy || micromamba create --quiet --yes --prefix "$(CURDIR)/bin/jax" --override-channels --channel conda-forge python=3.12 jax=0.10 'jaxlib=*=cpu*' ruff mypy
+	test -x bin/jax/bin/python || micromamba create --quiet --yes --prefix "$(CURDIR)/bin/jax" --override-channels --channel conda-forge python=3.12 jax=0.10 'jaxlib=*=cpu*'
 
-lint-jax: jax
-	bin/jax/bin/ruff check --no-cache --select E,F,I,B,UP,ANN --line-length 120 bench/jax
-	bin/jax/bin/ruff format --no-cache --check --line-length 120 bench/jax
-	bin/jax/bin/mypy --strict --allow-untyped-calls --cache-dir bin/jax/mypy-cache bench/jax
+# Python, in bin/python, with all that it takes to lint, build and test the package, and for the row python/ring of "make bench".
+python:
+	test -x bin/python/bin/mypy || micromamba create --quiet --yes --prefix "$(CURDIR)/bin/python" --override-channels --channel conda-forge \
+		python=3.12 grpcio protobuf numpy pandas hatchling python-build pip pytest ruff=0.16 mypy=1.20 types-protobuf
+
+PYTHON_FOLDERS = python bench
+lint-python: python
+	bin/python/bin/ruff check --no-cache --config python/pyproject.toml $(PYTHON_FOLDERS)
+	bin/python/bin/ruff format --no-cache --config python/pyproject.toml --check $(PYTHON_FOLDERS)
+	bin/python/bin/mypy --config-file python/pyproject.toml --cache-dir bin/python/mypy-cache $(PYTHON_FOLDERS)
 
 # One archive that checks and benchmarks a GPU on a Linux machine without Go.
 # ARCH is that machine's processor: amd64 or arm64.

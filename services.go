@@ -13,7 +13,9 @@ import (
 // returned before anything in n.undo runs.
 func (n *Node) services(m *mesh.Node, catalogue *code.Catalogue) []transport.Registration {
 	reporter := status.NewReporter(status.Parts{Mesh: m, Host: n.host, Devices: n.devices, Rings: n.ringStats, Streams: n.streamStats})
-	return append(append(gateway.Services(m.Router, n.host, n.devices, catalogue), reporter.Services()...),
+	public, end := gateway.Services(m.Router, n.host, n.devices, catalogue)
+	n.undo = append(n.undo, end)
+	return append(append(public, reporter.Services()...),
 		catalogue.Registration(),
 		lending.New(m, n.devices, catalogue).Registration(),
 	)

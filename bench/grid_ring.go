@@ -111,18 +111,8 @@ func serveMeters(ctx context.Context, args []string, ready func(string)) error {
 }
 
 func (tour gridTour) contest(ctx context.Context) (_ *contest, err error) {
-	var undo []func() error
-	stop := func() (err error) {
-		for i := range undo {
-			err = errors.Join(err, undo[len(undo)-1-i]())
-		}
-		return err
-	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, stop())
-		}
-	}()
+	var undo cleanups
+	defer undo.runAfter(&err)
 	var addresses []string
 	for side := range strings.FieldsSeq("node protoactor") {
 		server, err := startChild(ctx, "meters", side)
@@ -151,7 +141,7 @@ func (tour gridTour) contest(ctx context.Context) (_ *contest, err error) {
 			}
 			return r.Checkpoint(ctx)
 		}),
-		baseline: tellRemoteMeters(ours.tour, addresses[1]), close: stop,
+		baseline: tellRemoteMeters(ours.tour, addresses[1]), close: undo.run,
 		check: func(ctx context.Context) error {
 			// A meter's reply is right only if it has had each earlier reading once.
 			if err := errors.Join(askTour(ctx, r, ours), r.Checkpoint(ctx)); err != nil {

@@ -50,6 +50,24 @@ type contest struct {
 	close          func() error                // optional
 }
 
+// cleanups release what a prepare has taken.
+type cleanups []func() error
+
+// run runs the last first.
+func (c *cleanups) run() (err error) {
+	for _, f := range slices.Backward(*c) {
+		err = errors.Join(err, f())
+	}
+	return err
+}
+
+// runAfter is deferred by a prepare, and runs them if that has failed.
+func (c *cleanups) runAfter(failure *error) {
+	if *failure != nil {
+		*failure = errors.Join(*failure, c.run())
+	}
+}
+
 // A sample runs one side once and returns a figure in the row's unit.
 type sample func(context.Context) (float64, error)
 

@@ -229,7 +229,7 @@ func (x *CompilerLog) GetText() string {
 	return ""
 }
 
-// A CallFailure is among a status's details when a call to a grain failed.
+// A CallFailure is among a status's details when a call to a grain or a ring failed.
 type CallFailure struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Outcome       CallFailure_Outcome    `protobuf:"varint,1,opt,name=outcome,proto3,enum=granary.v1.CallFailure_Outcome" json:"outcome,omitempty"`

@@ -134,9 +134,11 @@ type Source struct {
 	// In place of packages, for the element functions of a pipeline.
 	Fusion *Fusion `protobuf:"bytes,5,opt,name=fusion,proto3" json:"fusion,omitempty"`
 	// If set, the code is this derivative of the kernel or the fusion, in the compiler's own encoding.
-	Derivative    []byte `protobuf:"bytes,6,opt,name=derivative,proto3" json:"derivative,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Derivative []byte `protobuf:"bytes,6,opt,name=derivative,proto3" json:"derivative,omitempty"`
+	// If set, the code is the kernel itself, with what a node needs to make its derivatives.
+	Differentiable bool `protobuf:"varint,7,opt,name=differentiable,proto3" json:"differentiable,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Source) Reset() {
@@ -209,6 +211,13 @@ func (x *Source) GetDerivative() []byte {
 		return x.Derivative
 	}
 	return nil
+}
+
+func (x *Source) GetDifferentiable() bool {
+	if x != nil {
+		return x.Differentiable
+	}
+	return false
 }
 
 // A SourcePackage is the part of a Go package that an entry reaches.
@@ -649,7 +658,7 @@ const file_granary_v1_code_proto_rawDesc = "" +
 	"\x04hash\x18\x01 \x01(\fR\x04hash\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\fR\x06source\"+\n" +
 	"\x0fInstallResponse\x12\x18\n" +
-	"\adevices\x18\x01 \x03(\tR\adevices\"\xe7\x01\n" +
+	"\adevices\x18\x01 \x03(\tR\adevices\"\x8f\x02\n" +
 	"\x06Source\x12\x14\n" +
 	"\x05entry\x18\x01 \x01(\tR\x05entry\x12\x1b\n" +
 	"\ttype_args\x18\x02 \x03(\tR\btypeArgs\x125\n" +
@@ -658,7 +667,8 @@ const file_granary_v1_code_proto_rawDesc = "" +
 	"\x06fusion\x18\x05 \x01(\v2\x12.granary.v1.FusionR\x06fusion\x12\x1e\n" +
 	"\n" +
 	"derivative\x18\x06 \x01(\fR\n" +
-	"derivative\"p\n" +
+	"derivative\x12&\n" +
+	"\x0edifferentiable\x18\a \x01(\bR\x0edifferentiable\"p\n" +
 	"\rSourcePackage\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\n" +

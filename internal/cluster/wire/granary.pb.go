@@ -251,9 +251,13 @@ type RunRequest struct {
 	// Arguments by name, as little-endian bytes in Go's layout for amd64.
 	Binary map[string][]byte `protobuf:"bytes,6,rep,name=binary,proto3" json:"binary,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// An id or a back end's name. The default is the first device that can run it.
-	Device        string `protobuf:"bytes,7,opt,name=device,proto3" json:"device,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Device string `protobuf:"bytes,7,opt,name=device,proto3" json:"device,omitempty"`
+	// For Grad: a JSON object with weights for some of the slices in args.
+	Adjoints string `protobuf:"bytes,8,opt,name=adjoints,proto3" json:"adjoints,omitempty"`
+	// For Grad: weights for some of the slices in binary, each of that slice's size.
+	BinaryAdjoints map[string][]byte `protobuf:"bytes,9,rep,name=binary_adjoints,json=binaryAdjoints,proto3" json:"binary_adjoints,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *RunRequest) Reset() {
@@ -346,6 +350,20 @@ func (x *RunRequest) GetDevice() string {
 	return ""
 }
 
+func (x *RunRequest) GetAdjoints() string {
+	if x != nil {
+		return x.Adjoints
+	}
+	return ""
+}
+
+func (x *RunRequest) GetBinaryAdjoints() map[string][]byte {
+	if x != nil {
+		return x.BinaryAdjoints
+	}
+	return nil
+}
+
 type isRunRequest_Kernel interface {
 	isRunRequest_Kernel()
 }
@@ -371,12 +389,17 @@ type RunResponse struct {
 	Slices string `protobuf:"bytes,1,opt,name=slices,proto3" json:"slices,omitempty"`
 	// Each slice that was given in binary and that the kernel may write.
 	Binary map[string][]byte `protobuf:"bytes,2,rep,name=binary,proto3" json:"binary,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The same on every node, for the same source and name.
+	// The same on every node, for the same source and name. Grad takes only its own.
 	Hash string `protobuf:"bytes,3,opt,name=hash,proto3" json:"hash,omitempty"`
 	// The id of the device that ran it.
-	Device        string `protobuf:"bytes,4,opt,name=device,proto3" json:"device,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Device string `protobuf:"bytes,4,opt,name=device,proto3" json:"device,omitempty"`
+	// From Grad: a JSON object with the derivatives by each argument in args that
+	// holds floats, as that was before the launch.
+	Gradients string `protobuf:"bytes,5,opt,name=gradients,proto3" json:"gradients,omitempty"`
+	// From Grad: the same for the arguments in binary.
+	BinaryGradients map[string][]byte `protobuf:"bytes,6,rep,name=binary_gradients,json=binaryGradients,proto3" json:"binary_gradients,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *RunResponse) Reset() {
@@ -437,6 +460,1301 @@ func (x *RunResponse) GetDevice() string {
 	return ""
 }
 
+func (x *RunResponse) GetGradients() string {
+	if x != nil {
+		return x.Gradients
+	}
+	return ""
+}
+
+func (x *RunResponse) GetBinaryGradients() map[string][]byte {
+	if x != nil {
+		return x.BinaryGradients
+	}
+	return nil
+}
+
+// A ValueType is the layout of a value in bytes, which are little-endian. It is a
+// scalar or an array, or else a struct.
+type ValueType struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Size  uint64                 `protobuf:"varint,1,opt,name=size,proto3" json:"size,omitempty"`
+	// "bool", or a number's kind and bits, such as "uint8", "float32" or "complex128".
+	Scalar        string             `protobuf:"bytes,2,opt,name=scalar,proto3" json:"scalar,omitempty"`
+	Element       *ValueType         `protobuf:"bytes,3,opt,name=element,proto3" json:"element,omitempty"`
+	Length        uint64             `protobuf:"varint,4,opt,name=length,proto3" json:"length,omitempty"`
+	Fields        []*ValueType_Field `protobuf:"bytes,5,rep,name=fields,proto3" json:"fields,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ValueType) Reset() {
+	*x = ValueType{}
+	mi := &file_granary_v1_granary_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ValueType) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ValueType) ProtoMessage() {}
+
+func (x *ValueType) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ValueType.ProtoReflect.Descriptor instead.
+func (*ValueType) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ValueType) GetSize() uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *ValueType) GetScalar() string {
+	if x != nil {
+		return x.Scalar
+	}
+	return ""
+}
+
+func (x *ValueType) GetElement() *ValueType {
+	if x != nil {
+		return x.Element
+	}
+	return nil
+}
+
+func (x *ValueType) GetLength() uint64 {
+	if x != nil {
+		return x.Length
+	}
+	return 0
+}
+
+func (x *ValueType) GetFields() []*ValueType_Field {
+	if x != nil {
+		return x.Fields
+	}
+	return nil
+}
+
+// A KernelDescription has the parameters that need an argument.
+type KernelDescription struct {
+	state         protoimpl.MessageState         `protogen:"open.v1"`
+	Parameters    []*KernelDescription_Parameter `protobuf:"bytes,1,rep,name=parameters,proto3" json:"parameters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KernelDescription) Reset() {
+	*x = KernelDescription{}
+	mi := &file_granary_v1_granary_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KernelDescription) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KernelDescription) ProtoMessage() {}
+
+func (x *KernelDescription) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KernelDescription.ProtoReflect.Descriptor instead.
+func (*KernelDescription) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *KernelDescription) GetParameters() []*KernelDescription_Parameter {
+	if x != nil {
+		return x.Parameters
+	}
+	return nil
+}
+
+// A RingName names a sharded ring.
+type RingName struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ring  string                 `protobuf:"bytes,1,opt,name=ring,proto3" json:"ring,omitempty"`
+	// Needed only if several rings were opened together under that name.
+	Handler       string `protobuf:"bytes,2,opt,name=handler,proto3" json:"handler,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RingName) Reset() {
+	*x = RingName{}
+	mi := &file_granary_v1_granary_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RingName) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RingName) ProtoMessage() {}
+
+func (x *RingName) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RingName.ProtoReflect.Descriptor instead.
+func (*RingName) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RingName) GetRing() string {
+	if x != nil {
+		return x.Ring
+	}
+	return ""
+}
+
+func (x *RingName) GetHandler() string {
+	if x != nil {
+		return x.Handler
+	}
+	return ""
+}
+
+// A RingDescription has a ring's types.
+type RingDescription struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Tells the ring from others that have had its name.
+	Id      string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Handler string `protobuf:"bytes,2,opt,name=handler,proto3" json:"handler,omitempty"`
+	// The most bytes that a key may have, or 0 if keys are uint64.
+	MaxKeyBytes uint32     `protobuf:"varint,3,opt,name=max_key_bytes,json=maxKeyBytes,proto3" json:"max_key_bytes,omitempty"`
+	State       *ValueType `protobuf:"bytes,4,opt,name=state,proto3" json:"state,omitempty"`
+	Message     *ValueType `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	Reply       *ValueType `protobuf:"bytes,6,opt,name=reply,proto3" json:"reply,omitempty"`
+	// If set, a message's first field is a number from 0, which says which of the
+	// other fields counts. Each of those is named after a handler.
+	SeveralHandlers bool                  `protobuf:"varint,7,opt,name=several_handlers,json=severalHandlers,proto3" json:"several_handlers,omitempty"`
+	Outputs         map[string]*ValueType `protobuf:"bytes,8,rep,name=outputs,proto3" json:"outputs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	EventTime       bool                  `protobuf:"varint,9,opt,name=event_time,json=eventTime,proto3" json:"event_time,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *RingDescription) Reset() {
+	*x = RingDescription{}
+	mi := &file_granary_v1_granary_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RingDescription) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RingDescription) ProtoMessage() {}
+
+func (x *RingDescription) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RingDescription.ProtoReflect.Descriptor instead.
+func (*RingDescription) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RingDescription) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *RingDescription) GetHandler() string {
+	if x != nil {
+		return x.Handler
+	}
+	return ""
+}
+
+func (x *RingDescription) GetMaxKeyBytes() uint32 {
+	if x != nil {
+		return x.MaxKeyBytes
+	}
+	return 0
+}
+
+func (x *RingDescription) GetState() *ValueType {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+func (x *RingDescription) GetMessage() *ValueType {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
+func (x *RingDescription) GetReply() *ValueType {
+	if x != nil {
+		return x.Reply
+	}
+	return nil
+}
+
+func (x *RingDescription) GetSeveralHandlers() bool {
+	if x != nil {
+		return x.SeveralHandlers
+	}
+	return false
+}
+
+func (x *RingDescription) GetOutputs() map[string]*ValueType {
+	if x != nil {
+		return x.Outputs
+	}
+	return nil
+}
+
+func (x *RingDescription) GetEventTime() bool {
+	if x != nil {
+		return x.EventTime
+	}
+	return false
+}
+
+// An OpenRingRequest asks for a producer.
+type OpenRingRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  *RingName              `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Unless empty, a name under which it resumes, on any node. It can then only
+	// tell, and with positions. An earlier producer of the name ends.
+	Producer      string `protobuf:"bytes,2,opt,name=producer,proto3" json:"producer,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OpenRingRequest) Reset() {
+	*x = OpenRingRequest{}
+	mi := &file_granary_v1_granary_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OpenRingRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OpenRingRequest) ProtoMessage() {}
+
+func (x *OpenRingRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OpenRingRequest.ProtoReflect.Descriptor instead.
+func (*OpenRingRequest) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *OpenRingRequest) GetName() *RingName {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *OpenRingRequest) GetProducer() string {
+	if x != nil {
+		return x.Producer
+	}
+	return ""
+}
+
+// An OpenRingResponse stands for a producer.
+type OpenRingResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A secret that only this node knows the meaning of.
+	Handle string `protobuf:"bytes,1,opt,name=handle,proto3" json:"handle,omitempty"`
+	// The types of all that goes through the handle.
+	Description *RingDescription `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
+	// The ring has all of a named producer's messages before this position.
+	Position      int64 `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OpenRingResponse) Reset() {
+	*x = OpenRingResponse{}
+	mi := &file_granary_v1_granary_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OpenRingResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OpenRingResponse) ProtoMessage() {}
+
+func (x *OpenRingResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OpenRingResponse.ProtoReflect.Descriptor instead.
+func (*OpenRingResponse) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *OpenRingResponse) GetHandle() string {
+	if x != nil {
+		return x.Handle
+	}
+	return ""
+}
+
+func (x *OpenRingResponse) GetDescription() *RingDescription {
+	if x != nil {
+		return x.Description
+	}
+	return nil
+}
+
+func (x *OpenRingResponse) GetPosition() int64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+// A CloseRingRequest gives up a handle.
+type CloseRingRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Handle        string                 `protobuf:"bytes,1,opt,name=handle,proto3" json:"handle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CloseRingRequest) Reset() {
+	*x = CloseRingRequest{}
+	mi := &file_granary_v1_granary_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CloseRingRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CloseRingRequest) ProtoMessage() {}
+
+func (x *CloseRingRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CloseRingRequest.ProtoReflect.Descriptor instead.
+func (*CloseRingRequest) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *CloseRingRequest) GetHandle() string {
+	if x != nil {
+		return x.Handle
+	}
+	return ""
+}
+
+// A CloseRingResponse is empty.
+type CloseRingResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CloseRingResponse) Reset() {
+	*x = CloseRingResponse{}
+	mi := &file_granary_v1_granary_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CloseRingResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CloseRingResponse) ProtoMessage() {}
+
+func (x *CloseRingResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CloseRingResponse.ProtoReflect.Descriptor instead.
+func (*CloseRingResponse) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{11}
+}
+
+// RingKeys are the keys of some actors.
+type RingKeys struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Eight bytes for each uint64, or the strings one after another.
+	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	// For strings, a byte with the length of each.
+	Lengths       []byte `protobuf:"bytes,2,opt,name=lengths,proto3" json:"lengths,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RingKeys) Reset() {
+	*x = RingKeys{}
+	mi := &file_granary_v1_granary_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RingKeys) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RingKeys) ProtoMessage() {}
+
+func (x *RingKeys) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RingKeys.ProtoReflect.Descriptor instead.
+func (*RingKeys) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *RingKeys) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *RingKeys) GetLengths() []byte {
+	if x != nil {
+		return x.Lengths
+	}
+	return nil
+}
+
+// A RingBatch is some messages, which run in order for each key. Once the node has
+// taken a batch, it goes on even if the caller has gone.
+type RingBatch struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Handle string                 `protobuf:"bytes,1,opt,name=handle,proto3" json:"handle,omitempty"`
+	// Above 0, and new for each batch. A batch that is sent again with its handle and
+	// sequence does not run again, and gets the same answer.
+	Sequence uint64 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// The lowest sequence whose answer the caller still wants. The node forgets the rest.
+	Oldest uint64    `protobuf:"varint,3,opt,name=oldest,proto3" json:"oldest,omitempty"`
+	Keys   *RingKeys `protobuf:"bytes,4,opt,name=keys,proto3" json:"keys,omitempty"`
+	// A message for each key, one after another.
+	Messages []byte `protobuf:"bytes,5,opt,name=messages,proto3" json:"messages,omitempty"`
+	// For Tell, under event time: an int64 for each message, in nanoseconds since 1970.
+	Times []byte `protobuf:"bytes,6,opt,name=times,proto3" json:"times,omitempty"`
+	// For Tell, under event time: no later message of this producer is before this.
+	Watermark *int64 `protobuf:"varint,7,opt,name=watermark,proto3,oneof" json:"watermark,omitempty"`
+	// For a named producer: an int64 for each message, always rising. A message whose
+	// position the ring has had is left out.
+	Positions     []byte `protobuf:"bytes,8,opt,name=positions,proto3" json:"positions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RingBatch) Reset() {
+	*x = RingBatch{}
+	mi := &file_granary_v1_granary_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RingBatch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RingBatch) ProtoMessage() {}
+
+func (x *RingBatch) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RingBatch.ProtoReflect.Descriptor instead.
+func (*RingBatch) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *RingBatch) GetHandle() string {
+	if x != nil {
+		return x.Handle
+	}
+	return ""
+}
+
+func (x *RingBatch) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *RingBatch) GetOldest() uint64 {
+	if x != nil {
+		return x.Oldest
+	}
+	return 0
+}
+
+func (x *RingBatch) GetKeys() *RingKeys {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *RingBatch) GetMessages() []byte {
+	if x != nil {
+		return x.Messages
+	}
+	return nil
+}
+
+func (x *RingBatch) GetTimes() []byte {
+	if x != nil {
+		return x.Times
+	}
+	return nil
+}
+
+func (x *RingBatch) GetWatermark() int64 {
+	if x != nil && x.Watermark != nil {
+		return *x.Watermark
+	}
+	return 0
+}
+
+func (x *RingBatch) GetPositions() []byte {
+	if x != nil {
+		return x.Positions
+	}
+	return nil
+}
+
+// RingReplies are what came of a batch.
+type RingReplies struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A reply for each message. That of one which failed is zero.
+	Replies []byte `protobuf:"bytes,1,opt,name=replies,proto3" json:"replies,omitempty"`
+	// The index of each message that failed, rising.
+	Failed []uint32 `protobuf:"varint,2,rep,packed,name=failed,proto3" json:"failed,omitempty"`
+	// The faults of the first hundred of those.
+	Faults        []*RingReplies_Fault `protobuf:"bytes,3,rep,name=faults,proto3" json:"faults,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RingReplies) Reset() {
+	*x = RingReplies{}
+	mi := &file_granary_v1_granary_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RingReplies) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RingReplies) ProtoMessage() {}
+
+func (x *RingReplies) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RingReplies.ProtoReflect.Descriptor instead.
+func (*RingReplies) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *RingReplies) GetReplies() []byte {
+	if x != nil {
+		return x.Replies
+	}
+	return nil
+}
+
+func (x *RingReplies) GetFailed() []uint32 {
+	if x != nil {
+		return x.Failed
+	}
+	return nil
+}
+
+func (x *RingReplies) GetFaults() []*RingReplies_Fault {
+	if x != nil {
+		return x.Faults
+	}
+	return nil
+}
+
+// A ReadRequest names one actor.
+type ReadRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Handle        string                 `protobuf:"bytes,1,opt,name=handle,proto3" json:"handle,omitempty"`
+	Key           *RingKeys              `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadRequest) Reset() {
+	*x = ReadRequest{}
+	mi := &file_granary_v1_granary_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadRequest) ProtoMessage() {}
+
+func (x *ReadRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
+func (*ReadRequest) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ReadRequest) GetHandle() string {
+	if x != nil {
+		return x.Handle
+	}
+	return ""
+}
+
+func (x *ReadRequest) GetKey() *RingKeys {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+// A ReadResponse has the actor's state, if there is such an actor.
+type ReadResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	State         []byte                 `protobuf:"bytes,1,opt,name=state,proto3,oneof" json:"state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadResponse) Reset() {
+	*x = ReadResponse{}
+	mi := &file_granary_v1_granary_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadResponse) ProtoMessage() {}
+
+func (x *ReadResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadResponse.ProtoReflect.Descriptor instead.
+func (*ReadResponse) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ReadResponse) GetState() []byte {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+// A RingPage is some actors' states, or some publications.
+type RingPage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That of each value. Only a stream's first page has it.
+	Type   *ValueType `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	Keys   *RingKeys  `protobuf:"bytes,2,opt,name=keys,proto3" json:"keys,omitempty"`
+	Values []byte     `protobuf:"bytes,3,opt,name=values,proto3" json:"values,omitempty"`
+	// From Consume: the place after this page.
+	Cursor []byte `protobuf:"bytes,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// From Consume: so many publications after these are no longer kept.
+	Missed        uint64 `protobuf:"varint,5,opt,name=missed,proto3" json:"missed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RingPage) Reset() {
+	*x = RingPage{}
+	mi := &file_granary_v1_granary_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RingPage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RingPage) ProtoMessage() {}
+
+func (x *RingPage) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RingPage.ProtoReflect.Descriptor instead.
+func (*RingPage) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *RingPage) GetType() *ValueType {
+	if x != nil {
+		return x.Type
+	}
+	return nil
+}
+
+func (x *RingPage) GetKeys() *RingKeys {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *RingPage) GetValues() []byte {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+func (x *RingPage) GetCursor() []byte {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
+func (x *RingPage) GetMissed() uint64 {
+	if x != nil {
+		return x.Missed
+	}
+	return 0
+}
+
+// A ConsumerName names one reader of an output. The ring keeps all that it has not committed.
+type ConsumerName struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          *RingName              `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Output        string                 `protobuf:"bytes,2,opt,name=output,proto3" json:"output,omitempty"`
+	Consumer      string                 `protobuf:"bytes,3,opt,name=consumer,proto3" json:"consumer,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConsumerName) Reset() {
+	*x = ConsumerName{}
+	mi := &file_granary_v1_granary_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConsumerName) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConsumerName) ProtoMessage() {}
+
+func (x *ConsumerName) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConsumerName.ProtoReflect.Descriptor instead.
+func (*ConsumerName) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ConsumerName) GetName() *RingName {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *ConsumerName) GetOutput() string {
+	if x != nil {
+		return x.Output
+	}
+	return ""
+}
+
+func (x *ConsumerName) GetConsumer() string {
+	if x != nil {
+		return x.Consumer
+	}
+	return ""
+}
+
+// A ConsumeRequest asks for the next page.
+type ConsumeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the first request alone, whose page is empty. An earlier consumer of the name ends.
+	Consumer *ConsumerName `protobuf:"bytes,1,opt,name=consumer,proto3" json:"consumer,omitempty"`
+	// In the first request: where to resume. The default is the last commit.
+	Cursor []byte `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Commits all earlier pages, before anything else is done.
+	Commit bool `protobuf:"varint,3,opt,name=commit,proto3" json:"commit,omitempty"`
+	// How long to wait for a publication. With none given, the page is empty.
+	WaitMilliseconds *uint32 `protobuf:"varint,4,opt,name=wait_milliseconds,json=waitMilliseconds,proto3,oneof" json:"wait_milliseconds,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *ConsumeRequest) Reset() {
+	*x = ConsumeRequest{}
+	mi := &file_granary_v1_granary_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConsumeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConsumeRequest) ProtoMessage() {}
+
+func (x *ConsumeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConsumeRequest.ProtoReflect.Descriptor instead.
+func (*ConsumeRequest) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ConsumeRequest) GetConsumer() *ConsumerName {
+	if x != nil {
+		return x.Consumer
+	}
+	return nil
+}
+
+func (x *ConsumeRequest) GetCursor() []byte {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
+func (x *ConsumeRequest) GetCommit() bool {
+	if x != nil {
+		return x.Commit
+	}
+	return false
+}
+
+func (x *ConsumeRequest) GetWaitMilliseconds() uint32 {
+	if x != nil && x.WaitMilliseconds != nil {
+		return *x.WaitMilliseconds
+	}
+	return 0
+}
+
+// A DeleteConsumerResponse is empty.
+type DeleteConsumerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteConsumerResponse) Reset() {
+	*x = DeleteConsumerResponse{}
+	mi := &file_granary_v1_granary_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteConsumerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteConsumerResponse) ProtoMessage() {}
+
+func (x *DeleteConsumerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteConsumerResponse.ProtoReflect.Descriptor instead.
+func (*DeleteConsumerResponse) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{20}
+}
+
+// A Field is one of a struct's. Blank ones are left out.
+type ValueType_Field struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Offset        uint64                 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	Type          *ValueType             `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ValueType_Field) Reset() {
+	*x = ValueType_Field{}
+	mi := &file_granary_v1_granary_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ValueType_Field) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ValueType_Field) ProtoMessage() {}
+
+func (x *ValueType_Field) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ValueType_Field.ProtoReflect.Descriptor instead.
+func (*ValueType_Field) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{4, 0}
+}
+
+func (x *ValueType_Field) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ValueType_Field) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *ValueType_Field) GetType() *ValueType {
+	if x != nil {
+		return x.Type
+	}
+	return nil
+}
+
+// A Parameter is one or, of a struct that holds slices, one field.
+type KernelDescription_Parameter struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name in binary, such as "x" or "mesh.Points".
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// That of the value, or of a slice's elements.
+	Type    *ValueType `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	Slice   bool       `protobuf:"varint,3,opt,name=slice,proto3" json:"slice,omitempty"`
+	Written bool       `protobuf:"varint,4,opt,name=written,proto3" json:"written,omitempty"`
+	// Set for the Rows, Columns and Values of a kernels.Matrix.
+	InMatrix      bool `protobuf:"varint,5,opt,name=in_matrix,json=inMatrix,proto3" json:"in_matrix,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KernelDescription_Parameter) Reset() {
+	*x = KernelDescription_Parameter{}
+	mi := &file_granary_v1_granary_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KernelDescription_Parameter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KernelDescription_Parameter) ProtoMessage() {}
+
+func (x *KernelDescription_Parameter) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KernelDescription_Parameter.ProtoReflect.Descriptor instead.
+func (*KernelDescription_Parameter) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{5, 0}
+}
+
+func (x *KernelDescription_Parameter) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *KernelDescription_Parameter) GetType() *ValueType {
+	if x != nil {
+		return x.Type
+	}
+	return nil
+}
+
+func (x *KernelDescription_Parameter) GetSlice() bool {
+	if x != nil {
+		return x.Slice
+	}
+	return false
+}
+
+func (x *KernelDescription_Parameter) GetWritten() bool {
+	if x != nil {
+		return x.Written
+	}
+	return false
+}
+
+func (x *KernelDescription_Parameter) GetInMatrix() bool {
+	if x != nil {
+		return x.InMatrix
+	}
+	return false
+}
+
+// A Fault says why a message had no effect.
+type RingReplies_Fault struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Index uint32                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	// The file, without its folder, and the line, if the handler was at fault.
+	File          string `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
+	Line          int32  `protobuf:"varint,3,opt,name=line,proto3" json:"line,omitempty"`
+	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RingReplies_Fault) Reset() {
+	*x = RingReplies_Fault{}
+	mi := &file_granary_v1_granary_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RingReplies_Fault) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RingReplies_Fault) ProtoMessage() {}
+
+func (x *RingReplies_Fault) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_granary_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RingReplies_Fault.ProtoReflect.Descriptor instead.
+func (*RingReplies_Fault) Descriptor() ([]byte, []int) {
+	return file_granary_v1_granary_proto_rawDescGZIP(), []int{14, 0}
+}
+
+func (x *RingReplies_Fault) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *RingReplies_Fault) GetFile() string {
+	if x != nil {
+		return x.File
+	}
+	return ""
+}
+
+func (x *RingReplies_Fault) GetLine() int32 {
+	if x != nil {
+		return x.Line
+	}
+	return 0
+}
+
+func (x *RingReplies_Fault) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 var File_granary_v1_granary_proto protoreflect.FileDescriptor
 
 const file_granary_v1_granary_proto_rawDesc = "" +
@@ -455,7 +1773,7 @@ const file_granary_v1_granary_proto_rawDesc = "" +
 	"\fCallResponse\x12\x14\n" +
 	"\x04json\x18\x01 \x01(\tH\x00R\x04json\x12\x1c\n" +
 	"\bprotobuf\x18\x02 \x01(\fH\x00R\bprotobufB\a\n" +
-	"\x05reply\"\x91\x02\n" +
+	"\x05reply\"\xc5\x03\n" +
 	"\n" +
 	"RunRequest\x12\x18\n" +
 	"\x06source\x18\x01 \x01(\tH\x00R\x06source\x12\x14\n" +
@@ -464,25 +1782,139 @@ const file_granary_v1_granary_proto_rawDesc = "" +
 	"\x04over\x18\x04 \x03(\x03R\x04over\x12\x12\n" +
 	"\x04args\x18\x05 \x01(\tR\x04args\x12:\n" +
 	"\x06binary\x18\x06 \x03(\v2\".granary.v1.RunRequest.BinaryEntryR\x06binary\x12\x16\n" +
-	"\x06device\x18\a \x01(\tR\x06device\x1a9\n" +
+	"\x06device\x18\a \x01(\tR\x06device\x12\x1a\n" +
+	"\badjoints\x18\b \x01(\tR\badjoints\x12S\n" +
+	"\x0fbinary_adjoints\x18\t \x03(\v2*.granary.v1.RunRequest.BinaryAdjointsEntryR\x0ebinaryAdjoints\x1a9\n" +
 	"\vBinaryEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1aA\n" +
+	"\x13BinaryAdjointsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01B\b\n" +
-	"\x06kernel\"\xc9\x01\n" +
+	"\x06kernel\"\x84\x03\n" +
 	"\vRunResponse\x12\x16\n" +
 	"\x06slices\x18\x01 \x01(\tR\x06slices\x12;\n" +
 	"\x06binary\x18\x02 \x03(\v2#.granary.v1.RunResponse.BinaryEntryR\x06binary\x12\x12\n" +
 	"\x04hash\x18\x03 \x01(\tR\x04hash\x12\x16\n" +
-	"\x06device\x18\x04 \x01(\tR\x06device\x1a9\n" +
+	"\x06device\x18\x04 \x01(\tR\x06device\x12\x1c\n" +
+	"\tgradients\x18\x05 \x01(\tR\tgradients\x12W\n" +
+	"\x10binary_gradients\x18\x06 \x03(\v2,.granary.v1.RunResponse.BinaryGradientsEntryR\x0fbinaryGradients\x1a9\n" +
 	"\vBinaryEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x012\x83\x02\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1aB\n" +
+	"\x14BinaryGradientsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x95\x02\n" +
+	"\tValueType\x12\x12\n" +
+	"\x04size\x18\x01 \x01(\x04R\x04size\x12\x16\n" +
+	"\x06scalar\x18\x02 \x01(\tR\x06scalar\x12/\n" +
+	"\aelement\x18\x03 \x01(\v2\x15.granary.v1.ValueTypeR\aelement\x12\x16\n" +
+	"\x06length\x18\x04 \x01(\x04R\x06length\x123\n" +
+	"\x06fields\x18\x05 \x03(\v2\x1b.granary.v1.ValueType.FieldR\x06fields\x1a^\n" +
+	"\x05Field\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12)\n" +
+	"\x04type\x18\x03 \x01(\v2\x15.granary.v1.ValueTypeR\x04type\"\xf6\x01\n" +
+	"\x11KernelDescription\x12G\n" +
+	"\n" +
+	"parameters\x18\x01 \x03(\v2'.granary.v1.KernelDescription.ParameterR\n" +
+	"parameters\x1a\x97\x01\n" +
+	"\tParameter\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
+	"\x04type\x18\x02 \x01(\v2\x15.granary.v1.ValueTypeR\x04type\x12\x14\n" +
+	"\x05slice\x18\x03 \x01(\bR\x05slice\x12\x18\n" +
+	"\awritten\x18\x04 \x01(\bR\awritten\x12\x1b\n" +
+	"\tin_matrix\x18\x05 \x01(\bR\binMatrix\"8\n" +
+	"\bRingName\x12\x12\n" +
+	"\x04ring\x18\x01 \x01(\tR\x04ring\x12\x18\n" +
+	"\ahandler\x18\x02 \x01(\tR\ahandler\"\xcb\x03\n" +
+	"\x0fRingDescription\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
+	"\ahandler\x18\x02 \x01(\tR\ahandler\x12\"\n" +
+	"\rmax_key_bytes\x18\x03 \x01(\rR\vmaxKeyBytes\x12+\n" +
+	"\x05state\x18\x04 \x01(\v2\x15.granary.v1.ValueTypeR\x05state\x12/\n" +
+	"\amessage\x18\x05 \x01(\v2\x15.granary.v1.ValueTypeR\amessage\x12+\n" +
+	"\x05reply\x18\x06 \x01(\v2\x15.granary.v1.ValueTypeR\x05reply\x12)\n" +
+	"\x10several_handlers\x18\a \x01(\bR\x0fseveralHandlers\x12B\n" +
+	"\aoutputs\x18\b \x03(\v2(.granary.v1.RingDescription.OutputsEntryR\aoutputs\x12\x1d\n" +
+	"\n" +
+	"event_time\x18\t \x01(\bR\teventTime\x1aQ\n" +
+	"\fOutputsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.granary.v1.ValueTypeR\x05value:\x028\x01\"W\n" +
+	"\x0fOpenRingRequest\x12(\n" +
+	"\x04name\x18\x01 \x01(\v2\x14.granary.v1.RingNameR\x04name\x12\x1a\n" +
+	"\bproducer\x18\x02 \x01(\tR\bproducer\"\x85\x01\n" +
+	"\x10OpenRingResponse\x12\x16\n" +
+	"\x06handle\x18\x01 \x01(\tR\x06handle\x12=\n" +
+	"\vdescription\x18\x02 \x01(\v2\x1b.granary.v1.RingDescriptionR\vdescription\x12\x1a\n" +
+	"\bposition\x18\x03 \x01(\x03R\bposition\"*\n" +
+	"\x10CloseRingRequest\x12\x16\n" +
+	"\x06handle\x18\x01 \x01(\tR\x06handle\"\x13\n" +
+	"\x11CloseRingResponse\"8\n" +
+	"\bRingKeys\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x18\n" +
+	"\alengths\x18\x02 \x01(\fR\alengths\"\x82\x02\n" +
+	"\tRingBatch\x12\x16\n" +
+	"\x06handle\x18\x01 \x01(\tR\x06handle\x12\x1a\n" +
+	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x16\n" +
+	"\x06oldest\x18\x03 \x01(\x04R\x06oldest\x12(\n" +
+	"\x04keys\x18\x04 \x01(\v2\x14.granary.v1.RingKeysR\x04keys\x12\x1a\n" +
+	"\bmessages\x18\x05 \x01(\fR\bmessages\x12\x14\n" +
+	"\x05times\x18\x06 \x01(\fR\x05times\x12!\n" +
+	"\twatermark\x18\a \x01(\x03H\x00R\twatermark\x88\x01\x01\x12\x1c\n" +
+	"\tpositions\x18\b \x01(\fR\tpositionsB\f\n" +
+	"\n" +
+	"_watermark\"\xd5\x01\n" +
+	"\vRingReplies\x12\x18\n" +
+	"\areplies\x18\x01 \x01(\fR\areplies\x12\x16\n" +
+	"\x06failed\x18\x02 \x03(\rR\x06failed\x125\n" +
+	"\x06faults\x18\x03 \x03(\v2\x1d.granary.v1.RingReplies.FaultR\x06faults\x1a]\n" +
+	"\x05Fault\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\rR\x05index\x12\x12\n" +
+	"\x04file\x18\x02 \x01(\tR\x04file\x12\x12\n" +
+	"\x04line\x18\x03 \x01(\x05R\x04line\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"M\n" +
+	"\vReadRequest\x12\x16\n" +
+	"\x06handle\x18\x01 \x01(\tR\x06handle\x12&\n" +
+	"\x03key\x18\x02 \x01(\v2\x14.granary.v1.RingKeysR\x03key\"3\n" +
+	"\fReadResponse\x12\x19\n" +
+	"\x05state\x18\x01 \x01(\fH\x00R\x05state\x88\x01\x01B\b\n" +
+	"\x06_state\"\xa7\x01\n" +
+	"\bRingPage\x12)\n" +
+	"\x04type\x18\x01 \x01(\v2\x15.granary.v1.ValueTypeR\x04type\x12(\n" +
+	"\x04keys\x18\x02 \x01(\v2\x14.granary.v1.RingKeysR\x04keys\x12\x16\n" +
+	"\x06values\x18\x03 \x01(\fR\x06values\x12\x16\n" +
+	"\x06cursor\x18\x04 \x01(\fR\x06cursor\x12\x16\n" +
+	"\x06missed\x18\x05 \x01(\x04R\x06missed\"l\n" +
+	"\fConsumerName\x12(\n" +
+	"\x04name\x18\x01 \x01(\v2\x14.granary.v1.RingNameR\x04name\x12\x16\n" +
+	"\x06output\x18\x02 \x01(\tR\x06output\x12\x1a\n" +
+	"\bconsumer\x18\x03 \x01(\tR\bconsumer\"\xbe\x01\n" +
+	"\x0eConsumeRequest\x124\n" +
+	"\bconsumer\x18\x01 \x01(\v2\x18.granary.v1.ConsumerNameR\bconsumer\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\fR\x06cursor\x12\x16\n" +
+	"\x06commit\x18\x03 \x01(\bR\x06commit\x120\n" +
+	"\x11wait_milliseconds\x18\x04 \x01(\rH\x00R\x10waitMilliseconds\x88\x01\x01B\x14\n" +
+	"\x12_wait_milliseconds\"\x18\n" +
+	"\x16DeleteConsumerResponse2\xca\a\n" +
 	"\aGranary\x129\n" +
 	"\x04Call\x12\x17.granary.v1.CallRequest\x1a\x18.granary.v1.CallResponse\x12C\n" +
 	"\n" +
 	"CallStream\x12\x17.granary.v1.CallRequest\x1a\x18.granary.v1.CallResponse(\x010\x01\x126\n" +
 	"\x03Run\x12\x16.granary.v1.RunRequest\x1a\x17.granary.v1.RunResponse\x12@\n" +
-	"\tRunStream\x12\x16.granary.v1.RunRequest\x1a\x17.granary.v1.RunResponse(\x010\x01B8Z6github.com/granary/granary/internal/cluster/wireb\x06proto3"
+	"\tRunStream\x12\x16.granary.v1.RunRequest\x1a\x17.granary.v1.RunResponse(\x010\x01\x127\n" +
+	"\x04Grad\x12\x16.granary.v1.RunRequest\x1a\x17.granary.v1.RunResponse\x12G\n" +
+	"\x0eDescribeKernel\x12\x16.granary.v1.RunRequest\x1a\x1d.granary.v1.KernelDescription\x12A\n" +
+	"\fDescribeRing\x12\x14.granary.v1.RingName\x1a\x1b.granary.v1.RingDescription\x12E\n" +
+	"\bOpenRing\x12\x1b.granary.v1.OpenRingRequest\x1a\x1c.granary.v1.OpenRingResponse\x12H\n" +
+	"\tCloseRing\x12\x1c.granary.v1.CloseRingRequest\x1a\x1d.granary.v1.CloseRingResponse\x125\n" +
+	"\x03Ask\x12\x15.granary.v1.RingBatch\x1a\x17.granary.v1.RingReplies\x126\n" +
+	"\x04Tell\x12\x15.granary.v1.RingBatch\x1a\x17.granary.v1.RingReplies\x129\n" +
+	"\x04Read\x12\x17.granary.v1.ReadRequest\x1a\x18.granary.v1.ReadResponse\x124\n" +
+	"\x04Scan\x12\x14.granary.v1.RingName\x1a\x14.granary.v1.RingPage0\x01\x12?\n" +
+	"\aConsume\x12\x1a.granary.v1.ConsumeRequest\x1a\x14.granary.v1.RingPage(\x010\x01\x12N\n" +
+	"\x0eDeleteConsumer\x12\x18.granary.v1.ConsumerName\x1a\".granary.v1.DeleteConsumerResponseB8Z6github.com/granary/granary/internal/cluster/wireb\x06proto3"
 
 var (
 	file_granary_v1_granary_proto_rawDescOnce sync.Once
@@ -496,31 +1928,97 @@ func file_granary_v1_granary_proto_rawDescGZIP() []byte {
 	return file_granary_v1_granary_proto_rawDescData
 }
 
-var file_granary_v1_granary_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_granary_v1_granary_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_granary_v1_granary_proto_goTypes = []any{
-	(*CallRequest)(nil),  // 0: granary.v1.CallRequest
-	(*CallResponse)(nil), // 1: granary.v1.CallResponse
-	(*RunRequest)(nil),   // 2: granary.v1.RunRequest
-	(*RunResponse)(nil),  // 3: granary.v1.RunResponse
-	nil,                  // 4: granary.v1.RunRequest.BinaryEntry
-	nil,                  // 5: granary.v1.RunResponse.BinaryEntry
+	(*CallRequest)(nil),                 // 0: granary.v1.CallRequest
+	(*CallResponse)(nil),                // 1: granary.v1.CallResponse
+	(*RunRequest)(nil),                  // 2: granary.v1.RunRequest
+	(*RunResponse)(nil),                 // 3: granary.v1.RunResponse
+	(*ValueType)(nil),                   // 4: granary.v1.ValueType
+	(*KernelDescription)(nil),           // 5: granary.v1.KernelDescription
+	(*RingName)(nil),                    // 6: granary.v1.RingName
+	(*RingDescription)(nil),             // 7: granary.v1.RingDescription
+	(*OpenRingRequest)(nil),             // 8: granary.v1.OpenRingRequest
+	(*OpenRingResponse)(nil),            // 9: granary.v1.OpenRingResponse
+	(*CloseRingRequest)(nil),            // 10: granary.v1.CloseRingRequest
+	(*CloseRingResponse)(nil),           // 11: granary.v1.CloseRingResponse
+	(*RingKeys)(nil),                    // 12: granary.v1.RingKeys
+	(*RingBatch)(nil),                   // 13: granary.v1.RingBatch
+	(*RingReplies)(nil),                 // 14: granary.v1.RingReplies
+	(*ReadRequest)(nil),                 // 15: granary.v1.ReadRequest
+	(*ReadResponse)(nil),                // 16: granary.v1.ReadResponse
+	(*RingPage)(nil),                    // 17: granary.v1.RingPage
+	(*ConsumerName)(nil),                // 18: granary.v1.ConsumerName
+	(*ConsumeRequest)(nil),              // 19: granary.v1.ConsumeRequest
+	(*DeleteConsumerResponse)(nil),      // 20: granary.v1.DeleteConsumerResponse
+	nil,                                 // 21: granary.v1.RunRequest.BinaryEntry
+	nil,                                 // 22: granary.v1.RunRequest.BinaryAdjointsEntry
+	nil,                                 // 23: granary.v1.RunResponse.BinaryEntry
+	nil,                                 // 24: granary.v1.RunResponse.BinaryGradientsEntry
+	(*ValueType_Field)(nil),             // 25: granary.v1.ValueType.Field
+	(*KernelDescription_Parameter)(nil), // 26: granary.v1.KernelDescription.Parameter
+	nil,                                 // 27: granary.v1.RingDescription.OutputsEntry
+	(*RingReplies_Fault)(nil),           // 28: granary.v1.RingReplies.Fault
 }
 var file_granary_v1_granary_proto_depIdxs = []int32{
-	4, // 0: granary.v1.RunRequest.binary:type_name -> granary.v1.RunRequest.BinaryEntry
-	5, // 1: granary.v1.RunResponse.binary:type_name -> granary.v1.RunResponse.BinaryEntry
-	0, // 2: granary.v1.Granary.Call:input_type -> granary.v1.CallRequest
-	0, // 3: granary.v1.Granary.CallStream:input_type -> granary.v1.CallRequest
-	2, // 4: granary.v1.Granary.Run:input_type -> granary.v1.RunRequest
-	2, // 5: granary.v1.Granary.RunStream:input_type -> granary.v1.RunRequest
-	1, // 6: granary.v1.Granary.Call:output_type -> granary.v1.CallResponse
-	1, // 7: granary.v1.Granary.CallStream:output_type -> granary.v1.CallResponse
-	3, // 8: granary.v1.Granary.Run:output_type -> granary.v1.RunResponse
-	3, // 9: granary.v1.Granary.RunStream:output_type -> granary.v1.RunResponse
-	6, // [6:10] is the sub-list for method output_type
-	2, // [2:6] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	21, // 0: granary.v1.RunRequest.binary:type_name -> granary.v1.RunRequest.BinaryEntry
+	22, // 1: granary.v1.RunRequest.binary_adjoints:type_name -> granary.v1.RunRequest.BinaryAdjointsEntry
+	23, // 2: granary.v1.RunResponse.binary:type_name -> granary.v1.RunResponse.BinaryEntry
+	24, // 3: granary.v1.RunResponse.binary_gradients:type_name -> granary.v1.RunResponse.BinaryGradientsEntry
+	4,  // 4: granary.v1.ValueType.element:type_name -> granary.v1.ValueType
+	25, // 5: granary.v1.ValueType.fields:type_name -> granary.v1.ValueType.Field
+	26, // 6: granary.v1.KernelDescription.parameters:type_name -> granary.v1.KernelDescription.Parameter
+	4,  // 7: granary.v1.RingDescription.state:type_name -> granary.v1.ValueType
+	4,  // 8: granary.v1.RingDescription.message:type_name -> granary.v1.ValueType
+	4,  // 9: granary.v1.RingDescription.reply:type_name -> granary.v1.ValueType
+	27, // 10: granary.v1.RingDescription.outputs:type_name -> granary.v1.RingDescription.OutputsEntry
+	6,  // 11: granary.v1.OpenRingRequest.name:type_name -> granary.v1.RingName
+	7,  // 12: granary.v1.OpenRingResponse.description:type_name -> granary.v1.RingDescription
+	12, // 13: granary.v1.RingBatch.keys:type_name -> granary.v1.RingKeys
+	28, // 14: granary.v1.RingReplies.faults:type_name -> granary.v1.RingReplies.Fault
+	12, // 15: granary.v1.ReadRequest.key:type_name -> granary.v1.RingKeys
+	4,  // 16: granary.v1.RingPage.type:type_name -> granary.v1.ValueType
+	12, // 17: granary.v1.RingPage.keys:type_name -> granary.v1.RingKeys
+	6,  // 18: granary.v1.ConsumerName.name:type_name -> granary.v1.RingName
+	18, // 19: granary.v1.ConsumeRequest.consumer:type_name -> granary.v1.ConsumerName
+	4,  // 20: granary.v1.ValueType.Field.type:type_name -> granary.v1.ValueType
+	4,  // 21: granary.v1.KernelDescription.Parameter.type:type_name -> granary.v1.ValueType
+	4,  // 22: granary.v1.RingDescription.OutputsEntry.value:type_name -> granary.v1.ValueType
+	0,  // 23: granary.v1.Granary.Call:input_type -> granary.v1.CallRequest
+	0,  // 24: granary.v1.Granary.CallStream:input_type -> granary.v1.CallRequest
+	2,  // 25: granary.v1.Granary.Run:input_type -> granary.v1.RunRequest
+	2,  // 26: granary.v1.Granary.RunStream:input_type -> granary.v1.RunRequest
+	2,  // 27: granary.v1.Granary.Grad:input_type -> granary.v1.RunRequest
+	2,  // 28: granary.v1.Granary.DescribeKernel:input_type -> granary.v1.RunRequest
+	6,  // 29: granary.v1.Granary.DescribeRing:input_type -> granary.v1.RingName
+	8,  // 30: granary.v1.Granary.OpenRing:input_type -> granary.v1.OpenRingRequest
+	10, // 31: granary.v1.Granary.CloseRing:input_type -> granary.v1.CloseRingRequest
+	13, // 32: granary.v1.Granary.Ask:input_type -> granary.v1.RingBatch
+	13, // 33: granary.v1.Granary.Tell:input_type -> granary.v1.RingBatch
+	15, // 34: granary.v1.Granary.Read:input_type -> granary.v1.ReadRequest
+	6,  // 35: granary.v1.Granary.Scan:input_type -> granary.v1.RingName
+	19, // 36: granary.v1.Granary.Consume:input_type -> granary.v1.ConsumeRequest
+	18, // 37: granary.v1.Granary.DeleteConsumer:input_type -> granary.v1.ConsumerName
+	1,  // 38: granary.v1.Granary.Call:output_type -> granary.v1.CallResponse
+	1,  // 39: granary.v1.Granary.CallStream:output_type -> granary.v1.CallResponse
+	3,  // 40: granary.v1.Granary.Run:output_type -> granary.v1.RunResponse
+	3,  // 41: granary.v1.Granary.RunStream:output_type -> granary.v1.RunResponse
+	3,  // 42: granary.v1.Granary.Grad:output_type -> granary.v1.RunResponse
+	5,  // 43: granary.v1.Granary.DescribeKernel:output_type -> granary.v1.KernelDescription
+	7,  // 44: granary.v1.Granary.DescribeRing:output_type -> granary.v1.RingDescription
+	9,  // 45: granary.v1.Granary.OpenRing:output_type -> granary.v1.OpenRingResponse
+	11, // 46: granary.v1.Granary.CloseRing:output_type -> granary.v1.CloseRingResponse
+	14, // 47: granary.v1.Granary.Ask:output_type -> granary.v1.RingReplies
+	14, // 48: granary.v1.Granary.Tell:output_type -> granary.v1.RingReplies
+	16, // 49: granary.v1.Granary.Read:output_type -> granary.v1.ReadResponse
+	17, // 50: granary.v1.Granary.Scan:output_type -> granary.v1.RingPage
+	17, // 51: granary.v1.Granary.Consume:output_type -> granary.v1.RingPage
+	20, // 52: granary.v1.Granary.DeleteConsumer:output_type -> granary.v1.DeleteConsumerResponse
+	38, // [38:53] is the sub-list for method output_type
+	23, // [23:38] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_granary_v1_granary_proto_init() }
@@ -540,13 +2038,16 @@ func file_granary_v1_granary_proto_init() {
 		(*RunRequest_Source)(nil),
 		(*RunRequest_Hash)(nil),
 	}
+	file_granary_v1_granary_proto_msgTypes[13].OneofWrappers = []any{}
+	file_granary_v1_granary_proto_msgTypes[16].OneofWrappers = []any{}
+	file_granary_v1_granary_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_granary_v1_granary_proto_rawDesc), len(file_granary_v1_granary_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

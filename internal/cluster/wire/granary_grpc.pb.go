@@ -19,10 +19,21 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Granary_Call_FullMethodName       = "/granary.v1.Granary/Call"
-	Granary_CallStream_FullMethodName = "/granary.v1.Granary/CallStream"
-	Granary_Run_FullMethodName        = "/granary.v1.Granary/Run"
-	Granary_RunStream_FullMethodName  = "/granary.v1.Granary/RunStream"
+	Granary_Call_FullMethodName           = "/granary.v1.Granary/Call"
+	Granary_CallStream_FullMethodName     = "/granary.v1.Granary/CallStream"
+	Granary_Run_FullMethodName            = "/granary.v1.Granary/Run"
+	Granary_RunStream_FullMethodName      = "/granary.v1.Granary/RunStream"
+	Granary_Grad_FullMethodName           = "/granary.v1.Granary/Grad"
+	Granary_DescribeKernel_FullMethodName = "/granary.v1.Granary/DescribeKernel"
+	Granary_DescribeRing_FullMethodName   = "/granary.v1.Granary/DescribeRing"
+	Granary_OpenRing_FullMethodName       = "/granary.v1.Granary/OpenRing"
+	Granary_CloseRing_FullMethodName      = "/granary.v1.Granary/CloseRing"
+	Granary_Ask_FullMethodName            = "/granary.v1.Granary/Ask"
+	Granary_Tell_FullMethodName           = "/granary.v1.Granary/Tell"
+	Granary_Read_FullMethodName           = "/granary.v1.Granary/Read"
+	Granary_Scan_FullMethodName           = "/granary.v1.Granary/Scan"
+	Granary_Consume_FullMethodName        = "/granary.v1.Granary/Consume"
+	Granary_DeleteConsumer_FullMethodName = "/granary.v1.Granary/DeleteConsumer"
 )
 
 // GranaryClient is the client API for Granary service.
@@ -44,6 +55,29 @@ type GranaryClient interface {
 	// RunStream is Run for each request. One with neither source nor hash runs the
 	// kernel of the one before.
 	RunStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunRequest, RunResponse], error)
+	// Grad is Run, and also finds the gradient of the sum of the slices' final
+	// contents, each float weighed by its adjoint.
+	Grad(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (*RunResponse, error)
+	// DescribeKernel gives the parameters of a request's kernel, and runs nothing.
+	DescribeKernel(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (*KernelDescription, error)
+	// DescribeRing gives the types of a sharded ring.
+	DescribeRing(ctx context.Context, in *RingName, opts ...grpc.CallOption) (*RingDescription, error)
+	// OpenRing has this node start a producer for the caller.
+	OpenRing(ctx context.Context, in *OpenRingRequest, opts ...grpc.CallOption) (*OpenRingResponse, error)
+	// CloseRing ends one, if it is there. A minute without a request does so too.
+	CloseRing(ctx context.Context, in *CloseRingRequest, opts ...grpc.CallOption) (*CloseRingResponse, error)
+	// Ask sends a batch, and returns its replies, which are final.
+	Ask(ctx context.Context, in *RingBatch, opts ...grpc.CallOption) (*RingReplies, error)
+	// Tell sends a batch, and returns nothing once the ring's log has it.
+	Tell(ctx context.Context, in *RingBatch, opts ...grpc.CallOption) (*RingReplies, error)
+	// Read returns the state of one actor.
+	Read(ctx context.Context, in *ReadRequest, opts ...grpc.CallOption) (*ReadResponse, error)
+	// Scan returns every actor, in one page or more, while the ring goes on.
+	Scan(ctx context.Context, in *RingName, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RingPage], error)
+	// Consume reads an output under a name. Each request gets one page.
+	Consume(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ConsumeRequest, RingPage], error)
+	// DeleteConsumer has the ring stop keeping publications for a consumer.
+	DeleteConsumer(ctx context.Context, in *ConsumerName, opts ...grpc.CallOption) (*DeleteConsumerResponse, error)
 }
 
 type granaryClient struct {
@@ -100,6 +134,128 @@ func (c *granaryClient) RunStream(ctx context.Context, opts ...grpc.CallOption) 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Granary_RunStreamClient = grpc.BidiStreamingClient[RunRequest, RunResponse]
 
+func (c *granaryClient) Grad(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (*RunResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RunResponse)
+	err := c.cc.Invoke(ctx, Granary_Grad_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *granaryClient) DescribeKernel(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (*KernelDescription, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(KernelDescription)
+	err := c.cc.Invoke(ctx, Granary_DescribeKernel_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *granaryClient) DescribeRing(ctx context.Context, in *RingName, opts ...grpc.CallOption) (*RingDescription, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RingDescription)
+	err := c.cc.Invoke(ctx, Granary_DescribeRing_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *granaryClient) OpenRing(ctx context.Context, in *OpenRingRequest, opts ...grpc.CallOption) (*OpenRingResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(OpenRingResponse)
+	err := c.cc.Invoke(ctx, Granary_OpenRing_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *granaryClient) CloseRing(ctx context.Context, in *CloseRingRequest, opts ...grpc.CallOption) (*CloseRingResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CloseRingResponse)
+	err := c.cc.Invoke(ctx, Granary_CloseRing_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *granaryClient) Ask(ctx context.Context, in *RingBatch, opts ...grpc.CallOption) (*RingReplies, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RingReplies)
+	err := c.cc.Invoke(ctx, Granary_Ask_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *granaryClient) Tell(ctx context.Context, in *RingBatch, opts ...grpc.CallOption) (*RingReplies, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RingReplies)
+	err := c.cc.Invoke(ctx, Granary_Tell_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *granaryClient) Read(ctx context.Context, in *ReadRequest, opts ...grpc.CallOption) (*ReadResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadResponse)
+	err := c.cc.Invoke(ctx, Granary_Read_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *granaryClient) Scan(ctx context.Context, in *RingName, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RingPage], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Granary_ServiceDesc.Streams[2], Granary_Scan_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RingName, RingPage]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Granary_ScanClient = grpc.ServerStreamingClient[RingPage]
+
+func (c *granaryClient) Consume(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ConsumeRequest, RingPage], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Granary_ServiceDesc.Streams[3], Granary_Consume_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ConsumeRequest, RingPage]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Granary_ConsumeClient = grpc.BidiStreamingClient[ConsumeRequest, RingPage]
+
+func (c *granaryClient) DeleteConsumer(ctx context.Context, in *ConsumerName, opts ...grpc.CallOption) (*DeleteConsumerResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteConsumerResponse)
+	err := c.cc.Invoke(ctx, Granary_DeleteConsumer_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // GranaryServer is the server API for Granary service.
 // All implementations must embed UnimplementedGranaryServer
 // for forward compatibility.
@@ -119,6 +275,29 @@ type GranaryServer interface {
 	// RunStream is Run for each request. One with neither source nor hash runs the
 	// kernel of the one before.
 	RunStream(grpc.BidiStreamingServer[RunRequest, RunResponse]) error
+	// Grad is Run, and also finds the gradient of the sum of the slices' final
+	// contents, each float weighed by its adjoint.
+	Grad(context.Context, *RunRequest) (*RunResponse, error)
+	// DescribeKernel gives the parameters of a request's kernel, and runs nothing.
+	DescribeKernel(context.Context, *RunRequest) (*KernelDescription, error)
+	// DescribeRing gives the types of a sharded ring.
+	DescribeRing(context.Context, *RingName) (*RingDescription, error)
+	// OpenRing has this node start a producer for the caller.
+	OpenRing(context.Context, *OpenRingRequest) (*OpenRingResponse, error)
+	// CloseRing ends one, if it is there. A minute without a request does so too.
+	CloseRing(context.Context, *CloseRingRequest) (*CloseRingResponse, error)
+	// Ask sends a batch, and returns its replies, which are final.
+	Ask(context.Context, *RingBatch) (*RingReplies, error)
+	// Tell sends a batch, and returns nothing once the ring's log has it.
+	Tell(context.Context, *RingBatch) (*RingReplies, error)
+	// Read returns the state of one actor.
+	Read(context.Context, *ReadRequest) (*ReadResponse, error)
+	// Scan returns every actor, in one page or more, while the ring goes on.
+	Scan(*RingName, grpc.ServerStreamingServer[RingPage]) error
+	// Consume reads an output under a name. Each request gets one page.
+	Consume(grpc.BidiStreamingServer[ConsumeRequest, RingPage]) error
+	// DeleteConsumer has the ring stop keeping publications for a consumer.
+	DeleteConsumer(context.Context, *ConsumerName) (*DeleteConsumerResponse, error)
 	mustEmbedUnimplementedGranaryServer()
 }
 
@@ -140,6 +319,39 @@ func (UnimplementedGranaryServer) Run(context.Context, *RunRequest) (*RunRespons
 }
 func (UnimplementedGranaryServer) RunStream(grpc.BidiStreamingServer[RunRequest, RunResponse]) error {
 	return status.Error(codes.Unimplemented, "method RunStream not implemented")
+}
+func (UnimplementedGranaryServer) Grad(context.Context, *RunRequest) (*RunResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Grad not implemented")
+}
+func (UnimplementedGranaryServer) DescribeKernel(context.Context, *RunRequest) (*KernelDescription, error) {
+	return nil, status.Error(codes.Unimplemented, "method DescribeKernel not implemented")
+}
+func (UnimplementedGranaryServer) DescribeRing(context.Context, *RingName) (*RingDescription, error) {
+	return nil, status.Error(codes.Unimplemented, "method DescribeRing not implemented")
+}
+func (UnimplementedGranaryServer) OpenRing(context.Context, *OpenRingRequest) (*OpenRingResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method OpenRing not implemented")
+}
+func (UnimplementedGranaryServer) CloseRing(context.Context, *CloseRingRequest) (*CloseRingResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CloseRing not implemented")
+}
+func (UnimplementedGranaryServer) Ask(context.Context, *RingBatch) (*RingReplies, error) {
+	return nil, status.Error(codes.Unimplemented, "method Ask not implemented")
+}
+func (UnimplementedGranaryServer) Tell(context.Context, *RingBatch) (*RingReplies, error) {
+	return nil, status.Error(codes.Unimplemented, "method Tell not implemented")
+}
+func (UnimplementedGranaryServer) Read(context.Context, *ReadRequest) (*ReadResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Read not implemented")
+}
+func (UnimplementedGranaryServer) Scan(*RingName, grpc.ServerStreamingServer[RingPage]) error {
+	return status.Error(codes.Unimplemented, "method Scan not implemented")
+}
+func (UnimplementedGranaryServer) Consume(grpc.BidiStreamingServer[ConsumeRequest, RingPage]) error {
+	return status.Error(codes.Unimplemented, "method Consume not implemented")
+}
+func (UnimplementedGranaryServer) DeleteConsumer(context.Context, *ConsumerName) (*DeleteConsumerResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteConsumer not implemented")
 }
 func (UnimplementedGranaryServer) mustEmbedUnimplementedGranaryServer() {}
 func (UnimplementedGranaryServer) testEmbeddedByValue()                 {}
@@ -212,6 +424,186 @@ func _Granary_RunStream_Handler(srv interface{}, stream grpc.ServerStream) error
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Granary_RunStreamServer = grpc.BidiStreamingServer[RunRequest, RunResponse]
 
+func _Granary_Grad_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GranaryServer).Grad(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Granary_Grad_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GranaryServer).Grad(ctx, req.(*RunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Granary_DescribeKernel_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GranaryServer).DescribeKernel(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Granary_DescribeKernel_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GranaryServer).DescribeKernel(ctx, req.(*RunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Granary_DescribeRing_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RingName)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GranaryServer).DescribeRing(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Granary_DescribeRing_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GranaryServer).DescribeRing(ctx, req.(*RingName))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Granary_OpenRing_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(OpenRingRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GranaryServer).OpenRing(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Granary_OpenRing_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GranaryServer).OpenRing(ctx, req.(*OpenRingRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Granary_CloseRing_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CloseRingRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GranaryServer).CloseRing(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Granary_CloseRing_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GranaryServer).CloseRing(ctx, req.(*CloseRingRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Granary_Ask_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RingBatch)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GranaryServer).Ask(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Granary_Ask_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GranaryServer).Ask(ctx, req.(*RingBatch))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Granary_Tell_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RingBatch)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GranaryServer).Tell(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Granary_Tell_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GranaryServer).Tell(ctx, req.(*RingBatch))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Granary_Read_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GranaryServer).Read(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Granary_Read_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GranaryServer).Read(ctx, req.(*ReadRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Granary_Scan_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(RingName)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(GranaryServer).Scan(m, &grpc.GenericServerStream[RingName, RingPage]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Granary_ScanServer = grpc.ServerStreamingServer[RingPage]
+
+func _Granary_Consume_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(GranaryServer).Consume(&grpc.GenericServerStream[ConsumeRequest, RingPage]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Granary_ConsumeServer = grpc.BidiStreamingServer[ConsumeRequest, RingPage]
+
+func _Granary_DeleteConsumer_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ConsumerName)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GranaryServer).DeleteConsumer(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Granary_DeleteConsumer_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GranaryServer).DeleteConsumer(ctx, req.(*ConsumerName))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Granary_ServiceDesc is the grpc.ServiceDesc for Granary service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -227,6 +619,42 @@ var Granary_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "Run",
 			Handler:    _Granary_Run_Handler,
 		},
+		{
+			MethodName: "Grad",
+			Handler:    _Granary_Grad_Handler,
+		},
+		{
+			MethodName: "DescribeKernel",
+			Handler:    _Granary_DescribeKernel_Handler,
+		},
+		{
+			MethodName: "DescribeRing",
+			Handler:    _Granary_DescribeRing_Handler,
+		},
+		{
+			MethodName: "OpenRing",
+			Handler:    _Granary_OpenRing_Handler,
+		},
+		{
+			MethodName: "CloseRing",
+			Handler:    _Granary_CloseRing_Handler,
+		},
+		{
+			MethodName: "Ask",
+			Handler:    _Granary_Ask_Handler,
+		},
+		{
+			MethodName: "Tell",
+			Handler:    _Granary_Tell_Handler,
+		},
+		{
+			MethodName: "Read",
+			Handler:    _Granary_Read_Handler,
+		},
+		{
+			MethodName: "DeleteConsumer",
+			Handler:    _Granary_DeleteConsumer_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
@@ -238,6 +666,17 @@ var Granary_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "RunStream",
 			Handler:       _Granary_RunStream_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "Scan",
+			Handler:       _Granary_Scan_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Consume",
+			Handler:       _Granary_Consume_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
 		},

@@ -26,6 +26,13 @@ func (t *Type) clearIntegers(memory []byte) {
 	}
 }
 
+// KeepFloats zeroes all but the floats in some whole values of a type that holds floats.
+func (t *Type) KeepFloats(values []byte) {
+	for at := 0; at < len(values); at += t.size {
+		t.clearIntegers(values[at:])
+	}
+}
+
 // DecodeWeights is DecodeArgs for an object with some of the slices that hold floats, each in the
 // shape that it has in args. Those that it lacks are nil, and in the others all but the floats is zero.
 func DecodeWeights(text []byte, params []Param, args [][]byte, limit int) ([][]byte, error) {
@@ -50,9 +57,7 @@ func DecodeWeights(text []byte, params []Param, args [][]byte, limit int) ([][]b
 		if !p.Slice || !p.Type.HasFloats() {
 			d.args[i] = nil
 		}
-		for at := 0; at < len(d.args[i]); at += p.Type.size {
-			p.Type.clearIntegers(d.args[i][at:])
-		}
+		p.Type.KeepFloats(d.args[i])
 	}
 	return d.args, nil
 }

@@ -22,6 +22,9 @@ func ForMessage(t types.Type, handler string) (*Type, error) {
 	return out, nil
 }
 
+// HasHandlers reports whether ForMessage found the message of a ring that has several.
+func (t *Type) HasHandlers() bool { return t.handlers != nil }
+
 // message reads the message of a ring that has several handlers.
 func (s *scanner) message(t *Type, dst []byte) *Error {
 	whole := *s

@@ -28,6 +28,25 @@ type Shadow struct {
 	Region pool.Region
 }
 
+// ByEveryFloat returns the message that finds the gradient of a launch whose arguments are in the host's
+// memory, and the memory that takes it. That is nil for an argument with no floats, as weights may be for any.
+func ByEveryFloat(m kernels.Message, params []compiler.Param, args, weights [][]byte) (_ Message, gradients [][]byte) {
+	message, gradients := Message{Launch: m, Mode: derive.Reverse}, make([][]byte, len(params))
+	for i, p := range params {
+		shadow := func(name string, memory []byte) Shadow {
+			return Shadow{Param: i, Name: name + p.Name, Region: pool.Region{Host: memory, Bytes: len(memory), Len: len(memory) / p.Size}}
+		}
+		if compiler.Grain(p.Type) == 0 || len(args[i]) == 0 {
+			continue
+		}
+		gradients[i] = pool.Bytes(make([]uint64, len(args[i])/8+2))[:len(args[i])]
+		if message.Results = append(message.Results, shadow("the gradient of ", gradients[i])); weights[i] != nil {
+			message.Seeds = append(message.Seeds, shadow("the weights of ", weights[i]))
+		}
+	}
+	return message, gradients
+}
+
 func bind(m kernels.Message) *launch.Call {
 	var sealed launch.Sealed
 	if m != nil {

@@ -1,5 +1,5 @@
 // Package gateway is the public gRPC service, through which programs in any
-// language call grains and run kernels.
+// language call grains, run kernels and use sharded rings.
 package gateway
 
 import (
@@ -21,28 +21,36 @@ import (
 	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/grains/host"
 	"github.com/granary/granary/internal/remote/code"
+	"github.com/granary/granary/internal/ring"
+	"github.com/granary/granary/internal/sharded"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/messages"
 )
 
 type gateway struct {
 	wire.UnimplementedGranaryServer
+	router    *route.Router
 	origin    contract.Caller
 	host      *host.Host
 	devices   []*actors.Device
 	catalogue *code.Catalogue
 	places    chan struct{} // one for each run that holds its arguments
+	producers *producers
 }
 
-// Services returns the service, and reflection in both versions that tools speak.
-func Services(router *route.Router, h *host.Host, devices []*actors.Device, catalogue *code.Catalogue) []transport.Registration {
-	g := &gateway{origin: contract.Outside(router), host: h, devices: devices, catalogue: catalogue, places: make(chan struct{}, maxRuns)}
+// Services returns the service, and reflection in both versions that tools speak. Once their
+// handlers have returned and the router has closed, end frees what callers have left open.
+func Services(router *route.Router, h *host.Host, devices []*actors.Device, catalogue *code.Catalogue) (_ []transport.Registration, end func(context.Context) error) {
+	g := &gateway{
+		router: router, origin: contract.Outside(router), host: h, devices: devices, catalogue: catalogue,
+		places: make(chan struct{}, maxRuns), producers: newProducers(),
+	}
 	listed := reflection.ServerOptions{Services: listing{}}
 	return []transport.Registration{
 		{Service: &wire.Granary_ServiceDesc, Server: g, Access: transport.Public},
 		{Service: &reflectionv1.ServerReflection_ServiceDesc, Server: reflection.NewServerV1(listed), Access: transport.Public},
 		{Service: &reflectionv1alpha.ServerReflection_ServiceDesc, Server: reflection.NewServer(listed), Access: transport.Public},
-	}
+	}, g.producers.end
 }
 
 // listing leaves out the services that only Granary itself speaks.
@@ -84,6 +92,8 @@ var statuses = []struct {
 	{messages.ErrOutcomeUnknown, codes.Aborted},
 	{messages.ErrUnknownKind, codes.NotFound},
 	{code.ErrUnknown, codes.NotFound},
+	{errNoHandle, codes.NotFound},
+	{sharded.ErrNoRing, codes.NotFound},
 	{messages.ErrUnknownMethod, codes.Unimplemented},
 	{kernels.ErrRefused, codes.InvalidArgument},
 	{messages.ErrTooLarge, codes.ResourceExhausted},
@@ -92,6 +102,10 @@ var statuses = []struct {
 	{gpu.ErrBudget, codes.ResourceExhausted},
 	{messages.ErrBadMessage, codes.InvalidArgument},
 	{kernels.ErrMessage, codes.InvalidArgument},
+	{ring.ErrOptions, codes.InvalidArgument},
+	{ring.ErrKey, codes.InvalidArgument},
+	{ring.ErrClosed, codes.FailedPrecondition},
+	{sharded.ErrChanged, codes.FailedPrecondition},
 	{messages.ErrUnmetNeed, codes.FailedPrecondition},
 	{errors.ErrUnsupported, codes.FailedPrecondition},
 	{messages.ErrNotDelivered, codes.Unavailable},

@@ -169,6 +169,11 @@ func TestKernelsThroughGrpcurl(t *testing.T) {
 	expect(t, run("RunStream", "{"+scale+args(`{"a":1,"x":[1,4],"y":[0,0]}`)+`{"over":[1],"args":`+quote(`{"a":3,"x":[4],"y":[0]}`)+"}"),
 		quote(`{"x":[1,4],"y":[1,2]}`), quote(`{"x":[4],"y":[6]}`))
 
+	expect(t, run("Grad", "{"+scale+`,"adjoints":"{\"y\":[1,3]}"`+args(`{"a":2,"x":[4,16],"y":{"len":2}}`)),
+		quote(`{"x":[4,16],"y":[4,8]}`), quote(`{"a":14,"x":[0.5,0.75],"y":[0,0]}`))
+	expect(t, run("Grad", hash+`,"adjoints":"{}"`+args(`{"a":1,"x":[1,4],"y":[0,0]}`)), "Code: InvalidArgument", "without the rules")
+	expect(t, run("Run", hash+`,"adjoints":"{}"}`), "Code: InvalidArgument", "Run takes none")
+
 	spin := `{"source":` + quote(file) + `,"name":"Spin","over":`
 	expect(t, run("Run", spin+"[0]}"), `"slices":"{}"`)
 	device := node.Devices()[1]

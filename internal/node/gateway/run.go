@@ -17,6 +17,7 @@ import (
 	"github.com/granary/granary/internal/compiler"
 	"github.com/granary/granary/internal/compiler/source"
 	"github.com/granary/granary/internal/compiler/typedjson"
+	"github.com/granary/granary/internal/launch/gradient"
 	"github.com/granary/granary/internal/launch/pool"
 	"github.com/granary/granary/internal/remote/code"
 	"github.com/granary/granary/internal/remote/lending"
@@ -32,32 +33,36 @@ const (
 )
 
 func (g *gateway) Run(ctx context.Context, r *wire.RunRequest) (*wire.RunResponse, error) {
-	return g.runner()(ctx, r)
+	return g.runner(false)(ctx, r)
 }
 
 func (g *gateway) RunStream(stream wire.Granary_RunStreamServer) error {
-	return each(stream, g.runner())
+	return each(stream, g.runner(false))
+}
+
+func (g *gateway) Grad(ctx context.Context, r *wire.RunRequest) (*wire.RunResponse, error) {
+	return g.runner(true)(ctx, r)
 }
 
 // runner returns a handler that remembers the last kernel that it was given.
-func (g *gateway) runner() func(context.Context, *wire.RunRequest) (*wire.RunResponse, error) {
+func (g *gateway) runner(grad bool) func(context.Context, *wire.RunRequest) (*wire.RunResponse, error) {
 	var entry *code.Entry
 	return func(ctx context.Context, r *wire.RunRequest) (_ *wire.RunResponse, err error) {
 		if r.Kernel != nil || entry == nil {
-			if entry, err = g.find(ctx, r); err != nil {
+			if entry, err = g.find(ctx, r, grad); err != nil {
 				return nil, statusOf(err)
 			}
 		}
-		response, err := g.run(ctx, entry, r)
+		response, err := g.run(ctx, entry, r, grad)
 		return response, statusOf(err)
 	}
 }
 
-func (g *gateway) find(ctx context.Context, r *wire.RunRequest) (entry *code.Entry, err error) {
+func (g *gateway) find(ctx context.Context, r *wire.RunRequest, grad bool) (entry *code.Entry, err error) {
 	switch k := r.Kernel.(type) {
 	case *wire.RunRequest_Source:
 		name, typeArgs := source.SplitName(r.Name)
-		entry, err = g.catalogue.AddFile(ctx, k.Source, name, typeArgs)
+		entry, err = g.catalogue.AddFile(ctx, k.Source, name, typeArgs, grad)
 	case *wire.RunRequest_Hash:
 		hash, bad := hex.DecodeString(k.Hash)
 		if bad != nil {
@@ -85,7 +90,10 @@ func (g *gateway) deviceFor(entry *code.Entry, name string) (*actors.Device, err
 	return nil, err
 }
 
-func (g *gateway) run(ctx context.Context, entry *code.Entry, r *wire.RunRequest) (*wire.RunResponse, error) {
+func (g *gateway) run(ctx context.Context, entry *code.Entry, r *wire.RunRequest, grad bool) (*wire.RunResponse, error) {
+	if weighed := r.Adjoints != "" || len(r.BinaryAdjoints) > 0; weighed != grad {
+		return nil, fmt.Errorf("%w: Grad needs adjoints, which weigh the results whose sum it differentiates, and Run takes none", kernels.ErrMessage)
+	}
 	m := code.Launch{Entry: entry, Over: code.Range(r.Over)}
 	if err := m.Over.Err(); err != nil {
 		return nil, fmt.Errorf("over: %w", err)
@@ -107,7 +115,16 @@ func (g *gateway) run(ctx context.Context, entry *code.Entry, r *wire.RunRequest
 	for i, arg := range args {
 		m.Args = append(m.Args, pool.Region{Host: arg, Bytes: len(arg), Len: params[i].Elements(arg)})
 	}
-	if err := device.Run(ctx, m); err != nil {
+	var message kernels.Message = m
+	var gradients [][]byte
+	if grad {
+		weights, err := adjoints(entry.Kernel, params, args, r)
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", kernels.ErrMessage, err)
+		}
+		message, gradients = gradient.ByEveryFloat(m, entry.Kernel.Params, args, weights)
+	}
+	if err := device.Run(ctx, message); err != nil {
 		return nil, err
 	}
 	var text boundedText
@@ -120,7 +137,10 @@ func (g *gateway) run(ctx context.Context, entry *code.Entry, r *wire.RunRequest
 			response.Binary[p.Name] = args[i]
 		}
 	}
-	return response, nil
+	if grad {
+		err = addGradients(response, entry.Kernel, params, args, gradients, r)
+	}
+	return response, err
 }
 
 // arguments decodes a request's. A parameter that is given in binary has no name

@@ -70,7 +70,7 @@ func (e *Entry) compile(s *wire.Source) error {
 	default:
 		e.Kernel, err = compiler.Compile(b)
 	}
-	if err == nil && b.Derived {
+	if err == nil && len(s.Derivative) > 0 {
 		e.Kernel, err = e.Kernel.Derive(derive.Decode(s.Derivative))
 	}
 	if err != nil {

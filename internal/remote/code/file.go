@@ -13,10 +13,11 @@ import (
 // A trial of a file answers with one of these bytes, and then a Source or a refusal.
 const cutDone, cutRefused = 'S', 'R'
 
-// AddFile is Add for an entry in one whole Go file, which may import kmath.
-func (c *Catalogue) AddFile(ctx context.Context, text, name string, typeArgs []string) (*Entry, error) {
-	whole, err := OfBundle(&source.Bundle{
-		Entry: name, TypeArgs: typeArgs,
+// AddFile is Add for an entry in one whole Go file, which may import kmath. The kernel of
+// one that is differentiable can be the launch of a gradient.Message.
+func (c *Catalogue) AddFile(ctx context.Context, text, name string, typeArgs []string, differentiable bool) (*Entry, error) {
+	whole, err := ofFile(&source.Bundle{
+		Entry: name, TypeArgs: typeArgs, Derived: differentiable,
 		Packages: []source.Package{{Path: "command-line-arguments", Files: []source.File{{Name: "kernel.go", Text: text}}}},
 	})
 	if err != nil {
@@ -33,6 +34,13 @@ func (c *Catalogue) AddFile(ctx context.Context, text, name string, typeArgs []s
 		return nil, err
 	}
 	return s.wait(ctx)
+}
+
+// ofFile is OfBundle, but leaves a node able to differentiate a bundle that is Derived.
+func ofFile(b *source.Bundle) (*Code, error) {
+	s := encodeBundle(b)
+	s.Differentiable = b.Derived
+	return seal(s)
 }
 
 func (c *Catalogue) buildFile(e *Entry) error {
@@ -59,15 +67,20 @@ func cutInTrial(input []byte) []byte {
 		return nil
 	}
 	whole := decodeBundle(s)
-	b, err := source.Open(whole.Packages[0], func(path string) (source.Package, error) {
+	unit := source.Open(whole.Packages[0], func(path string) (source.Package, error) {
 		if path != source.KernelsPath && path != source.KmathPath {
 			return source.Package{}, errors.New("package " + path + " is not on the node; copy its helpers into the file")
 		}
 		return source.Library(path)
-	}).Bundle(whole.Entry, whole.TypeArgs...)
+	})
+	cut := unit.Bundle
+	if whole.Derived {
+		cut = unit.DerivedBundle
+	}
+	b, err := cut(whole.Entry, whole.TypeArgs...)
 	var c *Code
 	if err == nil {
-		c, err = OfBundle(b)
+		c, err = ofFile(b)
 	}
 	if err != nil {
 		return append([]byte{cutRefused}, err.Error()...)

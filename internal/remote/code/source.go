@@ -56,7 +56,7 @@ func encodeBundle(b *source.Bundle) *wire.Source {
 }
 
 func decodeBundle(s *wire.Source) *source.Bundle {
-	b := &source.Bundle{Entry: s.GetEntry(), TypeArgs: s.GetTypeArgs(), Derived: len(s.GetDerivative()) > 0}
+	b := &source.Bundle{Entry: s.GetEntry(), TypeArgs: s.GetTypeArgs(), Derived: s.GetDifferentiable() || len(s.GetDerivative()) > 0}
 	for _, p := range s.GetPackages() {
 		decoded := source.Package{Path: p.Path, GoVersion: p.GoVersion}
 		for _, f := range p.Files {

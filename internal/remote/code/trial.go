@@ -7,6 +7,7 @@ import (
 
 	"github.com/granary/granary/internal/base/trial"
 	"github.com/granary/granary/internal/compiler"
+	"github.com/granary/granary/internal/compiler/derive"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/messages"
 )
@@ -37,8 +38,30 @@ func compileInTrial(input []byte) []byte {
 	s, err := unseal(input)
 	if e := new(Entry); err == nil && e.compile(s) == nil && e.Kernel != nil {
 		_, _ = e.Kernel.Emit(compiler.Options{}) // C, whose lanes take the most work
+		if s.Differentiable {
+			deriveInTrial(e.Kernel)
+		}
 	}
 	return nil
+}
+
+// deriveInTrial makes the largest derivative that a launch can ask for: that of every result by every float.
+func deriveInTrial(k *compiler.Kernel) {
+	roles := make([]derive.Role, len(k.Params))
+	for i, p := range k.Params {
+		if compiler.Grain(p.Type) == 0 {
+			continue
+		} else if roles[i] = derive.In; p.Slice {
+			roles[i] |= derive.Out
+		}
+	}
+	plan, err := k.Plan(derive.Reverse, roles, derive.Launch{Size: [3]int{1, 1, 1}, Block: make([]byte, k.ArgBytes)})
+	if err == nil {
+		k, err = k.Derive(plan.Spec)
+	}
+	if err == nil {
+		_, _ = k.Emit(compiler.Options{})
+	}
 }
 
 // try runs a trial. If the source is at fault, the error matches kernels.ErrRefused.

@@ -137,11 +137,8 @@ func Attach(ctx context.Context, r *route.Router, name string, t Types, s Settin
 	if err != nil {
 		return nil, 0, err
 	}
-	handlers := handlersOf(d.Program())
-	if of = slices.Index(handlers, t.Handler); t.Handler == "" && len(handlers) == 1 {
-		of = 0
-	} else if of < 0 {
-		return nil, 0, fmt.Errorf("%w: its handlers are %s; name one of them", ring.ErrOptions, strings.Join(handlers, ", "))
+	if of, err = Choose(d, t.Handler); err != nil {
+		return nil, 0, err
 	}
 	stored := d.Program().Members[of].Form
 	given := &schema.Form{State: t.State, Message: t.Message, Reply: t.Reply}
@@ -163,6 +160,15 @@ func Attach(ctx context.Context, r *route.Router, name string, t Types, s Settin
 	return h, of, nil
 }
 
+// Choose returns the number of a handler's ring among those of a name. One that was opened alone needs no handler.
+func Choose(d *schema.Definition, handler string) (int, error) {
+	handlers := handlersOf(d.Program())
+	if of := slices.Index(handlers, handler); of >= 0 || handler == "" && len(handlers) == 1 {
+		return max(of, 0), nil
+	}
+	return 0, fmt.Errorf("%w: its handlers are %s; name one of them", ring.ErrOptions, strings.Join(handlers, ", "))
+}
+
 // Find opens the rings of a name with whatever types they have.
 func Find(ctx context.Context, r *route.Router, name string, s Settings) (h *Handle, err error) {
 	d, err := find(ctx, r, name, s)
@@ -174,6 +180,9 @@ func Find(ctx context.Context, r *route.Router, name string, s Settings) (h *Han
 	}
 	return h, nil
 }
+
+// Definition returns the one that the handle acts on. Its types may be later than those of Forms.
+func (h *Handle) Definition() *schema.Definition { return h.current() }
 
 // Forms returns those of the rings, as they were when the handle was opened.
 func (h *Handle) Forms() (all []*schema.Form) {

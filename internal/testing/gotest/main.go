@@ -31,7 +31,7 @@ var sequential = regexp.MustCompile(`/(internal/(compiler.*|driver/cuda/nvrtc|te
 
 // uncached matches sequential packages that test files outside their own module. Go
 // does not look at such files before it repeats a result from its cache.
-var uncached = regexp.MustCompile(`/internal/testing/system/(manual|outsider)$`)
+var uncached = regexp.MustCompile(`/internal/testing/system/(manual|outsider|python)$`)
 
 func run(patterns []string) error {
 	r := newReport(os.Stdout)

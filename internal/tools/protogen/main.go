@@ -1,5 +1,6 @@
-// Command protogen turns the .proto files into Go. It stands in for protoc, so
-// that generating needs only Go. It runs in the directory of package messages,
+// Command protogen turns the .proto files into Go, and the public ones into descriptors
+// for Python. It stands in for protoc, so that generating needs only Go.
+// It runs in the directory of package messages,
 // where go.work offers it the plugins that this module names as tools.
 package main
 
@@ -14,9 +15,11 @@ import (
 	"path/filepath"
 
 	"github.com/bufbuild/protocompile"
+	"github.com/bufbuild/protocompile/linker"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/pluginpb"
 )
 
@@ -24,6 +27,7 @@ const (
 	module     = "github.com/granary/granary"
 	moduleRoot = ".."
 	sourceRoot = "proto"
+	pythonSet  = "python/src/granary/service.binpb"
 )
 
 func main() {
@@ -51,7 +55,23 @@ func generate(ctx context.Context) error {
 	for _, file := range files {
 		describe(request, file, seen)
 	}
-	return errors.Join(run(ctx, "protoc-gen-go", request), run(ctx, "protoc-gen-go-grpc", request))
+	return errors.Join(run(ctx, "protoc-gen-go", request), run(ctx, "protoc-gen-go-grpc", request), writePythonSet(files))
+}
+
+// writePythonSet gives the Python package its messages in a form that, unlike generated code,
+// suits any version of its protobuf.
+func writePythonSet(files linker.Files) error {
+	set := new(descriptorpb.FileDescriptorSet)
+	for _, path := range []string{"granary/v1/granary.proto", "granary/v1/fault.proto"} {
+		file := protodesc.ToFileDescriptorProto(files.FindFileByPath(path))
+		file.SourceCodeInfo = nil
+		set.File = append(set.File, file)
+	}
+	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(set)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(moduleRoot, pythonSet), encoded, 0o644)
 }
 
 // describe adds a file after its imports, the order that plugins require.
