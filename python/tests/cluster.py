@@ -56,46 +56,50 @@ class Node:
 
 
 class Link:
-    """A proxy. While it is `deaf`, what the node sends is lost."""
+    """A proxy to a node."""
 
     def __init__(self, node: Node) -> None:
-        self.deaf, self.lost = False, 0
+        self.lost = 0
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._sockets: list[socket.socket] = []
+        self._deaf: list[socket.socket] = []
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
-        threading.Thread(target=self._serve, args=[int(node.address.split(":")[1])], daemon=True).start()
+        self._server = threading.Thread(target=self._serve, args=[int(node.address.split(":")[1])], daemon=True)
+        self._server.start()
 
     def _serve(self, port: int) -> None:
         with contextlib.suppress(OSError):
             while True:
                 self._sockets.append(near := self._listener.accept()[0])
                 self._sockets.append(far := socket.create_connection(("127.0.0.1", port)))
-                for args in ((near, far, False), (far, near, True)):
-                    threading.Thread(target=self._carry, args=args, daemon=True).start()
+                for ends in ((near, far), (far, near)):
+                    threading.Thread(target=self._carry, args=ends, daemon=True).start()
 
-    def _carry(self, source: socket.socket, sink: socket.socket, down: bool) -> None:
+    def _carry(self, source: socket.socket, sink: socket.socket) -> None:
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
-                if down and self.deaf:
+                if sink in self._deaf:
                     self.lost += len(data)
                 else:
                     sink.sendall(data)
 
+    def deafen(self) -> None:
+        """Loses what the node sends on the connections that there are now."""
+        self._deaf, self.lost = self._sockets[::2], 0
+
     def cut(self) -> None:
-        """Ends the connections. New ones work."""
-        sockets, self._sockets = self._sockets, []
-        for each in sockets:
-            with contextlib.suppress(OSError):
-                each.shutdown(socket.SHUT_WR)
-        self.deaf, self.lost = False, 0
-        for each in sockets:
-            _end(each)
+        """Ends those connections. New ones work."""
+        for each in list(self._sockets):
+            _shut(each)
 
     def close(self) -> None:
-        _end(self._listener)
+        _shut(self._listener)
+        self._server.join()
         self.cut()
+        for each in (self._listener, *self._sockets):
+            each.close()
 
 
-def _end(each: socket.socket) -> None:
-    with each, contextlib.suppress(OSError):
+def _shut(each: socket.socket) -> None:
+    with contextlib.suppress(OSError):
         each.shutdown(socket.SHUT_RDWR)

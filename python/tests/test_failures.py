@@ -27,7 +27,7 @@ def unanswered(link: Link, has_run: Callable[[], bool], then: Callable[[], objec
         until(has_run)
         then()
 
-    link.deaf = True
+    link.deafen()
     with ThreadPoolExecutor() as pool:
         watcher = pool.submit(watch)
         yield
@@ -96,7 +96,7 @@ def test_a_batch_that_fails_part_way(far: granary.Client, link: Link, monkeypatc
 
     def send_one(method: str, batch: dict[str, object], deadline: float) -> object:
         answer = send(method, batch, deadline)
-        link.deaf = True
+        link.deafen()
         monkeypatch.setattr(sums._producer, "send", lambda method, batch, _: send(method, batch, 0))
         return answer
 

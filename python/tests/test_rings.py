@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import granary
-from cluster import PATIENCE, Node, command
+from cluster import PATIENCE, Node, command, until
 
 
 def payments(*cents: int) -> list[dict[str, Any]]:
@@ -58,7 +58,7 @@ def test_a_batch_above_the_nodes_limit_with_faults(client: granary.Client) -> No
     count, actors = (1 << 20) + 7, 70_000
     keys, messages = np.arange(count) % actors + 2**62, np.full(count, 100)
     messages[::5000] = 0
-    with pytest.raises(granary.RingFaults, match="210 of 1048583.*rings.go:35") as caught:
+    with pytest.raises(granary.RingFaults, match="210 of 1048583.*rings.go:34") as caught:
         client.ring("sums").ask(keys, messages)
     want = pd.Series(messages // 100).groupby(keys).cumsum() * (messages // 100)
     error = caught.value
@@ -128,5 +128,5 @@ def test_a_ring_that_is_made_anew(client: granary.Client, node: Node) -> None:
     command("ring", "delete", "fickle", "--addr", node.address)
     node.start_ring("Pay", "fickle")
     with pytest.raises(granary.FailedPrecondition, match="other types"):
-        old.read(1)
+        until(lambda: old.read(1) != 100)  # a node may take a second to hear of the deletion
     assert client.ring("fickle").ask(["a"], payments(5)).tolist() == [5]

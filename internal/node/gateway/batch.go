@@ -24,8 +24,9 @@ import (
 const (
 	// maxBatchMessages and maxBatchBytes bound a batch. Its replies count too.
 	maxBatchMessages, maxBatchBytes = 1 << 20, 32 << 20
-	// maxRunningBytes bounds all the batches that are running. More wait.
-	maxRunningBytes = 128 << 20
+	// maxRunningBytes bounds all the batches that are running. More wait. One ring's have only
+	// maxRingBytes, so that a ring that is paused or stuck does not hold up the others.
+	maxRunningBytes, maxRingBytes = 256 << 20, 64 << 20
 	// batchBytes and messageBytes are what a running batch and each of its messages count for, besides their contents.
 	batchBytes, messageBytes = 16 << 10, 24
 	// maxRemembered bounds the batches that callers may yet repeat, and maxKept the answers to those.
@@ -83,18 +84,19 @@ func (p *producers) take(ctx context.Context, s *session, op layout.Op, r *wire.
 	if a != nil || err != nil {
 		return a, err
 	}
-	if err := p.room.Acquire(ctx, cost); err != nil {
-		return nil, fault.Refused(fmt.Errorf("waiting behind %d bytes of batches: %w", maxRunningBytes, err))
+	release, err := p.admit(ctx, s, cost)
+	if err != nil {
+		return nil, fault.Refused(fmt.Errorf("waiting behind other batches: %w", err))
 	}
 	c, err := s.decode(ctx, op, r, cost)
 	if err != nil {
-		p.room.Release(cost)
+		release()
 		return nil, fault.Refused(err)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if a, err := p.recall(s, r, sum); a != nil || err != nil { // it may have come twice meanwhile
-		p.room.Release(cost)
+		release()
 		return a, err
 	}
 	a = wait.NewFuture[*wire.RingReplies]()
@@ -102,12 +104,23 @@ func (p *producers) take(ctx context.Context, s *session, op layout.Op, r *wire.
 	s.batches[r.Sequence] = b
 	p.remembered++
 	p.working.Go(func() {
-		defer p.room.Release(cost)
+		defer release()
 		replies, err := s.run(context.WithoutCancel(ctx), c, r.Watermark)
 		p.keep(s, r.Sequence, proto.Size(replies))
 		a.Set(replies, err)
 	})
 	return a, nil
+}
+
+// admit waits until the ring and the node have room for a batch.
+func (p *producers) admit(ctx context.Context, s *session, cost int64) (release func(), _ error) {
+	if err := s.room.Acquire(ctx, cost); err != nil {
+		return nil, err
+	} else if err := p.room.Acquire(ctx, cost); err != nil {
+		s.room.Release(cost)
+		return nil, err
+	}
+	return func() { s.room.Release(cost); p.room.Release(cost) }, nil
 }
 
 func sumOf(op layout.Op, r *wire.RingBatch) uint64 {

@@ -79,8 +79,10 @@ type producers struct {
 // A session is what a handle stands for.
 type session struct {
 	openRing
-	handle string
-	named  bool
+	handle, ringID string
+	named          bool
+	// room is shared by the sessions of a ring.
+	room *semaphore.Weighted
 
 	requests int
 	idle     *time.Timer
@@ -110,9 +112,18 @@ func (g *gateway) OpenRing(ctx context.Context, r *wire.OpenRingRequest) (*wire.
 		return nil, refusal(err)
 	}
 	position, _ := opened.Position()
-	s := &session{openRing: opened, handle: rand.Text(), named: r.Producer != "", batches: map[uint64]*batch{}, oldest: 1}
+	s := &session{
+		openRing: opened, handle: rand.Text(), ringID: description.Id, named: r.Producer != "",
+		room: semaphore.NewWeighted(maxRingBytes), batches: map[uint64]*batch{}, oldest: 1,
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	for _, other := range p.sessions {
+		if other.ringID == s.ringID {
+			s.room = other.room
+			break
+		}
+	}
 	p.sessions[s.handle], s.idle = s, time.AfterFunc(maxIdle, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()

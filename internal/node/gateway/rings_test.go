@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
@@ -43,8 +45,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// The tests of the Python package have the rest, as a client sees it.
-func TestTheRulesOfBatches(t *testing.T) {
+// startCounters returns a node's service, and a producer for each of some rings that it runs.
+func startCounters(t *testing.T, names ...string) (service wire.GranaryClient, producers []*producer.Handle) {
 	testenv.Program(t, "cc")
 	ctx, c, path := t.Context(), granarytest.Start(t, 0), filepath.Join(t.TempDir(), "count.go")
 	node := c.Add(granary.Config{Devices: []string{"cpu"}})
@@ -53,8 +55,40 @@ func TestTheRulesOfBatches(t *testing.T) {
 		t.Fatal(err)
 	}
 	spec := must(lines.Compile(ctx, path, "Count", lines.Options{Numbers: true}))[0]
-	must(producer.Open(ctx, router, producer.Config{Name: "counts", Shards: 2, Members: []producer.Member{{Spec: spec}}})).Abandon()
-	service := wire.NewGranaryClient(must(router.Channel(ctx, node.Address())))
+	for _, name := range names {
+		h := must(producer.Open(ctx, router, producer.Config{Name: name, Shards: 2, Members: []producer.Member{{Spec: spec}}}))
+		t.Cleanup(h.Abandon)
+		producers = append(producers, h)
+	}
+	return wire.NewGranaryClient(must(router.Channel(ctx, node.Address()))), producers
+}
+
+func TestAPausedRingHoldsUpNoOther(t *testing.T) {
+	service, producers := startCounters(t, "paused", "other")
+	if err := producers[0].Pause(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	ask := func(ring string, n int, patience time.Duration) error {
+		handle := must(service.OpenRing(t.Context(), &wire.OpenRingRequest{Name: &wire.RingName{Ring: ring}})).Handle
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		_, err := service.Ask(ctx, &wire.RingBatch{Handle: handle, Sequence: 1, Keys: &wire.RingKeys{Data: make([]byte, 8*n)}, Messages: make([]byte, n)})
+		return err
+	}
+	for range 8 { // which, with their replies, would all but fill the node
+		if err := ask("paused", 8100, 50*time.Millisecond); !errors.Is(err, context.DeadlineExceeded) {
+			t.Fatal(err)
+		}
+	}
+	if err := ask("other", 500, 30*time.Second); err != nil {
+		t.Error(err)
+	}
+}
+
+// The tests of the Python package have the rest, as a client sees it.
+func TestTheRulesOfBatches(t *testing.T) {
+	ctx := t.Context()
+	service, _ := startCounters(t, "counts")
 	handle := must(service.OpenRing(ctx, &wire.OpenRingRequest{Name: &wire.RingName{Ring: "counts"}})).Handle
 	key := &wire.RingKeys{Data: binary.LittleEndian.AppendUint64(nil, 7)}
 	first := &wire.RingBatch{Handle: handle, Sequence: 1, Keys: key, Messages: []byte{1}}

@@ -79,6 +79,8 @@ class Ring:
         for start in range(0, keys.count, step):
             end = min(start + step, keys.count)
             batch = {name: values[start:end].tobytes() for name, values in arrays.items()}
+            if timeout is None:  # the default must not limit a batch's length
+                deadline = self._connection.deadline(None)
             try:
                 answer = self._producer.send(method, {"keys": keys.part(start, end), **batch}, deadline)
             except KeyboardInterrupt as interrupt:
@@ -136,7 +138,7 @@ class Ring:
             raise NotFound(f"ring {self._names['ring']!r} has no actor with the key {key!r}")
         return states[0]
 
-    def scan(self, *, timeout: float | None = None) -> dict[str, Array]:
+    def scan(self, *, timeout: float = math.inf) -> dict[str, Array]:
         """Returns a table of all actors, in no order: the column "key", and one for each field of the state.
 
         pandas.DataFrame(ring.scan())
@@ -145,7 +147,7 @@ class Ring:
         return {name: np.concatenate([page[name] for page in pages]) for name in pages[0]}
 
     def pages(self) -> Iterator[dict[str, Array]]:
-        """Is `scan` in tables of about 1 MiB, with no timeout."""
+        """Is `scan` in tables of about 1 MiB."""
         return (page for page in self._scan(math.inf) if len(page["key"]))
 
     def _scan(self, deadline: float) -> Iterator[dict[str, Array]]:
