@@ -176,7 +176,9 @@ func (s *shader) arithmetic(op ir.Op, t ir.Type, args ...*ir.Instr) *ir.Instr {
 	case op == ir.Div && t.IsInt():
 		return s.quotient(x, args[1])
 	case op == ir.Div: // lavapipe makes up 0/y and x/0 if it can see the 0
-		hide := func(v *ir.Instr) *ir.Instr { return s.fromBits(t, s.Do(ir.Or, s.bits(v), s.Convert(t.Unsigned(), s.unknown))) }
+		hide := func(v *ir.Instr) *ir.Instr {
+			return s.fromBits(t, s.Do(ir.Or, s.bits(v), s.Convert(t.Unsigned(), s.unknown)))
+		}
 		return s.mended(op, hide(x), hide(args[1]))
 	case op == ir.Sqrt:
 		return s.mended(op, x)
