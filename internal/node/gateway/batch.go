@@ -214,8 +214,8 @@ func (s *session) decode(ctx context.Context, op layout.Op, r *wire.RingBatch, c
 		return nil, fmt.Errorf("waiting for memory: %w", err)
 	}
 	defer release() // the shards reserve too, so it must not be held while they are waited for
-	c := &producer.Call{Call: s.callTo(r.Keys), Positions: words[int64](r.Positions)}
-	if c.Op, c.Messages, c.Times = op, r.Messages, words[int64](r.Times); op == layout.OpAsk {
+	c := &producer.Call{Call: ring.Call{Op: op, Messages: r.Messages, Times: words[int64](r.Times)}, Positions: words[int64](r.Positions)}
+	if s.address(&c.Call, r.Keys); op == layout.OpAsk {
 		c.Replies = make([]byte, c.Len()*int(s.form.ReplyBytes))
 	}
 	for i, position := range c.Positions {

@@ -24,18 +24,17 @@ func (r openRing) countKeys(keys *wire.RingKeys) (int, error) {
 	return len(data) / 8, nil
 }
 
-// callTo returns a call with some keys that have been counted.
-func (r openRing) callTo(keys *wire.RingKeys) (c ring.Call) {
+// address gives a call its ring, and some keys that have been counted.
+func (r openRing) address(c *ring.Call, keys *wire.RingKeys) {
 	if c.Ring = r.of; r.form.MaxKeyLen == 0 {
 		c.Numbers = words[uint64](keys.GetData())
-		return c
+		return
 	}
 	text := string(keys.GetData())
 	c.Strings = make([]string, len(keys.GetLengths()))
 	for i, length := range keys.GetLengths() {
 		c.Strings[i], text = text[:length], text[length:]
 	}
-	return c
 }
 
 // add puts a value and its packed key on a page, and reports whether there is room for more.

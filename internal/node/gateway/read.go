@@ -22,8 +22,8 @@ func (g *gateway) Read(ctx context.Context, r *wire.ReadRequest) (*wire.ReadResp
 	} else if n != 1 {
 		return nil, refusal(fmt.Errorf("%w: a read has one key, not %d", ring.ErrKey, n))
 	}
-	c := s.callTo(r.Key)
-	c.Op, c.Replies = layout.OpRead, make([]byte, s.form.StateBytes)
+	c := ring.Call{Op: layout.OpRead, Replies: make([]byte, s.form.StateBytes)}
+	s.address(&c, r.Key)
 	switch err := s.Read(ctx, &c); {
 	case errors.Is(err, ring.ErrNoActor):
 		return new(wire.ReadResponse), nil
