@@ -24,6 +24,7 @@ test-long:
 	$(LONG) -tags long ./internal/testing/system/telemetry
 	$(LONG) -race ./internal/testing/system/streams ./ringkernel/windows ./examples/fraud ./bench/nexmark
 	$(LONG) ./examples/montecarlo -classes B
+	$(LONG) ./internal/testing/conformance -run ARM64 -every-case
 	$(LONG) ./kernels/query -every-step
 	$(LONG) ./kernels/std -every-type
 	$(LONG) ./kernels/grad -every-kernel -kernels 1000

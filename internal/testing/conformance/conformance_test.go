@@ -22,6 +22,7 @@ import (
 
 var (
 	deviceName = flag.String("device", "cpu", "the device to compare with device go")
+	everyCase  = flag.Bool("every-case", false, "run every case on arm64, and not one in three")
 	recorded   = flag.String("recorded", "", "a file of references from another machine, to use in place of device go")
 )
 
@@ -143,11 +144,17 @@ func TestOnARM64(t *testing.T) {
 	if err := gob.NewEncoder(f).Encode(references(t)); err != nil {
 		t.Fatal(err)
 	}
-	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "go"), "test", "-vet=off", "-v", "-timeout=5m",
-		"-exec", qemu+" -L "+libraries, "-run", "^TestCases$/./lanes=0", ".", "-recorded", f.Name())
+	var names []string
+	for i, c := range conformance.Cases() {
+		if i%3 == 0 || *everyCase {
+			names = append(names, strings.ReplaceAll(c.Name, " ", "_"))
+		}
+	}
+	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "go"), "test", "-vet=off", "-v", "-timeout=10m",
+		"-exec", qemu+" -L "+libraries, "-run", "^TestCases$/^("+strings.Join(names, "|")+")$/lanes=0", ".", "-recorded", f.Name())
 	cmd.Env = append(os.Environ(), "GOARCH=arm64", "CGO_ENABLED=0", "CC="+cc)
 	out, err := cmd.CombinedOutput()
-	if passed := strings.Count(string(out), "--- PASS: TestCases/"); err != nil || passed != len(conformance.Cases()) {
+	if passed := strings.Count(string(out), "--- PASS: TestCases/"); err != nil || passed != len(names) {
 		t.Errorf("%d cases passed: %v\n%s", passed, err, out)
 	}
 }
