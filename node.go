@@ -107,7 +107,7 @@ func (n *Node) start(ctx context.Context, config Config, implementations []grain
 	rouser.Go(func() { n.streams.Rouse(rousing, n.mesh) })
 	n.undo = append(n.undo, func(context.Context) error { stopRousing(); rouser.Wait(); return nil })
 	n.endpoint = endpoint{contract.Outside(n.mesh.Router), n.mesh.Router}
-	n.monitor = telemetry.Start(status.Of(n), n.Ready, telemetry.Access{Identity: c.Identity, Insecure: config.Insecure}, c.Logger)
+	n.monitor = telemetry.Start(status.Of(n), n.Ready, telemetry.Access{Identity: c.Identity, Insecure: config.Insecure, Listen: c.Listen.Addr()}, c.Logger)
 	n.undo = append(n.undo, n.monitor.Close)
 	return nil
 }

@@ -12,23 +12,9 @@ import (
 // services returns what the node serves besides grains. Their handlers have all
 // returned before anything in n.undo runs.
 func (n *Node) services(m *mesh.Node, catalogue *code.Catalogue) []transport.Registration {
-	reporter := status.NewReporter(status.Parts{Mesh: m, Host: n.host, Devices: n.devices, Rings: n.ringStats, Streams: n.streamStats})
+	reporter := status.NewReporter(status.Parts{Mesh: m, Host: n.host, Devices: n.devices, RingHost: n.rings, StreamHost: n.streams})
 	return append(append(gateway.Services(m.Router, n.host, n.devices, catalogue), reporter.Services()...),
 		catalogue.Registration(),
 		lending.New(m, n.devices, catalogue).Registration(),
 	)
-}
-
-func (n *Node) ringStats() (all []status.Ring) {
-	for _, share := range n.rings.Shares() {
-		all = append(all, status.Ring(share))
-	}
-	return all
-}
-
-func (n *Node) streamStats() (all []status.Stream) {
-	for _, r := range n.streams.Reports() {
-		all = append(all, status.Stream{Ring: r.Ring, URL: r.Url, Output: r.Output, Partition: int(r.Partition), Error: r.Error, Offset: r.Offset, Lag: r.Lag, Records: r.Records})
-	}
-	return all
 }

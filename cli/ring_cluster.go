@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/granary/granary"
@@ -27,7 +29,7 @@ func runRingOnCluster(ctx context.Context, config granary.ClientConfig, address,
 	if err != nil {
 		return err
 	}
-	c := producer.Config{Name: "ring-run/" + rand.Text(), Temporary: true}
+	c := producer.Config{Name: fmt.Sprintf("%.48s/run-%.12s", specs[0].Code.Name, strings.ToLower(rand.Text())), Temporary: true}
 	for _, s := range specs {
 		c.Members = append(c.Members, producer.Member{Spec: s})
 	}

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -70,34 +70,20 @@ func printStatus(w io.Writer, c status.Cluster) error {
 	return err
 }
 
+// troubles has a line for each problem.
 func troubles(c status.Cluster) (found []string) {
-	if c.StoreError != "" {
-		found = append(found, c.Reporter+" cannot read the store: "+c.StoreError)
-	}
-	versions := make(map[string]bool)
-	for _, n := range c.Nodes {
-		if !n.Ready {
-			found = append(found, fmt.Sprintf("%s is %s: %s", n.Name, n.State, n.Reason))
+	for _, p := range status.Problems(c) {
+		line := p.Headline
+		if len(p.Nodes) > 0 {
+			line += ", on " + strings.Join(p.Nodes, ", ")
 		}
-		if n.Version != "" {
-			versions[n.Version] = true
+		if !p.Since.IsZero() {
+			line += ", since " + p.Since.Local().Format(time.DateTime)
 		}
-		for _, w := range n.Warnings {
-			found = append(found, fmt.Sprintf("%s, %s: %s; %s", n.Name, w.Subject, w.Detail, w.Remedy))
+		if line = strings.Join(slices.Compact([]string{line + ".", cmp.Or(p.Detail, p.Remedy), p.Remedy}), " "); p.Error != "" {
+			line += " (" + p.Error + ")"
 		}
-		for _, r := range n.Rings {
-			if r.Waiting != "" {
-				found = append(found, fmt.Sprintf("%s, ring %s is held: %s", n.Name, r.Name, r.Waiting))
-			}
-		}
-		for _, d := range n.Devices {
-			if reason := cmp.Or(d.Reason, d.SensorError, d.Note); reason != "" {
-				found = append(found, fmt.Sprintf("%s, device %s: %s", n.Name, d.ID, reason))
-			}
-		}
-	}
-	if len(versions) > 1 {
-		found = append(found, "the nodes run several versions: "+strings.Join(slices.Sorted(maps.Keys(versions)), ", "))
+		found = append(found, line)
 	}
 	return found
 }

@@ -163,7 +163,7 @@ func TestStatusAnswersWhileTheStoreIsAway(t *testing.T) {
 	server.Stop()
 	eventually(t, "the lease lapses", func() bool { return node.Ready() != nil })
 	got := output(t, "status", "--addr", node.Address())
-	if !strings.Contains(got, "a cannot read the store") || !strings.Contains(got, "! a is paused") || strings.Contains(got, testenv.PostgresPassword) {
+	if !strings.Contains(got, "! The store is away") || !strings.Contains(got, "paused") || strings.Contains(got, testenv.PostgresPassword) {
 		t.Error(got)
 	}
 	refused(t, "see the status command", "members", "--addr", node.Address())
@@ -180,7 +180,7 @@ func TestATableIsAlignedAndInert(t *testing.T) {
 
 func TestAHeldRingIsATrouble(t *testing.T) {
 	held := status.Cluster{Nodes: []status.Node{{Name: "a", Ready: true, Rings: []status.Ring{{Name: "r", Waiting: "why"}, {Name: "fine"}}}}}
-	if got := troubles(held); len(got) != 1 || got[0] != "a, ring r is held: why" {
+	if got := troubles(held); len(got) != 1 || !strings.HasPrefix(got[0], "Ring r is held, on a. Why.") {
 		t.Errorf("got %q", got)
 	}
 }

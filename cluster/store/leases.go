@@ -24,7 +24,7 @@ var (
 	assignShard = define(`INSERT INTO shards VALUES ($1, $2, $3, $4, 1)
 		ON CONFLICT (kind, name) DO UPDATE SET owner = $3, device = $4, epoch = shards.epoch + 1
 		WHERE shards.owner NOT IN (SELECT id FROM leases) RETURNING epoch`)
-	selectShard = define(`SELECT coalesce(leases.id, 0), device, epoch FROM shards LEFT JOIN leases ON leases.id = owner
+	selectShard = define(`SELECT coalesce(leases.id, 0), device, epoch, owner FROM shards LEFT JOIN leases ON leases.id = owner
 		WHERE kind = $1 AND name = $2`)
 	countShard = define(`INSERT INTO holdings VALUES ($1, $2, $3, 1)
 		ON CONFLICT (lease, kind, device) DO UPDATE SET shards = holdings.shards + 1`)
@@ -131,7 +131,7 @@ func assign(tx transaction, shard ShardID, c Change) error {
 func read(tx transaction, now time.Time, shard ShardID) (View, error) {
 	view := View{Now: time.UnixMilli(now.UnixMilli())}
 	err := tx.row(selectShard, shard.Kind, blob(shard.Name)).
-		Scan(&view.Shard.Owner, &view.Shard.Device, &view.Shard.Epoch)
+		Scan(&view.Shard.Owner, &view.Shard.Device, &view.Shard.Epoch, &view.LastOwner)
 	if err == nil || errors.Is(err, sql.ErrNoRows) {
 		view.Leases, err = readLeases(tx)
 	}

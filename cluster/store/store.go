@@ -120,6 +120,9 @@ type View struct {
 	// Leases are in order of ID, and include those that have run out.
 	Leases []Lease
 	Shard  Shard
+	// LastOwner is the lease that has Shard, or had it until that lease ended. It is 0
+	// if there has been none, or if the shard was vacated.
+	LastOwner LeaseID
 }
 
 // A Change is what a Decision asks for. The zero Change does nothing.

@@ -10,6 +10,7 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/device/selftest"
+	"github.com/granary/granary/internal/device/vitals"
 )
 
 // A device is lost when it fails more than MaxRestarts times, in restartWindow or
@@ -41,6 +42,7 @@ func (s *Supervisor) Failed(reason any) {
 		s.failure = fmt.Errorf("%w: panic: %v", gpu.ErrFailed, reason)
 	}
 	s.current.fail(s.failure)
+	vitals.Of(s.Device).Failure.Store(new(s.failure))
 	s.failed.Add(1)
 	if s.retired == nil { // or else slow attempts would age out, and go on for ever
 		s.failures = slices.DeleteFunc(s.failures, func(t time.Time) bool { return time.Since(t) > restartWindow })

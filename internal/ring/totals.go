@@ -14,10 +14,10 @@ import (
 type Totals struct {
 	mu     sync.Mutex
 	open   map[Counted]struct{}
-	closed meter.Table[Stats]
+	closed meter.Table[Sum]
 }
 
-// A Counted is some rings that were opened together.
+// A Counted is some rings that were opened together. Those of a sharded ring also have a method Sharded.
 type Counted interface {
 	Handlers() []string
 	Stats(ring int) Stats
@@ -64,13 +64,16 @@ func (l *Totals) leave(e Counted) {
 	delete(l.open, e)
 	for i, handler := range e.Handlers() {
 		row, s := l.closed.Row(handler), e.Stats(i)
-		if row.addCounts(s); keepsEventTime(e) {
+		if row.addCounts(e, s); keepsEventTime(e) {
 			row.Late += s.Late
 		}
 	}
 }
 
-func (s *Stats) addCounts(more Stats) {
+func (s *Sum) addCounts(of Counted, more Stats) {
+	if _, sharded := of.(interface{ Sharded() }); !sharded {
+		s.LocalMessages, s.LocalFaults = s.LocalMessages+more.Messages, s.LocalFaults+more.Faults
+	}
 	s.Messages += more.Messages
 	s.Faults += more.Faults
 	s.Parks += more.Parks
@@ -82,6 +85,8 @@ func (s *Stats) addCounts(more Stats) {
 type Sum struct {
 	Stats
 	Open int
+	// LocalMessages and LocalFaults leave out sharded rings.
+	LocalMessages, LocalFaults int64
 	// EventTime is set if one that is open is local and keeps that. Waiting and Late are
 	// only of such rings, and Watermark is the least of theirs.
 	EventTime bool
@@ -93,13 +98,13 @@ func (l *Totals) Sums() map[string]Sum {
 	defer l.mu.Unlock()
 	sums := make(map[string]Sum)
 	for name, counts := range l.closed.All() {
-		sums[name] = Sum{Stats: *counts}
+		sums[name] = *counts
 	}
 	for e := range l.open {
 		for i, handler := range e.Handlers() {
 			name, s := l.closed.Label(handler), e.Stats(i)
 			sum := sums[name]
-			sum.addCounts(s)
+			sum.addCounts(e, s)
 			sum.Open, sum.Keys, sum.Load = sum.Open+1, sum.Keys+s.Keys, max(sum.Load, s.Load)
 			if i == 0 { // rings that were opened together share these
 				sum.Queued, sum.Bytes = sum.Queued+s.Queued, sum.Bytes+s.Bytes

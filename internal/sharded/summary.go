@@ -33,15 +33,12 @@ func Summaries(ctx context.Context, r *route.Router) ([]Summary, error) {
 	}
 	summaries := make([]Summary, len(found.All))
 	for i, d := range found.All {
-		summaries[i] = Summary{Name: d.Name, Version: d.Program().GetVersion(), Paused: d.Paused, Shards: d.Shards(), Kind: d.Kind()}
+		summaries[i] = Summary{Name: d.Name, Handlers: d.Program().Handlers(), Version: d.Program().GetVersion(), Paused: d.Paused, Shards: d.Shards(), Kind: d.Kind()}
 		if d.Program().GetId() > 0 { // or else it is in format 1, and to ask would convert it
 			streams, err := StreamsCall.Registry(ctx, r, &schema.Streams{Ring: d.Ticket("")})
 			if summaries[i].Stopped = streams.GetStopped(); err != nil && !errors.Is(err, ring.ErrClosed) { // it may just have been deleted
 				return nil, fmt.Errorf("listing rings: %w", err)
 			}
-		}
-		for _, m := range d.Program().GetMembers() {
-			summaries[i].Handlers = append(summaries[i].Handlers, m.Form.Handler)
 		}
 	}
 	return summaries, nil

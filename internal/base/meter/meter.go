@@ -104,6 +104,14 @@ type Reading struct {
 	Buckets         [len(Bounds) + 1]uint64 // not cumulative
 }
 
+// Add takes in another meter's totals.
+func (r *Reading) Add(more Reading) {
+	r.Count, r.Failures, r.Seconds = r.Count+more.Count, r.Failures+more.Failures, r.Seconds+more.Seconds
+	for i, n := range more.Buckets {
+		r.Buckets[i] += n
+	}
+}
+
 // Read returns the totals. It also has every event timed again, until they prove
 // frequent: or the rare events after a burst would go unseen.
 func (m *Meter) Read() Reading {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/base/wait"
+	"github.com/granary/granary/internal/cluster/events"
 	"github.com/granary/granary/internal/cluster/placement"
 	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/messages"
@@ -127,7 +128,7 @@ func (n *Node) handOver(ctx context.Context, h *ownedShard, patience time.Durati
 func (n *Node) vacate(h *ownedShard) (after store.View, err error) {
 	for range wait.Attempts(n.life, storeRetry, storeRetry) {
 		ctx, cancel := context.WithTimeout(n.life, route.AskTimeout)
-		after, err = n.store.Update(ctx, h.ID, func(v store.View) (store.Change, error) {
+		after, err = n.decide(ctx, h.ID, n.request(h.Lease, h.ID.Kind).Shards, func(v store.View) (store.Change, error) {
 			return placement.HandOver(v, n.request(h.Lease, h.ID.Kind), h.Epoch), nil
 		})
 		if cancel(); err == nil || h.Lease.ended() {
@@ -247,6 +248,7 @@ func (n *Node) shedOnce(ctx context.Context, v store.View, ownedShards []*ownedS
 // the shards' release.
 func (n *Node) release(ctx context.Context) error {
 	l := n.lease.Load()
+	n.noteEnd(l, events.Left, " was drained")
 	l.end()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeWait)
 	defer cancel()

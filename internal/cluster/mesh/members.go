@@ -57,7 +57,7 @@ func (n *Node) contact(ctx context.Context, addresses []string) []error {
 // announce introduces a new node to those in the store directly, so that they can
 // place shards on it without waiting for the rumour. What fails here, reconnect tries again.
 func (n *Node) announce(ctx context.Context) {
-	if view, err := n.store.Read(ctx, store.ShardID{}); err == nil {
+	if view, err := n.View(ctx); err == nil {
 		n.contact(ctx, contacts(view, func(m *messages.Node) (string, bool) { return m.GossipAddress, m.Instance != n.self.Instance }))
 	}
 }

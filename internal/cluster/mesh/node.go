@@ -17,6 +17,7 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/bind"
+	"github.com/granary/granary/internal/cluster/events"
 	"github.com/granary/granary/internal/cluster/gossip"
 	"github.com/granary/granary/internal/cluster/placement"
 	"github.com/granary/granary/internal/cluster/route"
@@ -107,6 +108,7 @@ type Config struct {
 // A Node is a member of a cluster.
 type Node struct {
 	LeaseMeters LeaseMeters
+	Events      events.Log
 
 	*route.Router
 	self        *messages.Node
@@ -126,7 +128,8 @@ type Node struct {
 	rejoinDelay      placement.RejoinDelay      // guarded by renewing
 	watch            placement.SilenceTimer     // survey's own
 	view             atomic.Pointer[store.View] // of the last survey
-	renewalErr       atomic.Pointer[error]      // the result of the last renewal
+	witness          witness
+	renewalErr       atomic.Pointer[error] // the result of the last renewal
 	draining         atomic.Bool
 	unsaved          atomic.Pointer[error] // the last loss while leaving, until Drain or Close reports it
 	lostWhileLeaving atomic.Pointer[error] // set for good if a draining node loses its lease, and shards with it
@@ -158,6 +161,7 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 	n.every(n.term/placement.RenewalsPerTerm, n.Report)
 	n.every(refreshEvery, c.Identity.Refresh)
 	n.announce(ctx)
+	n.Events.Add(events.Event{Kind: events.Joined, Text: n.Name() + " joined", Member: n.Member()})
 	n.every(surveyEvery, n.survey)
 	n.every(surveyEvery, n.reconnect)
 	if c.Identity != nil {
@@ -179,6 +183,7 @@ func (n *Node) enter(ctx context.Context, c Config, port uint16) error {
 		return err
 	}
 	n.self.Instance = rand.Text()
+	n.Events.Maker = n.self.Instance
 	n.gossip, err = gossip.Start(gossip.Config{
 		Instance: n.self.Instance, Cluster: n.store.ID(), Bind: c.Gossip, Advertise: gossipHost, Logger: n.log,
 		Keys: c.Identity.GossipKeys(),
@@ -247,6 +252,7 @@ func (n *Node) Close(ctx context.Context) error {
 	})
 	drainErr := errors.Join(n.host.Drain(ctx), n.dynamicHost.drain(ctx))
 	n.stop()
+	n.noteEnd(n.lease.Load(), events.Left, " was stopped")
 	n.lease.Load().end() // no reply may leave once callers are told that none will
 	n.tasks.Wait()
 	n.server.Close()

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/cluster/store"
+	"github.com/granary/granary/internal/cluster/events"
 	"github.com/granary/granary/internal/cluster/placement"
 	"github.com/granary/granary/messages"
 )
@@ -39,6 +40,7 @@ func (n *Node) renew(ctx context.Context) error {
 			l.extend(asked)
 		} else if errors.Is(err, store.ErrEvicted) {
 			n.noteLostLease()
+			n.noteEnd(l, events.Evicted, " lost its lease, and with it all that was only in its memory")
 			l.end()
 			n.LeaseMeters.Lost.Add(1)
 			n.rejoinDelay.Lost(time.Now(), n.term)
@@ -71,7 +73,10 @@ func (n *Node) rejoin(ctx context.Context) error {
 	if !placement.MayRejoin(view, n.self.Instance, n.pingMembers(ctx, view)) {
 		return errCutOff
 	}
-	return n.acquire(ctx)
+	if err = n.acquire(ctx); err == nil {
+		n.Events.Add(events.Event{Kind: events.Joined, Text: n.Name() + " joined again", Member: n.Member()})
+	}
+	return err
 }
 
 // Ready returns nil if the node is serving, or else the reason why not.

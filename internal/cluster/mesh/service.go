@@ -58,7 +58,7 @@ func (s service) Locate(ctx context.Context, r *rpc.LocateRequest) *rpc.LocateRe
 		}
 	}
 	mark := lease.mark()
-	view, err := s.place(ctx, id, func(v store.View) (store.Change, error) {
+	view, err := s.place(ctx, id, r.Shards, func(v store.View) (store.Change, error) {
 		request := s.request(lease, r.Kind) // now, since a decision may have waited out an outage
 		request.Shards = r.Shards
 		return placement.Step(v, request)
@@ -83,7 +83,7 @@ func (s service) Locate(ctx context.Context, r *rpc.LocateRequest) *rpc.LocateRe
 func addressOf(m *messages.Node) (string, bool) { return m.Address, true }
 
 // place takes the write lock only if a read shows that something must change.
-func (n *Node) place(ctx context.Context, id store.ShardID, decide store.Decision) (store.View, error) {
+func (n *Node) place(ctx context.Context, id store.ShardID, shards uint32, decide store.Decision) (store.View, error) {
 	view, err := n.store.Read(ctx, id)
 	if err != nil {
 		return view, err
@@ -91,7 +91,7 @@ func (n *Node) place(ctx context.Context, id store.ShardID, decide store.Decisio
 	if change, err := decide(view); err != nil || change.Owner == 0 {
 		return view, err
 	}
-	return n.store.Update(ctx, id, decide)
+	return n.decide(ctx, id, shards, decide)
 }
 
 // request speaks for a lease about a kind, as this node declares it.

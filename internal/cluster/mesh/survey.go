@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/cluster/store"
+	"github.com/granary/granary/internal/cluster/events"
 	"github.com/granary/granary/internal/cluster/placement"
 	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/messages"
@@ -25,8 +26,9 @@ func (n *Node) survey() {
 	ctx, cancel := context.WithTimeout(n.life, route.AskTimeout)
 	defer cancel()
 	peers := n.Connections() // first, so that the view is no older than any of them
+	asked := time.Now()
 	view, err := n.store.Read(ctx, store.ShardID{})
-	if err != nil {
+	if n.observe(asked, view, err); err != nil {
 		return // renewals report the store's troubles
 	}
 	n.view.Store(&view)
@@ -69,7 +71,9 @@ func (n *Node) revoke(ctx context.Context, lease *Lease, view store.View, unreac
 	}
 	for _, id := range change.Revoke {
 		if err == nil {
-			n.log.Warn("revoked the lease of a node that is out of reach", "peer", placement.Find(view, id).Node.Name)
+			peer := placement.Find(view, id)
+			n.log.Warn("revoked the lease of a node that is out of reach", "peer", peer.Node.Name)
+			n.Events.Add(end(peer, events.Died, revokedIt, " could not be reached, so "+n.Name()+" revoked its lease"))
 		}
 	}
 	return err

@@ -25,7 +25,9 @@ const (
 type ReportRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Of the whole cluster, and not only of the node that answers.
-	Cluster       bool `protobuf:"varint,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Cluster bool `protobuf:"varint,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	// JSON of package status. If set, it asks for the node's past too.
+	Recall        []byte `protobuf:"bytes,2,opt,name=recall,proto3" json:"recall,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -67,11 +69,20 @@ func (x *ReportRequest) GetCluster() bool {
 	return false
 }
 
+func (x *ReportRequest) GetRecall() []byte {
+	if x != nil {
+		return x.Recall
+	}
+	return nil
+}
+
 // A ReportResponse has the snapshot.
 type ReportResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What the status command prints with --json, or one of its nodes.
-	Json          []byte `protobuf:"bytes,1,opt,name=json,proto3" json:"json,omitempty"`
+	Json []byte `protobuf:"bytes,1,opt,name=json,proto3" json:"json,omitempty"`
+	// JSON of package status, if that was asked for.
+	Past          []byte `protobuf:"bytes,2,opt,name=past,proto3" json:"past,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -109,6 +120,13 @@ func (*ReportResponse) Descriptor() ([]byte, []int) {
 func (x *ReportResponse) GetJson() []byte {
 	if x != nil {
 		return x.Json
+	}
+	return nil
+}
+
+func (x *ReportResponse) GetPast() []byte {
+	if x != nil {
+		return x.Past
 	}
 	return nil
 }
@@ -187,22 +205,129 @@ func (*DrainResponse) Descriptor() ([]byte, []int) {
 	return file_granary_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
+// A KeepRequest has what is new since the caller's last.
+type KeepRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Both are JSON of package status. The recall asks for the keeper's events in return.
+	Past          []byte `protobuf:"bytes,1,opt,name=past,proto3" json:"past,omitempty"`
+	Recall        []byte `protobuf:"bytes,2,opt,name=recall,proto3" json:"recall,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeepRequest) Reset() {
+	*x = KeepRequest{}
+	mi := &file_granary_v1_status_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeepRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeepRequest) ProtoMessage() {}
+
+func (x *KeepRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_status_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeepRequest.ProtoReflect.Descriptor instead.
+func (*KeepRequest) Descriptor() ([]byte, []int) {
+	return file_granary_v1_status_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *KeepRequest) GetPast() []byte {
+	if x != nil {
+		return x.Past
+	}
+	return nil
+}
+
+func (x *KeepRequest) GetRecall() []byte {
+	if x != nil {
+		return x.Recall
+	}
+	return nil
+}
+
+// A KeepResponse has those events.
+type KeepResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Past          []byte                 `protobuf:"bytes,1,opt,name=past,proto3" json:"past,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeepResponse) Reset() {
+	*x = KeepResponse{}
+	mi := &file_granary_v1_status_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeepResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeepResponse) ProtoMessage() {}
+
+func (x *KeepResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_status_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeepResponse.ProtoReflect.Descriptor instead.
+func (*KeepResponse) Descriptor() ([]byte, []int) {
+	return file_granary_v1_status_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *KeepResponse) GetPast() []byte {
+	if x != nil {
+		return x.Past
+	}
+	return nil
+}
+
 var File_granary_v1_status_proto protoreflect.FileDescriptor
 
 const file_granary_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"\x17granary/v1/status.proto\x12\n" +
-	"granary.v1\")\n" +
+	"granary.v1\"A\n" +
 	"\rReportRequest\x12\x18\n" +
-	"\acluster\x18\x01 \x01(\bR\acluster\"$\n" +
+	"\acluster\x18\x01 \x01(\bR\acluster\x12\x16\n" +
+	"\x06recall\x18\x02 \x01(\fR\x06recall\"8\n" +
 	"\x0eReportResponse\x12\x12\n" +
-	"\x04json\x18\x01 \x01(\fR\x04json\"\x0e\n" +
+	"\x04json\x18\x01 \x01(\fR\x04json\x12\x12\n" +
+	"\x04past\x18\x02 \x01(\fR\x04past\"\x0e\n" +
 	"\fDrainRequest\"\x0f\n" +
-	"\rDrainResponse2K\n" +
+	"\rDrainResponse\"9\n" +
+	"\vKeepRequest\x12\x12\n" +
+	"\x04past\x18\x01 \x01(\fR\x04past\x12\x16\n" +
+	"\x06recall\x18\x02 \x01(\fR\x06recall\"\"\n" +
+	"\fKeepResponse\x12\x12\n" +
+	"\x04past\x18\x01 \x01(\fR\x04past2K\n" +
 	"\bReporter\x12?\n" +
-	"\x06Report\x12\x19.granary.v1.ReportRequest\x1a\x1a.granary.v1.ReportResponse2H\n" +
+	"\x06Report\x12\x19.granary.v1.ReportRequest\x1a\x1a.granary.v1.ReportResponse2\x83\x01\n" +
 	"\bOperator\x12<\n" +
-	"\x05Drain\x12\x18.granary.v1.DrainRequest\x1a\x19.granary.v1.DrainResponseB8Z6github.com/granary/granary/internal/cluster/wireb\x06proto3"
+	"\x05Drain\x12\x18.granary.v1.DrainRequest\x1a\x19.granary.v1.DrainResponse\x129\n" +
+	"\x04Keep\x12\x17.granary.v1.KeepRequest\x1a\x18.granary.v1.KeepResponseB8Z6github.com/granary/granary/internal/cluster/wireb\x06proto3"
 
 var (
 	file_granary_v1_status_proto_rawDescOnce sync.Once
@@ -216,20 +341,24 @@ func file_granary_v1_status_proto_rawDescGZIP() []byte {
 	return file_granary_v1_status_proto_rawDescData
 }
 
-var file_granary_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_granary_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_granary_v1_status_proto_goTypes = []any{
 	(*ReportRequest)(nil),  // 0: granary.v1.ReportRequest
 	(*ReportResponse)(nil), // 1: granary.v1.ReportResponse
 	(*DrainRequest)(nil),   // 2: granary.v1.DrainRequest
 	(*DrainResponse)(nil),  // 3: granary.v1.DrainResponse
+	(*KeepRequest)(nil),    // 4: granary.v1.KeepRequest
+	(*KeepResponse)(nil),   // 5: granary.v1.KeepResponse
 }
 var file_granary_v1_status_proto_depIdxs = []int32{
 	0, // 0: granary.v1.Reporter.Report:input_type -> granary.v1.ReportRequest
 	2, // 1: granary.v1.Operator.Drain:input_type -> granary.v1.DrainRequest
-	1, // 2: granary.v1.Reporter.Report:output_type -> granary.v1.ReportResponse
-	3, // 3: granary.v1.Operator.Drain:output_type -> granary.v1.DrainResponse
-	2, // [2:4] is the sub-list for method output_type
-	0, // [0:2] is the sub-list for method input_type
+	4, // 2: granary.v1.Operator.Keep:input_type -> granary.v1.KeepRequest
+	1, // 3: granary.v1.Reporter.Report:output_type -> granary.v1.ReportResponse
+	3, // 4: granary.v1.Operator.Drain:output_type -> granary.v1.DrainResponse
+	5, // 5: granary.v1.Operator.Keep:output_type -> granary.v1.KeepResponse
+	3, // [3:6] is the sub-list for method output_type
+	0, // [0:3] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
 	0, // [0:0] is the sub-list for extension extendee
 	0, // [0:0] is the sub-list for field type_name
@@ -246,7 +375,7 @@ func file_granary_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_granary_v1_status_proto_rawDesc), len(file_granary_v1_status_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -126,6 +126,7 @@ var Reporter_ServiceDesc = grpc.ServiceDesc{
 
 const (
 	Operator_Drain_FullMethodName = "/granary.v1.Operator/Drain"
+	Operator_Keep_FullMethodName  = "/granary.v1.Operator/Keep"
 )
 
 // OperatorClient is the client API for Operator service.
@@ -136,6 +137,8 @@ const (
 type OperatorClient interface {
 	// Drain hands the node's shards to other nodes, and gives up its lease.
 	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainResponse, error)
+	// Keep gives a node a copy of the caller's recent past, which then outlasts the caller.
+	Keep(ctx context.Context, in *KeepRequest, opts ...grpc.CallOption) (*KeepResponse, error)
 }
 
 type operatorClient struct {
@@ -156,6 +159,16 @@ func (c *operatorClient) Drain(ctx context.Context, in *DrainRequest, opts ...gr
 	return out, nil
 }
 
+func (c *operatorClient) Keep(ctx context.Context, in *KeepRequest, opts ...grpc.CallOption) (*KeepResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(KeepResponse)
+	err := c.cc.Invoke(ctx, Operator_Keep_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // OperatorServer is the server API for Operator service.
 // All implementations must embed UnimplementedOperatorServer
 // for forward compatibility.
@@ -164,6 +177,8 @@ func (c *operatorClient) Drain(ctx context.Context, in *DrainRequest, opts ...gr
 type OperatorServer interface {
 	// Drain hands the node's shards to other nodes, and gives up its lease.
 	Drain(context.Context, *DrainRequest) (*DrainResponse, error)
+	// Keep gives a node a copy of the caller's recent past, which then outlasts the caller.
+	Keep(context.Context, *KeepRequest) (*KeepResponse, error)
 	mustEmbedUnimplementedOperatorServer()
 }
 
@@ -176,6 +191,9 @@ type UnimplementedOperatorServer struct{}
 
 func (UnimplementedOperatorServer) Drain(context.Context, *DrainRequest) (*DrainResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Drain not implemented")
+}
+func (UnimplementedOperatorServer) Keep(context.Context, *KeepRequest) (*KeepResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Keep not implemented")
 }
 func (UnimplementedOperatorServer) mustEmbedUnimplementedOperatorServer() {}
 func (UnimplementedOperatorServer) testEmbeddedByValue()                  {}
@@ -216,6 +234,24 @@ func _Operator_Drain_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Operator_Keep_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(KeepRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OperatorServer).Keep(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Operator_Keep_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OperatorServer).Keep(ctx, req.(*KeepRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Operator_ServiceDesc is the grpc.ServiceDesc for Operator service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -226,6 +262,10 @@ var Operator_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Drain",
 			Handler:    _Operator_Drain_Handler,
+		},
+		{
+			MethodName: "Keep",
+			Handler:    _Operator_Keep_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

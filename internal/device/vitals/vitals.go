@@ -16,6 +16,8 @@ type Device struct {
 	Kernels meter.Table[Kernel]
 	Traffic pool.Traffic
 	Rings   ring.Totals
+	// Failure is the driver's latest, or nil.
+	Failure atomic.Pointer[error]
 	// Unfreed is memory.Pool.Unfreed, and does not wait for a restart.
 	Unfreed func() []memory.Origin
 }

@@ -89,6 +89,18 @@ func (h *Host) KindStats() (all []KindStats) {
 	return all
 }
 
+// Work sums the meters of users' kinds. Granary's own have calls that wait on purpose.
+func (h *Host) Work() (sum meter.Reading) {
+	for _, kind := range h.kinds {
+		for _, m := range kind.handlers {
+			if m.meter != nil && !kind.Builtin {
+				sum.Add(m.meter.Read())
+			}
+		}
+	}
+	return sum
+}
+
 // Counts returns the number of active grains, of messages whose turn has come,
 // and of those among them that failed.
 func (h *Host) Counts() (active int, handled, failed uint64) {

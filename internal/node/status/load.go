@@ -1,13 +1,25 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"runtime"
 	"runtime/metrics"
-
-	"github.com/granary/granary/internal/base/meter"
 )
+
+// The kinds of warning.
+const (
+	MemoryPressure = "memory_pressure"
+	Leak           = "leak"
+	SlowKernel     = "slow_kernel"
+	StreamFails    = "stream"
+)
+
+var headlines = map[string]string{
+	MemoryPressure: "memory is nearly full", Leak: "something may be leaking", SlowKernel: "a kernel has become slower",
+	StreamFails: "a source or a sink does not run",
+}
 
 // A Warning is something that is not yet a failure, and that an operator should look at.
 type Warning struct {
@@ -17,6 +29,9 @@ type Warning struct {
 	Detail  string `json:"detail"`
 	Remedy  string `json:"remedy"`
 }
+
+// Headline words the warning's kind.
+func (w Warning) Headline() string { return cmp.Or(headlines[w.Kind], w.Kind) }
 
 // A Process is what a node's process holds, which other nodes may share.
 type Process struct {
@@ -39,20 +54,4 @@ func ReadProcess() Process {
 	metrics.Read(held)
 	p.MemoryBytes = int64(held[0].Value.Uint64() - held[1].Value.Uint64())
 	return p
-}
-
-// latency sums users' kinds. Granary's own have calls that wait on purpose.
-func (r *Reporter) latency() []uint64 {
-	sum := make([]uint64, len(meter.Bounds)+1)
-	for _, kind := range r.Host.KindStats() {
-		if kind.Builtin {
-			continue
-		}
-		for _, reading := range kind.Methods {
-			for i, n := range reading.Buckets {
-				sum[i] += n
-			}
-		}
-	}
-	return sum
 }

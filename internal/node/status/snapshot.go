@@ -3,6 +3,9 @@
 //
 // The JSON names are what scripts read, so they may be added to but never changed.
 // A list is never null.
+//
+// Each node records its own history, and gives a copy to one other, its keeper. Nodes ask all
+// the others only while somebody looks at the cluster through them.
 package status
 
 import (
@@ -10,6 +13,7 @@ import (
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/cluster/events"
 )
 
 // A Cluster is every node with a lease, as one of them sees it.
@@ -17,12 +21,23 @@ type Cluster struct {
 	// ID is the store's.
 	ID string `json:"id"`
 	// Reporter is the name of the node that made the snapshot.
-	Reporter string `json:"reporter"`
+	Reporter         string `json:"reporter"`
+	ReporterInstance string `json:"reporter_instance"`
+	// Time is on the store's clock, like all times here but a Node's own.
+	Time time.Time `json:"time,omitzero"`
 	// StoreError is why that node cannot read the store. Nodes are then those
 	// that it last knew of.
 	StoreError string `json:"store_error,omitempty"`
 	// Nodes are oldest first. The reporter is among them, even with no lease.
-	Nodes []Node `json:"nodes"`
+	Nodes    []Node      `json:"nodes"`
+	Departed []Departure `json:"departed"`
+	Problems []Problem   `json:"problems"`
+	Rings    []Outline   `json:"rings"`
+	// Work is that of all nodes together.
+	Work []Pace `json:"work"`
+	// Events and Faults are latest first.
+	Events []events.Event `json:"events"`
+	Faults []Fault        `json:"faults"`
 }
 
 // A State sums a node up.
@@ -40,6 +55,9 @@ const (
 	// Unreachable has a lease and did not answer. What is said of it comes from the
 	// store: its names, addresses, kinds, backlog, shards and each device's Info.
 	Unreachable State = "unreachable"
+	// Dead and Exited are only for a Departure. The second left because it had lost a device.
+	Dead   State = "dead"
+	Exited State = "exited"
 )
 
 // A Node is one node at one moment.
@@ -62,6 +80,13 @@ type Node struct {
 	Ready  bool   `json:"ready"`
 	Reason string `json:"reason,omitempty"`
 	Lease  Lease  `json:"lease"`
+	// StoreError is set if it is for want of the store that the node has no lease.
+	StoreError string `json:"store_error,omitempty"`
+	// Since has the time at which the node first saw each of its problems.
+	Since map[string]time.Time `json:"since,omitempty"`
+	// For one that is Unreachable, Cause puts Reason in plain words, and Heard is when it last answered, if that is known.
+	Cause string    `json:"cause,omitempty"`
+	Heard time.Time `json:"heard,omitzero"`
 
 	// These are as in granary.Stats.
 	Activations int    `json:"activations"`
@@ -73,6 +98,7 @@ type Node struct {
 	// Latency counts messages by their time in the mailbox and the handler, in the
 	// buckets of meter.Bounds. It is estimated from a sample.
 	Latency  []uint64  `json:"latency,omitempty"`
+	Work     []Pace    `json:"work"`
 	Process  Process   `json:"process"`
 	Warnings []Warning `json:"warnings"`
 
@@ -80,6 +106,8 @@ type Node struct {
 	Shards  []Holding `json:"shards"`
 	Rings   []Ring    `json:"rings"`
 	Streams []Stream  `json:"streams"`
+	// RingErrors says, by the ring's name, why some of its shards here cannot be loaded.
+	RingErrors map[string]string `json:"ring_errors,omitempty"`
 }
 
 // A Lease is a node's right to serve.
@@ -134,9 +162,10 @@ type Ring struct {
 	Watermark time.Time `json:"watermark,omitzero"`
 	// WaitingMessages wait for the watermark. Late counts all that these shards have ever had
 	// too late, and so moves with them; LateHere counts those since the ring came to the device.
-	WaitingMessages int64 `json:"waiting_messages"`
-	Late            int64 `json:"late"`
-	LateHere        int64 `json:"-"`
+	WaitingMessages int64      `json:"waiting_messages"`
+	Late            int64      `json:"late"`
+	LateHere        int64      `json:"-"`
+	Consumers       []Consumer `json:"consumers"`
 }
 
 // A Stream is a sink of a sharded ring, or a partition of one of its sources. The rest is as in streams.Task.

@@ -16,6 +16,8 @@ type Access struct {
 	// Identity is nil on a node with no certificates.
 	Identity *trust.Identity
 	Insecure bool
+	// Listen is where the node takes calls.
+	Listen netip.Addr
 }
 
 // Guard serves next to those who may see it.
@@ -58,6 +60,23 @@ func (a Access) refusal(r *http.Request) string {
 		return "off loopback this needs a node with Config.Certs (--certs) or Config.Insecure (--insecure)"
 	}
 	return ""
+}
+
+// readsRings reports whether a request that is served could also have read the rings, and so may see their keys.
+// That takes a certificate if the node has one, and otherwise a way to its listen port.
+func (a Access) readsRings(r *http.Request) bool {
+	if a.Identity != nil {
+		return r.TLS != nil && a.Identity.Knows(r.TLS)
+	} else if r.Header.Get("Forwarded") != "" || r.Header.Get("X-Forwarded-For") != "" { // a proxy's caller may be anywhere
+		return false
+	}
+	switch local := r.Context().Value(http.LocalAddrContextKey).(type) {
+	case *net.TCPAddr:
+		return local.IP.IsLoopback() || a.Listen.IsUnspecified() || local.AddrPort().Addr().Unmap() == a.Listen.Unmap()
+	case *net.UnixAddr:
+		return true
+	}
+	return false
 }
 
 func namesLoopback(host string) bool {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -33,7 +34,7 @@ type Monitor struct {
 	access    Access
 	routes    func() http.Handler // made on first use, since many nodes never serve it
 	ringNames meter.Table[struct{}]
-	view      view
+	views     [len(status.Spans)]view
 
 	stop     context.CancelFunc
 	watching sync.WaitGroup
@@ -49,6 +50,7 @@ func Start(node *status.Reporter, ready func() error, access Access, log *slog.L
 	m.watching.Go(func() {
 		wait.Every(ctx, lookEvery, nil, func() { node.Warnings.Store(new(w.judge(time.Now(), look(node)))) })
 	})
+	m.watching.Go(func() { node.Record(ctx) })
 	return m
 }
 
@@ -72,8 +74,9 @@ func (m *Monitor) route() http.Handler {
 	mux.HandleFunc("GET /readyz", m.readiness)
 	mux.Handle("GET /metrics", m.access.Guard(promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})))
 	mux.Handle("GET /status.json", m.access.Guard(http.HandlerFunc(m.cluster)))
-	for pattern, file := range pageFiles {
-		mux.Handle("GET "+pattern, m.access.Guard(file))
+	files, _ := pageFiles.ReadDir("page") // it is built in
+	for _, f := range files {
+		mux.Handle("GET /"+strings.Replace(f.Name(), "index.html", "{$}", 1), m.access.Guard(file(f.Name())))
 	}
 	return mux
 }

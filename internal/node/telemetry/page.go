@@ -1,10 +1,13 @@
 package telemetry
 
 import (
+	"cmp"
 	"context"
-	_ "embed"
+	"embed"
 	"encoding/json"
 	"net/http"
+	"path"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,63 +23,72 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 // viewLife is how long one snapshot serves all who watch the page.
 const viewLife = 500 * time.Millisecond
 
-var (
-	//go:embed page/index.html
-	indexHTML string
-	//go:embed page/status.css
-	statusCSS string
-	//go:embed page/status.js
-	statusJS string
-	//go:embed page/charts.js
-	chartsJS string
-	//go:embed page/icon.svg
-	iconSVG string
-)
+//go:embed page
+var pageFiles embed.FS
 
-var pageFiles = map[string]file{
-	"/{$}":        {"text/html; charset=utf-8", indexHTML},
-	"/status.css": {"text/css; charset=utf-8", statusCSS},
-	"/status.js":  {"text/javascript; charset=utf-8", statusJS},
-	"/charts.js":  {"text/javascript; charset=utf-8", chartsJS},
-	"/icon.svg":   {"image/svg+xml", iconSVG},
+// contentTypes are given, since package mime takes the machine's word for them.
+var contentTypes = map[string]string{
+	".html": "text/html; charset=utf-8", ".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml",
 }
 
-type file struct{ contentType, content string }
+// A file is one of the page's, by its name.
+type file string
 
 func (f file) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
-	w.Header().Set("Content-Type", f.contentType)
-	_, _ = w.Write([]byte(f.content)) // a browser that has left needs no answer
+	content, _ := pageFiles.ReadFile(path.Join("page", string(f))) // it is built in
+	w.Header().Set("Content-Type", contentTypes[path.Ext(string(f))])
+	_, _ = w.Write(content) // a browser that has left needs no answer
 }
 
-// A view is the latest snapshot of the cluster. Each costs a request to every
-// node, so however many watch, one is made at a time.
+// A view is the latest snapshot of the cluster, with one span of history. Each costs a request
+// to every node, so however many watch, one is made at a time.
 type view struct {
 	sync.Mutex
 	made    time.Time
-	encoded []byte
+	cluster status.Cluster
+	history *status.History
 }
 
 func (m *Monitor) cluster(w http.ResponseWriter, r *http.Request) {
-	encoded, err := m.view.of(context.WithoutCancel(r.Context()), m.node)
+	name := cmp.Or(r.URL.Query().Get("span"), status.Spans[0].Name)
+	span := slices.IndexFunc(status.Spans[:], func(s status.Span) bool { return s.Name == name })
+	if span < 0 {
+		http.Error(w, "span must be 5m, 1h or 12h", http.StatusBadRequest)
+		return
+	}
+	page := struct {
+		status.Cluster
+		History *status.History `json:"history"`
+		// Keys is set if the faults have their keys and reasons.
+		Keys   bool            `json:"keys"`
+		Bounds []time.Duration `json:"latency_bounds_ns"`
+	}{Keys: m.access.readsRings(r), Bounds: meter.Bounds[:]}
+	v := &m.views[span]
+	v.Lock()
+	if time.Since(v.made) >= viewLife {
+		v.cluster, v.history = m.node.ClusterOver(context.WithoutCancel(r.Context()), span)
+		v.made = time.Now()
+		time.AfterFunc(viewLife, v.expire)
+	}
+	page.Cluster, page.History = v.cluster, v.history
+	v.Unlock()
+	if !page.Keys {
+		page.Cluster = page.WithoutKeys()
+	}
+	encoded, err := json.Marshal(page)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
-	file{"application/json", string(encoded)}.ServeHTTP(w, r)
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(encoded) // a browser that has left needs no answer
 }
 
-func (v *view) of(ctx context.Context, node *status.Reporter) (encoded []byte, err error) {
+// expire frees a snapshot that is too old to serve.
+func (v *view) expire() {
 	v.Lock()
 	defer v.Unlock()
-	if time.Since(v.made) < viewLife {
-		return v.encoded, nil
+	if time.Since(v.made) >= viewLife {
+		v.cluster, v.history = status.Cluster{}, nil
 	}
-	encoded, err = json.Marshal(struct {
-		status.Cluster
-		Bounds []time.Duration `json:"latency_bounds_ns"`
-	}{node.Cluster(ctx), meter.Bounds[:]})
-	if err == nil {
-		v.made, v.encoded = time.Now(), encoded
-	}
-	return encoded, err
 }

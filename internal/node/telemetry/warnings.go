@@ -17,10 +17,10 @@ import (
 
 // The kinds of warning.
 const (
-	pressure   = "memory_pressure"
-	leak       = "leak"
-	slowKernel = "slow_kernel"
-	stream     = "stream"
+	pressure   = status.MemoryPressure
+	leak       = status.Leak
+	slowKernel = status.SlowKernel
+	stream     = status.StreamFails
 )
 
 var warningKinds = []string{pressure, leak, slowKernel, stream}
@@ -59,10 +59,7 @@ func look(node *status.Reporter) sighting {
 	for _, d := range node.Devices {
 		s.devices = append(s.devices, deviceSighting{d.Info().ID, d.Stats().Memory, vitals.Of(d)})
 	}
-	if node.Streams != nil {
-		s.streams = node.Streams()
-	}
-	s.processLimit = ram.Limit()
+	s.streams, s.processLimit = node.Streams(), ram.Limit()
 	return s
 }
 
@@ -148,14 +145,9 @@ func (w *watch) report(now time.Time, standing []status.Warning) {
 	for _, s := range standing {
 		if key := [2]string{s.Kind, s.Subject}; w.logged[key].IsZero() {
 			w.logged[key] = now
-			w.log.Warn(headlines[s.Kind], "warning", s.Kind, "subject", s.Subject, "detail", s.Detail, "remedy", s.Remedy)
+			w.log.Warn(s.Headline(), "warning", s.Kind, "subject", s.Subject, "detail", s.Detail, "remedy", s.Remedy)
 		}
 	}
-}
-
-var headlines = map[string]string{
-	pressure: "memory is nearly full", leak: "something may be leaking", slowKernel: "a kernel has become slower",
-	stream: "a source or a sink does not run",
 }
 
 func stillSlow(k *vitals.Kernel, now time.Time) *meter.Verdict {

@@ -2,6 +2,7 @@ package host
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/granary/granary/internal/ring"
@@ -42,6 +43,23 @@ type report struct {
 	rings   []ring.Stats
 	// eventTime is set if the rings keep that.
 	eventTime bool
+	consumers []Consumer
+}
+
+// maxConsumers bounds those that a report has, which are the furthest behind.
+const maxConsumers = 64
+
+type consumerName struct {
+	ring         uint32
+	output, name string
+}
+
+// A Consumer is a reader of an output. Package status documents it.
+type Consumer struct {
+	Handler string `json:"handler"`
+	Output  string `json:"output"`
+	Name    string `json:"name"`
+	Behind  int64  `json:"behind"`
 }
 
 // survey makes a new report.
@@ -54,6 +72,7 @@ func (r *run) survey() {
 	if hold := r.definition.Hold; hold.GetStop() != schema.Hold_NOTHING {
 		next.staged, next.waiting = hold.Generation != 0 && hold.Generation == r.definition.Generation, frozenReason
 	}
+	behind := map[consumerName]int64{}
 	for s := range r.here {
 		next.shards, next.waiting = next.shards+1, cmp.Or(next.waiting, s.full)
 		for i, t := range s.tables {
@@ -66,7 +85,18 @@ func (r *run) survey() {
 			sum.Keys, sum.Load, sum.Unheard, sum.Queued = sum.Keys+int64(t.Len()), max(sum.Load, t.Load()), sum.Unheard+int64(unheard), sum.Queued+int64(s.ledger.Queued)
 		}
 		next.rings[0].FaultsDropped += int64(s.ledger.FaultsDropped())
+		for c := range s.ledger.Consumers {
+			name := consumerName{c.Ring, c.Output, c.Name}
+			behind[name] += int64(c.Behind)
+		}
 	}
+	for name, n := range behind {
+		next.consumers = append(next.consumers, Consumer{next.handlers[name.ring], name.output, name.name, n})
+	}
+	slices.SortFunc(next.consumers, func(a, b Consumer) int {
+		return cmp.Or(cmp.Compare(b.Behind, a.Behind), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Output, b.Output))
+	})
+	next.consumers = next.consumers[:min(len(next.consumers), maxConsumers)]
 	r.report.Store(next)
 }
 
@@ -82,6 +112,9 @@ func (r *run) latest() *report {
 // Handlers implements ring.Counted.
 func (r *run) Handlers() []string { return r.latest().handlers }
 
+// Sharded tells a run from a local ring, as a ring.Counted.
+func (*run) Sharded() {}
+
 // Stats implements ring.Counted.
 func (r *run) Stats(of int) ring.Stats { return r.report.Load().rings[of] }
 
@@ -95,6 +128,7 @@ type Share struct {
 	EventTime                             bool
 	Watermark                             time.Time
 	WaitingMessages, Late, LateHere       int64
+	Consumers                             []Consumer
 }
 
 // Shares describes what this node is serving, without a call or the store.
@@ -116,6 +150,7 @@ func (h *Host) Shares() (all []Share) {
 		share := Share{
 			Name: schema.NameIn(r.group.id.kind), Device: r.group.id.device, Shards: found.shards, Queued: found.rings[0].Queued,
 			Bytes: found.rings[0].Bytes, CheckpointAgeSeconds: r.log.Lag().Seconds(), Waiting: found.waiting, EventTime: found.eventTime,
+			Consumers: append([]Consumer{}, found.consumers...),
 		}
 		least := found.rings[0].Watermark
 		for i, s := range found.rings {

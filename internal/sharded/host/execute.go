@@ -145,6 +145,9 @@ func (x *execution) pass(of int, pass *rounds.Pass, answer func()) error {
 		return err
 	}
 	messages, faults := pass.Counts()
+	if faults > 0 && !x.again {
+		x.group.tally.note(x.Node.Events.Now(), pass.TimerFailures, pass.Failures)
+	}
 	x.verdict, x.counts[of].messages, x.counts[of].faults = x.verdict || pass.Verdict, x.counts[of].messages+messages, x.counts[of].faults+faults
 	for _, f := range pass.TimerFailures {
 		x.setAside(of, pass.Key(&x.program.shapes[of], f.Index), &schema.Aside{Failure: x.failure(0, f.Err)})

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -42,6 +43,10 @@ type delivery struct {
 	older     bool
 	signature uint64
 
+	// tally times it from when it came.
+	tally *tally
+	came  time.Time
+
 	shard mesh.Shard
 	id    uint64
 	to    transport.Replier
@@ -62,6 +67,16 @@ func (j *job) postpone(reason string) {
 	j.finish()
 }
 
+// ran reports whether a shard took any of the frame's messages.
+func (d *delivery) ran() bool {
+	for i, r := range d.receipts {
+		if r.Verdict == schema.Receipt_TAKEN && len(d.sections[i].Batches) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 func (j *job) finish() {
 	if j.left.Add(-1) > 0 {
 		return
@@ -69,6 +84,9 @@ func (j *job) finish() {
 	if !j.shard.Lease.Held() {
 		j.to.Reply(j.id, nil, j.shard.Lapsed())
 		return
+	}
+	if j.ran() {
+		j.tally.frames.Record(time.Since(j.came), false)
 	}
 	for i := 0; !j.early && i < len(j.receipts); i++ {
 		j.receipts[i].Saved = j.receipts[i].Count
@@ -168,7 +186,7 @@ func (s *shard) receive(r *transport.Request, to transport.Replier) *fault.Error
 	if err != nil {
 		return fault.Refused(err)
 	}
-	d.shard, d.id, d.to = s.Shard, r.ID, to
+	d.shard, d.id, d.to, d.tally, d.came = s.Shard, r.ID, to, s.group.tally, time.Now()
 	h, jobs := s.group.host, map[*run]*job{}
 	for i, section := range d.sections {
 		owner := s

@@ -30,12 +30,13 @@ const (
 
 // A group is the shards of one ring on one device. It lasts as long as it has any.
 type group struct {
-	host *Host
-	id   groupID
-	node *mesh.Node
-	log  *slog.Logger
-	life context.Context
-	end  context.CancelFunc
+	host  *Host
+	id    groupID
+	node  *mesh.Node
+	log   *slog.Logger
+	tally *tally
+	life  context.Context
+	end   context.CancelFunc
 	// news wakes the run's loop, arrived its loader, and stale the goroutine that reads the definition.
 	news, arrived, stale chan struct{}
 

@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/cluster/store"
@@ -42,7 +44,11 @@ type Host struct {
 	groups   map[groupID]*group
 	shards   map[store.ShardID]*shard
 	known    map[string]cachedKind // by kind
+	tallies  map[string]*tally     // by the kind of the ring's first generation
 	draining bool
+
+	// definitions is the last whole listing of the store's.
+	definitions atomic.Pointer[[]*schema.Definition]
 }
 
 type groupID struct {
@@ -55,7 +61,7 @@ type groupID struct {
 func New(s store.Store, catalogue *code.Catalogue, devices []*actors.Device, noRings error, log *slog.Logger) *Host {
 	h := &Host{
 		store: s, catalogue: catalogue, noRings: noRings, log: log, devices: map[string]*actors.Device{},
-		groups: map[groupID]*group{}, shards: map[store.ShardID]*shard{}, known: map[string]cachedKind{},
+		groups: map[groupID]*group{}, shards: map[store.ShardID]*shard{}, known: map[string]cachedKind{}, tallies: map[string]*tally{},
 	}
 	for _, d := range devices {
 		h.devices[d.Info().ID] = d
@@ -82,6 +88,7 @@ func (h *Host) Open(s mesh.Shard) mesh.ShardHandler {
 	c := h.groups[id]
 	if c == nil {
 		c = newGroup(h, id, s.Node)
+		c.tally = h.tallyOf(id.kind)
 		h.groups[id] = c
 		h.server.Working.Go(c.live)
 	}
@@ -112,6 +119,7 @@ func (h *Host) forget(s *shard) {
 	}
 	if delete(c.shards, s); len(c.shards) == 0 {
 		delete(h.groups, c.id)
+		c.tally.groups, c.tally.used = c.tally.groups-1, time.Now()
 		c.end()
 	}
 }

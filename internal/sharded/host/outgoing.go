@@ -117,7 +117,11 @@ func (x *execution) report(of int, pass *rounds.Pass, at int, failures []ring.Fa
 func (x *execution) unreadable(b *schema.Batch) {
 	a := new(schema.Aside)
 	_ = proto.Unmarshal(b.Messages, a) // it has been checked
-	x.counts[b.Ring].faults++
+	if x.counts[b.Ring].faults++; !x.again {
+		unreadable := a.Failure.Fault()
+		unreadable.Err = errUnreadable
+		x.group.tally.note(x.Node.Events.Now(), []ring.Failure{{Err: unreadable}})
+	}
 	x.setAside(int(b.Ring), b.Keys, a)
 }
 

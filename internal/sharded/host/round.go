@@ -251,6 +251,7 @@ func (s *state) step(g gate) error {
 		s.run.counts[i].messages.Add(n.messages)
 		s.run.counts[i].faults.Add(n.faults)
 		s.run.counts[i].late.Add(n.late)
+		s.group.tally.count(n.messages, n.faults)
 	}
 	s.outcome = x.Outcome
 	entry, took := round.End(x.Outcome), time.Since(began)

@@ -7,8 +7,6 @@ import (
 	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/sharded"
-	"github.com/granary/granary/internal/sharded/format1"
-	"github.com/granary/granary/internal/sharded/journal"
 	"github.com/granary/granary/internal/sharded/schema"
 )
 
@@ -21,11 +19,12 @@ func (h *Host) Rouse(ctx context.Context, node *mesh.Node) {
 	first := make(chan struct{}, 1)
 	wait.Wake(first)
 	wait.Every(ctx, rouseEvery, first, func() {
-		for r, err := range journal.Records(ctx, h.store, sharded.RegistryKind, journal.DefinitionID("")) {
+		all, err := h.list(ctx)
+		for _, d := range all {
 			if err != nil || node.Draining() {
 				return
 			}
-			if d, err := format1.DefinitionIn(r); err == nil && len(d.Programs) > 0 && d.Program().Wakes() && !d.Deleted && !d.Paused && !h.runs(d.Kind()) {
+			if d.Program().Wakes() && !d.Paused && !h.runs(d.Kind()) {
 				calling, cancel := context.WithTimeout(ctx, sharded.RenewEvery)
 				_, _ = sharded.StatusCall.EveryShard(calling, node.Router, d, new(schema.StatusRequest)) // the look-ups are all that is wanted
 				cancel()

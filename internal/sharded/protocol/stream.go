@@ -334,3 +334,30 @@ func (l *Ledger) Publications(ring uint32) (kept, dropped uint64) {
 	}
 	return kept, dropped
 }
+
+// A Consumer is a reader's place in one of a shard's streams.
+type Consumer struct {
+	Ring   uint32
+	Output string
+	// Name is empty for a subscriber.
+	Name string
+	// Behind counts the publications that it is not done with.
+	Behind uint64
+}
+
+// Consumers yields them. Only the subscriber that is furthest behind stands for all of a stream's.
+func (l *Ledger) Consumers(yield func(Consumer) bool) {
+	for _, s := range l.streams {
+		subscribed, worst := false, uint64(0)
+		for _, r := range s.readers {
+			if behind := s.end - min(r.next, s.end); r.incarnation == 0 {
+				subscribed, worst = true, max(worst, behind)
+			} else if !yield(Consumer{s.output.Ring, s.output.Name, r.name[1:], behind}) {
+				return
+			}
+		}
+		if subscribed && !yield(Consumer{s.output.Ring, s.output.Name, "", worst}) {
+			return
+		}
+	}
+}

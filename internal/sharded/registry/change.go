@@ -34,7 +34,7 @@ func (g *registry) change(ctx context.Context, c *schema.Change) (*schema.Defini
 	if err != nil {
 		return nil, err
 	}
-	name := c.Ticket.Name
+	name, news := c.Ticket.Name, describe(d, c.Kind)
 	switch holds := d.Hold != nil && d.Hold.Ticket == name; {
 	case c.Kind == schema.Change_NONE, c.Kind == schema.Change_HOLD && holds, c.Kind == schema.Change_CANCEL && !holds:
 		return d, nil
@@ -62,7 +62,9 @@ func (g *registry) change(ctx context.Context, c *schema.Change) (*schema.Defini
 			return nil, err
 		}
 	}
-	err = g.save(ctx, d)
+	if err = g.save(ctx, d); err == nil {
+		g.announce(d.Name, news)
+	}
 	wait.Wake(g.news)
 	return d, err
 }

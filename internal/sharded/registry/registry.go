@@ -160,6 +160,8 @@ func (g *registry) erase(d *schema.Definition) error {
 	d.Deleted = true
 	if err := g.save(g.shard.Context(), d); err != nil {
 		return err
+	} else if len(d.Programs) > 0 {
+		g.announce(d.Name, "was deleted")
 	}
 	return serve.Retryable(g.purge(g.shard.Context(), d))
 }

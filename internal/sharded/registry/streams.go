@@ -18,7 +18,10 @@ func (g *registry) streams(ctx context.Context, next *schema.Streams) (*schema.S
 	if _, err = journal.Read(ctx, g.Store, g.ID.Kind, id, stored); err != nil || next.Revision != stored.Revision+1 {
 		return stored, serve.Retryable(err)
 	}
-	return next, serve.Retryable(g.Put(ctx, journal.Seal(id, next)))
+	if err = g.Put(ctx, journal.Seal(id, next)); err == nil && next.Stopped != stored.Stopped {
+		g.announce(d.Name, map[bool]string{true: "had its sources and sinks stopped", false: "had its sources and sinks started again"}[next.Stopped])
+	}
+	return next, serve.Retryable(err)
 }
 
 // purgeStreams ends a ring's tasks, which find that they are gone, and fences their writes.

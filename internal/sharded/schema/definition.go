@@ -26,6 +26,13 @@ func NameIn(kind string) string {
 	return name
 }
 
+// FirstKind returns the kind of a ring's first generation, given that of any.
+func FirstKind(kind string) string {
+	name, rest, _ := strings.Cut(strings.TrimPrefix(kind, KindPrefix), " ")
+	id, _, _ := strings.Cut(rest, " ")
+	return KindPrefix + name + " " + id
+}
+
 // KindOf is the kind under which a generation's shards are placed and stored.
 func (d *Definition) KindOf(generation uint64) string {
 	if generation == 0 {
@@ -97,6 +104,14 @@ func (p *Program) Blobs() (all []*Blob) {
 		for _, b := range m.GetBuffers() {
 			all = append(all, b.GetBlob())
 		}
+	}
+	return all
+}
+
+// Handlers returns the names of the rings' handlers.
+func (p *Program) Handlers() (all []string) {
+	for _, m := range p.GetMembers() {
+		all = append(all, m.GetForm().GetHandler())
 	}
 	return all
 }

@@ -185,8 +185,8 @@ func (h *Host) Rouse(ctx context.Context, node *mesh.Node) {
 	}
 	wait.Every(ctx, pingEvery, nil, func() {
 		var rings []*schema.Ticket
-		for r, err := range journal.Records(ctx, h.store, sharded.RegistryKind, journal.StreamsID("")) {
-			if s := new(schema.Streams); err == nil && !node.Draining() && journal.Unseal(r, s) == nil {
+		for _, s := range h.Stored(ctx) {
+			if !node.Draining() {
 				rings = append(rings, s.Ring)
 			}
 		}
@@ -197,6 +197,16 @@ func (h *Host) Rouse(ctx context.Context, node *mesh.Node) {
 			return err // the look-up is all that is wanted
 		})
 	})
+}
+
+// Stored returns the sources and sinks of those rings that have any, as far as the store can be read.
+func (h *Host) Stored(ctx context.Context) (all []*schema.Streams) {
+	for r, err := range journal.Records(ctx, h.store, sharded.RegistryKind, journal.StreamsID("")) {
+		if s := new(schema.Streams); err == nil && journal.Unseal(r, s) == nil {
+			all = append(all, s)
+		}
+	}
+	return all
 }
 
 // A Report is how one of a ring's tasks is.

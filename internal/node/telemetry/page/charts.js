@@ -1,19 +1,14 @@
-// Line charts of the last minutes, drawn as SVG.
+// Line charts of the cluster's history. They stretch, so their labels are HTML.
 
-export const SPAN = 120e3; // the most that a chart shows, in milliseconds
-const LEAST_SPAN = 30e3, LEFT = 54, RIGHT = 4, TOP = 10, BOTTOM = 20;
+import { address, el, keyed, shown } from "./dom.js";
+import { bytes, clock, latency, perSecond, short, sum } from "./words.js";
 
-function shape(tag, attributes, text = "") {
-  const e = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) e.setAttribute(name, value);
-  e.textContent = text;
-  return e;
-}
+const LEAST_POINTS = 15;
 
 // An axis has ticks, and says what share of the height a value is at.
 
-function linear(values, { least, base = 10 }) {
-  const most = Math.max(least, ...values) * 1.05;
+function linear(values, least, base) {
+  const most = values.reduce((a, b) => Math.max(a, b), least) * 1.05;
   const unit = base ** Math.floor(Math.log(most) / Math.log(base));
   const decade = unit * 10 ** Math.floor(Math.log10(most / unit));
   const top = [1, 1.2, 1.6, 2, 3, 4, 6, 8, 10, 12].map((m) => m * decade).find((round) => round >= most);
@@ -21,61 +16,61 @@ function linear(values, { least, base = 10 }) {
 }
 
 // A median and a tail may be a hundred times apart, and both must show.
-function logarithmic(values, { least }) {
-  const exponents = (values.length > 0 ? values : [least]).map((value) => Math.log10(Math.max(value, 1)));
+function logarithmic(values) {
+  const exponents = (values.length > 0 ? values : [1e-4]).map(Math.log10);
   const low = Math.floor(Math.min(...exponents));
-  const high = Math.max(low + 2, Math.ceil(Math.max(...exponents)));
-  const ticks = Array.from({ length: high - low + 1 }, (_, i) => 10 ** (low + i));
-  return { ticks, share: (value) => (Math.log10(Math.max(value, 1)) - low) / (high - low) };
+  const half = Math.max(1, Math.ceil((Math.max(...exponents) - low) / 2));
+  return { ticks: [0, 1, 2].map((i) => 10 ** (low + i * half)), share: (value) => (Math.log10(value) - low) / (2 * half) };
 }
 
-// runs cuts a series of points where a value is undefined.
-function runs(points) {
-  const all = [[]];
-  for (const point of points) {
-    if (point.value === undefined) all.push([]);
-    else all.at(-1).push(point);
-  }
-  return all.filter((run) => run.length > 0);
+export const RATE = { axis: (values) => linear(values, 1, 10), tick: short, format: perSecond };
+export const COUNT = { axis: (values) => linear(values, 1, 10), tick: short, format: short };
+export const BYTES = { axis: (values) => linear(values, 2 ** 20, 1024), tick: bytes, format: bytes };
+export const LATENCY = { axis: logarithmic, tick: latency, format: latency };
+
+export const FAILURES = ["died", "evicted", "paused", "device_lost"];
+
+// total adds up some lines of the history. It has a gap where no node is known to have run.
+export const total = (cluster, lines) => cluster.history.memory.map((ran, i) => ran && sum(lines, (line) => line?.[i]));
+
+// chart plots lines of {name, hue, points}, beside the events of the same time.
+export function chart(cluster, id, heading, scale, lines, headline) {
+  const { history } = cluster, count = history.memory.length, steps = Math.max(count, LEAST_POINTS) - 1;
+  const end = new Date(history.end).getTime(), length = steps * history.step_seconds * 1000;
+  lines = lines.map((line) => ({ ...line, points: line.points ?? [] }));
+  const values = lines.flatMap((line) => line.points).filter((value) => value !== null);
+  const axis = scale.axis(values);
+  const x = (i) => (100 * (1 - (count - 1 - i) / steps)).toFixed(2);
+  const y = (value) => (100 * (1 - axis.share(value))).toFixed(2);
+  // Each run between gaps starts with a step of no length, so that a lone point is a dot.
+  const through = (points) => points.map((v, i) => (v === null ? "" : (points[i - 1] ?? null) === null ? `M${x(i)} ${y(v)}h0` : `L${x(i)} ${y(v)}`)).join("");
+  const marks = (failures) => cluster.events
+    .filter((e) => e.kind !== "moved" && FAILURES.includes(e.kind) === failures && end - new Date(e.time) <= length)
+    .map((e) => `M${Math.min(100, 100 * (1 - (end - new Date(e.time)) / length)).toFixed(2)} 0V100`).join("");
+  const from = clock(end - length, cluster), to = clock(end, cluster);
+  const label = `${heading}, from ${from} to ${to}: ${values.length > 0 ? `at most ${scale.format(Math.max(...values))}` : "nothing"}`;
+  return el("figure", { id },
+    el("figcaption", "", el("h3", "", heading), el("strong", "", scale.format(headline))),
+    el("div", { class: "plot", role: "img", "aria-label": label },
+      el("div", "ticks", axis.ticks.toReversed().map((value) => el("span", "", value ? scale.tick(value) : "0"))),
+      el("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" },
+        el("path", { class: "grid", d: "M0 0H100M0 50H100M0 100H100" }),
+        el("path", { class: "mark soft", d: marks(false) }),
+        el("path", { class: "mark failure", d: marks(true) }),
+        lines.map((line) => el("path", { class: `line ${line.hue}`, d: through(line.points) }))),
+      el("div", "times", el("span", "", from), el("span", "", to))),
+    el("ul", "", lines.map((line) => el("li", "", keyed(line.hue, line.name), ` ${scale.format(line.points.at(-1))}`))));
 }
 
-// stack puts each series on top of those before it. They all have the same times.
-function stack(series) {
-  const heights = [];
-  return series.map(({ hue, points }) => ({
-    hue,
-    points: points.map(({ time, value }, i) => {
-      const floor = heights[i] ?? 0;
-      return value === undefined ? { time } : { time, floor, value: (heights[i] = floor + value) };
-    }),
-  }));
-}
+const SPANS = [["", "5 minutes"], ["1h", "1 hour"], ["12h", "12 hours"]];
 
-// draw plots series of {hue, points: [{time, value}]}.
-export function draw(svg, series, now, scale) {
-  if (scale.stacked) series = stack(series);
-  const { width, height } = svg.getBoundingClientRect();
-  const known = series.flatMap((s) => s.points).filter((p) => p.value !== undefined);
-  const axis = (scale.logarithmic ? logarithmic : linear)(known.map((p) => p.value), scale);
-  const span = Math.min(SPAN, Math.max(LEAST_SPAN, ...known.map((p) => now - p.time)));
-  const x = (time) => width - RIGHT - Math.min(1, (now - time) / span) * (width - LEFT - RIGHT);
-  const y = (value) => height - BOTTOM - axis.share(value) * (height - TOP - BOTTOM);
-  const through = (run, field) => run.map((p) => `${x(p.time).toFixed(1)} ${y(p[field]).toFixed(1)}`).join("L");
-
-  const shapes = axis.ticks.flatMap((value) => [
-    shape("line", { x1: LEFT, x2: width - RIGHT, y1: y(value), y2: y(value) }),
-    shape("text", { x: LEFT - 7, y: y(value) + 4, "text-anchor": "end" }, value ? scale.format(value) : "0"),
-  ]);
-  shapes.push(
-    shape("text", { x: LEFT, y: height - 4 }, `${Math.round(span / 1000)} s ago`),
-    shape("text", { x: width - RIGHT, y: height - 4, "text-anchor": "end" }, "now"),
-  );
-  for (const { hue, points } of series) {
-    for (const run of runs(points)) {
-      const line = `M${through(run, "value")}`;
-      shapes.push(shape("path", { class: hue, d: `${line}h0` })); // so that a lone point is a dot
-      if (scale.stacked) shapes.push(shape("path", { class: `${hue} area`, d: `${line}L${through(run.toReversed(), "floor")}Z` }));
-    }
-  }
-  svg.replaceChildren(...shapes);
+// charts shows some columns of them.
+export function charts(columns) {
+  return el("section", { id: "history" },
+    el("div", "heading",
+      el("h2", "", "History"),
+      el("p", "legend", el("span", "mark failure", "failure"), el("span", "mark soft", "other event")),
+      el("nav", { "aria-label": "How far back" }, SPANS.map(([span, words]) =>
+        el("a", { href: address({ span }), "aria-current": (shown().span ?? "") === span && "true" }, words)))),
+    el("div", "charts", columns.filter(Boolean).map((column) => el("div", "column", column))));
 }
