@@ -7,11 +7,13 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/grains/rings"
 	"github.com/granary/granary/granarytest"
 	"github.com/granary/granary/internal/cluster/trust"
 	"github.com/granary/granary/internal/node/telemetry"
@@ -39,12 +41,28 @@ func offLoopback(next http.Handler) http.Handler {
 }
 
 func TestWhoSeesMoreThanHealth(t *testing.T) {
+	t.Parallel()
 	ours, theirs := issue(t), issue(t)
 	start := func(c granary.Config) *granary.Node {
 		c.Devices = []string{"go"}
 		return granarytest.Start(t, 0).Add(c)
 	}
 	plain, insecure, secured := start(granary.Config{}), start(granary.Config{Insecure: true}), start(granary.Config{Certs: ours.node, Insecure: true})
+	const key = "a-users-key"
+	for _, node := range []*granary.Node{plain, insecure, secured} {
+		ring, err := rings.Open[string](t.Context(), node, "sums", TallyRing, rings.Options{Shards: 1})
+		must(t, err)
+		if _, err := ring.Ask(t.Context(), key, 0); err == nil {
+			t.Fatal("no fault for a division by zero")
+		}
+		must(t, ring.Close(t.Context()))
+	}
+	for _, node := range []*granary.Node{plain, insecure, secured} {
+		url := serve(t, node)
+		eventually(t, "the fault", func() bool { _, body := get(t, url+"/status.json"); return len(decodePage(t, body).Faults) == 1 })
+	}
+	// Of those who are served, these could also call the node.
+	readers := []string{"loopback", "localhost", "IPv6", "away with a certificate"}
 	known, anonymous, foreign := ours.dialling(t), ours.dialling(t), ours.dialling(t)
 	anonymous.GetClientCertificate, foreign.GetClientCertificate = nil, theirs.dialling(t).GetClientCertificate
 	cases := []struct {
@@ -96,6 +114,12 @@ func TestWhoSeesMoreThanHealth(t *testing.T) {
 			for _, path := range []string{"/", "/status.js", "/status.json", "/metrics", "/debug/pprof/", "/debug/pprof/heap"} {
 				if status, body := ask(path); status != map[bool]int{true: 200, false: 403}[c.allowed] {
 					t.Errorf("%s: %s has status %d: %.200s", c.name, path, status, body)
+				}
+			}
+			if _, body := ask("/status.json"); c.allowed {
+				p, reads := decodePage(t, body), slices.Contains(readers, c.name)
+				if len(p.Faults) != 1 || p.Keys != reads || strings.Contains(body, key) != reads || (p.Faults[0].Reason != "") != reads {
+					t.Errorf("%s: keys are shown (%v), with the faults %+v", c.name, p.Keys, p.Faults)
 				}
 			}
 			health, _ := ask("/healthz")

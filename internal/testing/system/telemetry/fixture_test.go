@@ -19,7 +19,7 @@ import (
 	"github.com/granary/granary/memory"
 )
 
-const asNodeVariable = "TELEMETRY_TEST_AS_NODE"
+const asNodeVariable, asCommandVariable = "TELEMETRY_TEST_AS_NODE", "TELEMETRY_TEST_AS_COMMAND"
 
 // TestMain lets the test binary stand in for a user's own node binary.
 func TestMain(m *testing.M) {
@@ -29,6 +29,8 @@ func TestMain(m *testing.M) {
 			os.Exit(2)
 		}()
 		cli.Main(books, desks)
+	} else if os.Getenv(asCommandVariable) != "" {
+		cli.Main()
 	}
 	m.Run()
 }

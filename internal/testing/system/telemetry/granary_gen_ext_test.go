@@ -27,6 +27,13 @@ func init() {
 	TallyRing.Link(Tally) // if this does not compile, run go generate
 }
 
+// EchoRing is the definition of the ring whose handler is Echo.
+var EchoRing = ringkernel.Define[int64, int64, int64](granaryPackage.Ring("Echo", "ring group=64x1x1", "sum", "n"))
+
+func init() {
+	EchoRing.Link(Echo) // if this does not compile, run go generate
+}
+
 // DoubleMsg is a launch of the kernel Double.
 type DoubleMsg struct {
 	// Over is the range of work-items.

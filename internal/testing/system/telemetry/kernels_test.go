@@ -15,3 +15,12 @@ func Tally(_ ringkernel.Context, sum *int64, n int64) int64 {
 	*sum += 1000 / n
 	return *sum
 }
+
+var echoes = ringkernel.NewOutput[int64]("echoes")
+
+//granary:ring
+func Echo(c ringkernel.Context, sum *int64, n int64) int64 {
+	*sum += 1000 / n
+	echoes.Publish(c, n)
+	return *sum
+}

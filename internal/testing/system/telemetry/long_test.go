@@ -4,6 +4,7 @@ package telemetry_test
 
 import (
 	"context"
+	"errors"
 	"math"
 	"path/filepath"
 	"strconv"
@@ -13,6 +14,7 @@ import (
 	"github.com/granary/granary"
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/granarytest"
+	"github.com/granary/granary/messages"
 )
 
 // This test also takes the manual's picture of the page:
@@ -23,7 +25,7 @@ func TestThePageOfThreeProcessesUnderLoad(t *testing.T) {
 	store := "--store=sqlite:" + filepath.Join(t.TempDir(), "state.db")
 	var nodes []*process
 	for _, name := range []string{"barley", "millet", "rye"} {
-		nodes = append(nodes, startProcess(t, nil, store, "--name", name))
+		nodes = append(nodes, startProcess(t, nil, store, "--name", name, "--lease", "5s"))
 	}
 	client := nodes[0].connect(t)
 	must(t, client.WaitForMembers(t.Context(), len(nodes)))
@@ -32,6 +34,9 @@ func TestThePageOfThreeProcessesUnderLoad(t *testing.T) {
 		keepBusy(t, func(ctx context.Context, round int) error {
 			time.Sleep(time.Duration((2 + math.Sin(time.Since(start).Seconds()/5)) * float64(time.Millisecond)))
 			_, err := quote.Call(ctx, client, strconv.Itoa((i+round*round)%96), 4096)
+			if errors.Is(err, messages.ErrOutcomeUnknown) { // a node is killed
+				return nil
+			}
 			return err
 		})
 	}
@@ -45,26 +50,26 @@ func TestThePageOfThreeProcessesUnderLoad(t *testing.T) {
 			return ring.TellBatch(ctx, keys, ones)
 		})
 	}
-	b := browse(t, "http://"+nodes[0].HTTP)
+	time.Sleep(40 * time.Second) // with nobody looking
+	b := browse(startBrowser(t), t, "http://"+nodes[0].HTTP)
+	if n, _ := b.points("rye"); n < 18 {
+		t.Errorf("after 40 s the page opens with %d points", n)
+	}
 	for _, shown := range [][2]string{
-		{"#summary", "3 of 3 nodes serving"}, {"#nodes td", "barley"}, {"#nodes td", "millet"}, {"#nodes td", "rye"},
-		{"#rings tr", "sensors200"}, {"#rings tr", "sessions30"}, // thousands of keys, over all nodes
+		{"#summary", "3 of 3 nodes serving"}, {"#problems", "Nothing is wrong"},
+		{"#rings tr", "^sensors running Tally 4 of 4 200k"}, {"#rings tr", "^sessions running Tally 4 of 4 30k"}, // over all nodes
 	} {
 		b.await(shown[0], shown[1])
 	}
-	eventually(t, "40 s of load in each chart", func() bool {
-		return b.eval(`["rate", "latency", "memory"].every(id =>
-			[...document.querySelectorAll("#" + id + " text")].some(e => e.textContent.endsWith(" s ago") && parseInt(e.textContent) >= 40))`) == "true"
-	})
-	b.photograph("light")
-	b.look(1280, "dark")
-	b.photograph("dark")
-	b.look(390, "light")
-	eventually(t, "the page fit a narrow screen", func() bool { return b.eval(`document.documentElement.scrollWidth`) == "390" })
-	b.photograph("narrow")
-	if b.complaints() != "" {
-		t.Errorf("the console has %s", b.complaints())
-	}
+	b.audit("well")
+	must(t, nodes[2].cmd.Process.Kill())
+	b.await("#nodes tr", "^rye dead .*Of ring sensors: shards? .* to ")
+	time.Sleep(30 * time.Second)
+	b.await("#problems h2", "^1 failure$")
+	b.audit("manual")
+	b.press(`nav a[href$="span=1h"]`)
+	eventually(t, "an hour's history", func() bool { n, _ := b.points("rye"); return n > 0 && n < 10 })
+	b.audit("hour")
 }
 
 // TestAKernelEarnsItsVerdict takes over a minute, as a history is counted in real time.

@@ -2,29 +2,35 @@ package telemetry_test
 
 import (
 	"context"
-	"errors"
-	"flag"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/emulation"
-	"github.com/chromedp/chromedp"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/actors"
+	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/grains/rings"
+	"github.com/granary/granary/grains/streams"
+	_ "github.com/granary/granary/grains/streams/kafka"
 	"github.com/granary/granary/granarytest"
 	"github.com/granary/granary/internal/base/meter"
 	"github.com/granary/granary/internal/device/vitals"
-	"github.com/granary/granary/internal/testing/testenv"
+	"github.com/granary/granary/kernels"
+	"github.com/granary/granary/memory"
+	"github.com/granary/granary/ringkernel"
 )
 
 const hostile = `<img src=x onerror="document.title='owned'"></td><script>document.title='owned'</script>&amp;`
@@ -32,83 +38,6 @@ const hostile = `<img src=x onerror="document.title='owned'"></td><script>docume
 // slowDown gives a kernel the verdict that would take it a minute to earn.
 func slowDown(device *actors.Device, kernel string) {
 	vitals.Of(device).Kernels.Row(kernel).Slow.Store(&meter.Verdict{At: time.Now(), Usual: time.Millisecond, Lately: 3 * time.Millisecond})
-}
-
-// A tab is a headless Chromium's.
-type tab struct {
-	t   *testing.T
-	ctx context.Context
-
-	mu      sync.Mutex
-	console []string
-}
-
-func browse(t *testing.T, url string) *tab {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testenv.Program(t, "chromium")), chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("hide-scrollbars", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.StartTimeout(2*time.Minute))
-	allocator, quit := chromedp.NewExecAllocator(context.Background(), options...)
-	ctx, closeTab := chromedp.NewContext(allocator)
-	b, messages := &tab{t: t, ctx: ctx}, chromedp.Console(ctx)
-	var listening sync.WaitGroup
-	listening.Go(func() {
-		for m, err := range messages {
-			if err != nil {
-				return
-			}
-			b.mu.Lock()
-			b.console = append(b.console, m.String())
-			b.mu.Unlock()
-		}
-	})
-	t.Cleanup(func() {
-		closeTab()
-		quit()
-		listening.Wait()
-	})
-	b.look(1280, "light")
-	must(t, chromedp.Do(ctx, chromedp.Navigate(url)))
-	return b
-}
-
-func (b *tab) look(width int64, scheme string) {
-	must(b.t, chromedp.Do(b.ctx, chromedp.EmulateViewport(width, 600)))
-	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
-	})
-	must(b.t, err)
-}
-
-func (b *tab) eval(expression string) string {
-	b.t.Helper()
-	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+expression+")"))
-	must(b.t, err)
-	return value
-}
-
-// await waits until what a selector finds shows a text.
-func (b *tab) await(selector, want string) {
-	b.t.Helper()
-	eventually(b.t, fmt.Sprintf("%q in %s; the console has %q", want, selector, b.complaints()), func() bool {
-		return strings.Contains(b.eval(`[...document.querySelectorAll("`+selector+`")].filter(e => e.checkVisibility()).map(e => e.textContent)`), want)
-	})
-}
-
-func (b *tab) complaints() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return strings.Join(b.console, "\n")
-}
-
-var pictures = flag.String("pictures", "", "a directory for pictures of the status page; docs/status.png is its light.png")
-
-// photograph saves the page, if pictures were asked for.
-func (b *tab) photograph(name string) {
-	if *pictures != "" {
-		image, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
-		must(b.t, errors.Join(err, os.WriteFile(filepath.Join(*pictures, name+".png"), image, 0o600)))
-	}
 }
 
 // keepBusy repeats some work until the returned function is called, or the test ends.
@@ -131,64 +60,184 @@ func keepBusy(t *testing.T, work func(ctx context.Context, round int) error) (st
 	return stop
 }
 
+// Patterns of what the page writes.
+const (
+	since    = `Since \d\d.*, for \d+ (s|min)`
+	someRate = `([1-9]|0\.)[\d.]*k?/s`
+	someTime = `[\d.]+ [nµm]?s`
+)
+
 func TestThePageInABrowser(t *testing.T) {
 	t.Parallel()
-	cluster := granarytest.Start(t, 0)
-	first := cluster.Add(granary.Config{Name: hostile, Devices: []string{"go"}}, books)
-	openRing(t, first, "sums")
-	second := cluster.Add(granary.Config{Name: "second", Devices: []string{"card"}})
-	full := fill(t, second.Devices()[0])
-	defer func() { must(t, full.Free()) }()
+	browser := startBrowser(t)
+	t.Run("AtWork", func(t *testing.T) { t.Parallel(); pageAtWork(browser, t) })
+	t.Run("ThroughFailures", func(t *testing.T) { t.Parallel(); pageThroughFailures(browser, t) })
+}
+
+// pageAtWork has nodes in this process, on SQLite.
+func pageAtWork(browser context.Context, t *testing.T) {
+	const secret = `<img src=x onerror=alert(1)>`
+	ctx, dir, cluster, quoted := t.Context(), t.TempDir(), granarytest.Start(t, 0), regexp.QuoteMeta(hostile)
+	first := cluster.Add(granary.Config{Name: hostile, Devices: []string{"go"}, DataDir: dir, Lease: 5 * time.Second}, books)
+	second := cluster.Add(granary.Config{Name: "second", Devices: []string{"card"}, DataDir: dir, Lease: 5 * time.Second})
+	card := second.Devices()[0]
+	sums, err := rings.Open[string](ctx, first, "sums", TallyRing, rings.Options{Shards: 2})
+	must(t, err)
 	slowDown(first.Devices()[0], hostile)
 	stop := keepBusy(t, func(ctx context.Context, round int) error {
-		time.Sleep(time.Millisecond)
+		time.Sleep(20 * time.Millisecond)
+		if _, err := sums.Ask(ctx, strconv.Itoa(round%8), 1); err != nil {
+			return err
+		}
 		_, err := reprice.Call(ctx, first, hostile+strconv.Itoa(round%3), 8)
 		return err
 	})
+	feed(t, first)
 
-	var silent atomic.Bool
+	var silent, proxied atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if silent.Load() {
 			panic(http.ErrAbortHandler)
+		} else if proxied.Load() {
+			r.Header.Set("X-Forwarded-For", "192.0.2.1")
 		}
 		http.StripPrefix("/granary", first.Handler()).ServeHTTP(w, r)
 	}))
 	defer server.Close()
-	b := browse(t, server.URL+"/granary/")
+	b := browse(browser, t, server.URL+"/granary/")
 	for _, shown := range [][2]string{
-		{"#summary", "2 of 2 nodes serving"}, {"#nodes td", hostile}, {"#devices td:nth-child(3)", hostile}, {"#devices td", "25% · 61 °C · 300 W"},
-		{"#shards tr", "book31"}, {"#shards tr", "sumsring4"}, {"#rings td", "sums"},
-		{"#notices li", "kernel " + hostile}, {"#notices li", "second, device card:0: 3.0 MiB of 3.0 MiB"},
-		{"#rate strong", "/s"}, {"#latency strong", "s"}, {"#memory strong", "iB"},
+		{"#summary", "2 of 2 nodes serving"}, {"#nodes td", quoted}, {"#devices td:nth-child(3)", quoted}, {"#devices td", "25% · 61 °C · 300 W"},
+		{"#shards tr", "^book 3 " + quoted + ": 3"}, {"#shards tr", "^sums ring 2 .*: [12]"},
+		{"#rings tr", "^sums running Tally 2 of 2 8 " + someRate + " 0/s " + someTime + " " + someTime}, {"#kernels tr", "^Double " + someRate + " 0/s " + someTime + " " + someTime},
+		{"#rings-rate li", "^sums " + someRate}, {"#rings-latency li", "^sums " + someTime}, {"#kernels-rate li", "^Double " + someRate},
+		{"#kernels-latency li", "^Double " + someTime}, {"#grains-rate strong", someRate}, {"#grains-latency strong", someTime}, {"#memory strong", "iB"},
+		{"#problems li", "slower: kernel " + quoted + ".*" + since + ".*What to do: Look for other work"},
+		{"#events li", "second joined"}, {"#events li", "Ring sums was deployed: version 0, with Tally"},
 	} {
 		b.await(shown[0], shown[1])
 	}
-	eventually(t, "a line in each chart", func() bool {
-		return b.eval(`[...document.querySelectorAll("figure")].every(f => [...f.querySelectorAll("path")].some(p => /^M[\d. ]+L[\d. L]+h0$/.test(p.getAttribute("d"))))`) == "true"
-	})
-	if got := b.eval(`[document.title.startsWith("Granary"), document.querySelectorAll("body script, main img").length,
-		performance.getEntriesByType("resource").every(r => r.name.startsWith(location.href))]`); got != "true,0,true" || b.complaints() != "" {
-		t.Errorf("its title, its count of injected elements and whether all files are its own: %s\n%s", got, b.complaints())
+	if got := b.eval(`[performance.getEntriesByType("resource").every(r => r.name.startsWith(location.href)),
+		(() => { try { document.body.innerHTML = "<b>" } catch (e) { return e.name } })()]`); got != "true,TypeError" {
+		t.Errorf("whether all files are its own, and what a script gets that writes markup: %s", got)
 	}
-	b.photograph("hostile")
+	b.mu.Lock()
+	b.console = nil // it has complained of that
+	b.mu.Unlock()
 
-	const ground = `getComputedStyle(document.body).backgroundColor`
-	light := b.eval(ground)
-	if b.look(360, "dark"); b.eval(ground) == light || b.eval(`document.documentElement.scrollWidth`) != "360" {
-		t.Error("on a narrow, dark screen the page is light or scrolls sideways")
+	t.Log("Messages fault")
+	if _, err := sums.Ask(ctx, secret, 0); err == nil {
+		t.Fatal("no fault for a division by zero")
 	}
-	if got := b.eval(`(() => { try { document.body.innerHTML = "<b>" } catch (e) { return e.name } })()`); got != "TypeError" {
-		t.Errorf("the policy lets a script write markup: %s", got)
+	must(t, sums.Tell(ctx, "a\u202eb\xff", 0))
+	b.await("#problems li", "Messages to ring sums have faulted "+since+".*Tally at kernels_test.go:15.*What to do")
+	b.await("#faults tr", "sums Tally kernels_test.go:15 "+regexp.QuoteMeta(secret)+" .*divi")
+	b.await("#faults tr", regexp.QuoteMeta(`"a\u202eb\xff"`))
+	b.audit("faults")
+	proxied.Store(true)
+	b.await("#faults", "Keys and full reasons are hidden")
+	if b.await("#faults tr", "sums Tally kernels_test.go:15"); strings.Contains(b.text("body"), "alert(1)") {
+		t.Error("one who may not read the ring sees a key")
 	}
+	proxied.Store(false)
 
+	t.Log("A ring's own view is reached by keyboard")
+	b.press(`#rings a[href="#ring=events"]`)
+	for _, shown := range [][2]string{
+		{"#ring h2", "Ring events paused"}, {"#ring dl", "Handler Echo .*Watermark 9 Sept? 2001, .* behind the clock Waiting for it 1 "},
+		{"#topics tr", "/in source running .* 0 3 4 "}, {"#topics tr", `/out sink of \(replies\) running`}, {"#consumers tr", "^audit echoes 2$"},
+		{"#ring-lag strong", "^4$"}, {"#events li", "Ring events was paused"},
+	} {
+		b.await(shown[0], shown[1])
+	}
+	b.audit("ring")
+	b.press(`nav a[href$="span=1h"]`)
+	b.await("nav [aria-current]", "1 hour")
+	b.open(server.URL + "/granary/")
+
+	t.Log("A GPU restarts, and is then lost")
 	stop()
+	double := func() { _ = card.Run(ctx, DoubleMsg{Over: kernels.Range(1), X: memory.Host(make([]float32, 1))}) } // it is struck
+	card.Inject(actors.Injection{})
+	double()
+	b.await("#events li", "Device card:0 of second failed, and had 1 restart")
+	card.Inject(actors.Injection{Err: gpu.ErrDeviceLost})
+	double()
+	b.await("#problems li", "^failure Device card:0 of second is lost "+since+".*What to do: Restart the node")
+	b.await("#devices tr", "second · card:0 lost")
+	b.await("#events li", "Device card:0 of second was lost")
+	if strings.Contains(b.text("#problems"), "injected") {
+		t.Error("the driver's own words are shown unasked")
+	}
+	b.press(`#problems li[data-key$="is lost"] summary`)
+	b.await("#problems code", "injected")
+	b.await("#rings tr", "^sums running Tally 2 of 2")
+	b.audit("device")
+	cluster.Stop(second)
+	b.await("#problems li", "^failure second lost a device, and has stopped "+since)
+	b.await("#nodes tr", "^second exited")
+	third := cluster.Add(granary.Config{Name: "second", Devices: []string{"go"}, DataDir: dir, Lease: 5 * time.Second})
+	b.await("#summary", "2 of 2 nodes serving")
+
+	t.Log("The store's lock is held")
+	lock, err := os.Open(filepath.Join(dir, "state.db-lock"))
+	must(t, err)
+	defer lock.Close()
+	must(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
+	b.await("#problems li", "^failure The store is away "+since+".*takes no writes.*What to do: End whatever holds its lock")
+	eventually(t, "both leases run out", func() bool { members, _ := third.Members(ctx); return len(members) == 0 })
+	b.open(server.URL + "/granary/")
+	b.await("#summary", "No store · 2 nodes last known")
+	b.await("#nodes tr", "^second paused")
+	b.await("#rings tr", "^sums waiting")
+	b.audit("lock")
+	must(t, lock.Close())
+	b.await("#summary", "2 of 2 nodes serving")
+	b.await("#events li", "second has renewed its lease")
+	if events := b.eval(`document.querySelector("#events").textContent`); strings.Contains(events, "taken for dead") {
+		t.Errorf("a node that waited for the store was taken for dead: %s", events)
+	}
+
+	t.Log("The page's own node falls silent")
 	silent.Store(true)
-	b.await("#silence", "not answering")
+	b.await("#silence", "not answering.*another node may say why: second")
 	b.await("#nodes td", "second")
-	b.photograph("silent")
+	b.audit("silent")
 	silent.Store(false)
-	b.await("#pulse", "Live")
-	if b.eval(`document.querySelector("#silence").checkVisibility()`) != "false" {
+	if b.await("#pulse", "Live"); b.text("#silence") != "" {
 		t.Error("the page still says that its node is silent")
 	}
+}
+
+// feed makes the ring "events", with a source, a sink and a consumer. It has taken three records,
+// of which one waits for the watermark, and is paused with four to go.
+func feed(t *testing.T, node *granary.Node) {
+	ctx := t.Context()
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "in", "out"))
+	must(t, err)
+	t.Cleanup(broker.Close)
+	writer, err := kgo.NewClient(kgo.SeedBrokers(broker.ListenAddrs()...), kgo.DisableClientMetrics())
+	must(t, err)
+	defer writer.Close()
+	put := func(seconds ...int64) {
+		for _, s := range seconds {
+			must(t, writer.ProduceSync(ctx, &kgo.Record{Topic: "in", Key: []byte("k"), Value: []byte("1"), Timestamp: time.Unix(1e9+s, 0)}).FirstErr())
+		}
+	}
+	ring, err := rings.Open[string](ctx, node, "events", EchoRing, rings.Options{Shards: 1, Ring: ringkernel.Options{EventTime: &ringkernel.EventTime{Lateness: time.Second}}})
+	must(t, err)
+	consumer, err := rings.Consume(ctx, ring, echoes, "audit", rings.Cursor{})
+	must(t, err)
+	consumer.Close()
+	url := func(topic string) string { return fmt.Sprint("kafka://", broker.ListenAddrs()[0], "/", topic) }
+	put(0, 1, 60)
+	must(t, streams.Start(ctx, node, "events", streams.Config{
+		Sources: []streams.Source{{URL: url("in"), IdleAfter: time.Hour}}, Sinks: []streams.Sink{{URL: url("out"), Output: streams.Replies}},
+	}))
+	eventually(t, "three records in the ring's log", func() bool {
+		tasks, err := streams.Describe(ctx, node, "events")
+		return err == nil && len(tasks) > 0 && tasks[0].Offset == 3
+	})
+	must(t, ring.Pause(ctx))
+	put(61, 62, 63, 64)
+	t.Cleanup(func() { must(t, rings.Delete(context.WithoutCancel(ctx), node, "events")) })
 }
