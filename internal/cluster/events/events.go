@@ -57,8 +57,9 @@ type Event struct {
 	// Text is a sentence, and Detail the error behind it, if any.
 	Text   string `json:"text"`
 	Detail string `json:"detail,omitempty"`
-	// Ring is the name of the one that it is about.
-	Ring string `json:"ring,omitempty"`
+	// Ring is the name of the one that it is about, and Halts is set if that was paused or stopped.
+	Ring  string `json:"ring,omitempty"`
+	Halts bool   `json:"halts,omitempty"`
 
 	// Member is the one that it is about: for Moved, the one that had the shards.
 	Member

@@ -104,7 +104,7 @@ func (r *Reporter) gather(ctx context.Context, leases []store.Lease, now time.Ti
 	for i, l := range leases {
 		all.Go(func() error {
 			var p past
-			if want := r.gathered.recall(l.Node.Instance, silent, span, i < askAll); l.Node.Instance == self.Instance {
+			if want := r.gathered.recall(l.Node.Instance, silent, span, r.Mesh.Events.Now(), i < askAll); l.Node.Instance == self.Instance {
 				nodes[i], p = self, r.recall(want)
 			} else if nodes[i], p = r.peer(ctx, l, now, want); nodes[i].State == Unreachable {
 				return nil

@@ -36,7 +36,7 @@ func (g *gathered) begin(instances map[string]bool, span int) {
 }
 
 // recall returns what to ask of an instance: its own record, and any that it has of those that are silent.
-func (g *gathered) recall(instance string, silent []string, span int, all bool) recall {
+func (g *gathered) recall(instance string, silent []string, span int, now time.Time, all bool) recall {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	want := recall{Events: g.cursors[instance], All: all, Records: make(map[string]cursor)}
@@ -44,7 +44,7 @@ func (g *gathered) recall(instance string, silent []string, span int, all bool) 
 		have := cursor{Heard: g.records[of].Last.Time}
 		for i := range have.Ends {
 			if have.Ends[i] = math.MaxInt64; i == span && g.totals[i] != nil {
-				have.Ends[i] = g.totals[i].ends[of]
+				have.Ends[i] = max(g.totals[i].ends[of], now.Unix()-(Spans[i].points+2)*Spans[i].step)
 			}
 		}
 		want.Records[of] = have

@@ -25,7 +25,8 @@ type Problem struct {
 	Level    string `json:"level"`
 	Headline string `json:"headline"`
 	Detail   string `json:"detail,omitempty"`
-	Remedy   string `json:"remedy"`
+	// Remedy has its commands between backquotes.
+	Remedy string `json:"remedy"`
 	// Error is the text that a driver, a broker or the system gave.
 	Error string `json:"error,omitempty"`
 	// Since is on the store's clock, and absent if it is not known.
@@ -39,6 +40,9 @@ type Problem struct {
 	lasted time.Duration
 }
 
+// A node that has been gone for freshDeath is no longer a failure, since the cluster has gone on without it.
+const freshDeath = time.Hour
+
 // storeKey is that of a node's trouble with the store.
 const storeKey = "store"
 
@@ -46,7 +50,7 @@ const storeKey = "store"
 func Problems(c Cluster) []Problem {
 	all, explained := c.isolation()
 	for _, d := range c.Departed {
-		all = append(all, d.problem())
+		all = append(all, d.problem(c.Time))
 	}
 	index, versions := make(map[string]int), make(map[string]bool)
 	for _, n := range c.Nodes {
@@ -111,11 +115,11 @@ func (c *Cluster) isolation() (found []Problem, explained func(*Node, Problem) b
 	case why != "" && renewing > 0:
 		p.Headline, explained = c.Reporter+" cannot use the store", own
 		p.Detail = fmt.Sprintf("It serves nothing without a lease. Of the others, %d can still renew theirs. The list of nodes may be out of date.", renewing)
-		p.Remedy = elsewhere + "If they fail too, it is the store. If not, run granary doctor on this host."
+		p.Remedy = elsewhere + "If they fail too, it is the store. If not, run `granary doctor` on this host."
 	case why != "":
 		p.Headline, p.Since, explained = "The store is away", since, func(_ *Node, p Problem) bool { return p.key == storeKey || p.Ring != "" && p.Level == Failure }
 		p.Detail = "It cannot be read. No node can renew its lease, so all pause, and keep what they have in memory. They are shown as last known."
-		p.Remedy = "Bring the database back, or the way to it; granary doctor says what it finds. Do not restart the nodes: they resume by themselves."
+		p.Remedy = "Bring the database back, or the way to it; `granary doctor` says what it finds. Do not restart the nodes: they resume by themselves."
 		if c.StoreError == "" {
 			p.Detail = strings.Replace(p.Detail, "It cannot be read", "It can be read, but takes no writes", 1)
 			p.Remedy = "End whatever holds its lock, such as a frozen process or an open transaction, and check that its disk has room. Do not restart the nodes: they resume by themselves."
@@ -123,14 +127,14 @@ func (c *Cluster) isolation() (found []Problem, explained func(*Node, Problem) b
 	case alone && silent > 1:
 		p.Headline, p.Since, explained = c.Reporter+" reaches no other node", heard, ownOrSilent
 		p.Detail = "Their leases still run, so it is probably the one that is cut off. They are shown as the store knows them."
-		p.Remedy = elsewhere + "Then check this host's network, firewall and certificate, with granary doctor."
+		p.Remedy = elsewhere + "Then check this host's network, firewall and certificate, with `granary doctor`."
 	default:
 		return nil, func(*Node, Problem) bool { return false }
 	}
 	return []Problem{p}, explained
 }
 
-func (d *Departure) problem() Problem {
+func (d *Departure) problem(now time.Time) Problem {
 	held := 0
 	for _, shards := range d.Held {
 		held += shards
@@ -141,6 +145,8 @@ func (d *Departure) problem() Problem {
 	}
 	switch gone := min(moved(d.Moves, ""), held); {
 	case held == 0:
+	case gone == 0:
+		p.Detail = fmt.Sprintf("Its %s will move when next used.", counted(held, "shard"))
 	case gone == held:
 		p.Detail = fmt.Sprintf("Its %s moved to other nodes.", counted(held, "shard"))
 	default:
@@ -151,7 +157,7 @@ func (d *Departure) problem() Problem {
 		p.Headline, p.Detail = d.Name+" lost a device, and has stopped", "It left in good order, and other nodes take its shards."
 		p.Remedy = "Start it again. If that recurs, suspect a raw kernel or the card: check its heat and ECC errors."
 	case Paused:
-		p.Headline, p.Remedy = d.Name+" runs, but has lost its lease", "Run granary doctor on its host. It joins again once it reaches the store and every node."
+		p.Headline, p.Remedy = d.Name+" runs, but has lost its lease", "Run `granary doctor` on its host. It joins again once it reaches the store and every node."
 	default:
 		if !d.Last.Time.IsZero() {
 			p.Detail += fmt.Sprintf(" When last heard from, it was %s and held %s of memory.", d.Last.State, humanize.IBytes(uint64(d.Last.MemoryBytes)))
@@ -160,11 +166,14 @@ func (d *Departure) problem() Problem {
 			p.Detail += fmt.Sprintf(" It warned that %s (%s).", w.Headline(), w.Subject)
 		}
 	}
+	if d.State != Paused && now.Sub(d.Time) > freshDeath {
+		p.Level = Caution
+	}
 	return p
 }
 
 func (c *Cluster) ringProblems(o Outline) (all []Problem) {
-	waiting := fmt.Sprintf("Messages wait for %d of its %s.", o.Shards-o.Served, counted(o.Shards, "shard"))
+	waiting := fmt.Sprintf("It has %d of %s serving, and messages to the rest wait.", o.Served, counted(o.Shards, "shard"))
 	switch {
 	case o.State == RingRecovering:
 		all = append(all, Problem{
@@ -177,6 +186,16 @@ func (c *Cluster) ringProblems(o Outline) (all []Problem) {
 			Level: Failure, Headline: "No device takes ring " + o.Name, Ring: o.Name, Since: o.Since, Detail: waiting, Error: o.Unmet,
 			Remedy: "Start a node with a device that has what the ring needs, and room for it.",
 		})
+	case o.State == RingPaused:
+		all = append(all, Problem{
+			Level: Caution, Headline: "Ring " + o.Name + " is paused", Ring: o.Name, Since: o.Since, Detail: "A program has paused it, so its messages wait.",
+			Remedy: "If that was not meant to last, call `Resume` on the ring.",
+		})
+	case o.Stopped && len(o.Topics) > 0:
+		all = append(all, Problem{
+			Level: Caution, Headline: "The sources and sinks of ring " + o.Name + " are stopped", Ring: o.Name, Since: o.Since, Detail: "Their records wait in the broker.",
+			Remedy: "If that was not meant to last, run `granary ring start` again.",
+		})
 	}
 	var p Problem
 	for _, f := range c.Faults {
@@ -185,8 +204,8 @@ func (c *Cluster) ringProblems(o Outline) (all []Problem) {
 		} else if p.Ring == "" {
 			p = Problem{
 				Level: Caution, Headline: "Messages to ring " + o.Name + " have faulted", Ring: o.Name,
-				Detail: fmt.Sprintf("The latest, in %s: %s. The ring goes on with other messages.", f.Place(), f.Cause),
-				Remedy: "Mend the handler or its input. The recent faults say which keys, and granary ring faults prints those that no caller was told of.",
+				Detail: fmt.Sprintf("The latest was in %s: %s. The ring goes on with other messages.", f.Place(), f.Cause),
+				Remedy: "Mend the handler or its input. The recent faults say which keys, and `granary ring faults` prints those that no caller was told of.",
 			}
 		}
 		p.Since = earlier(p.Since, f.Began)

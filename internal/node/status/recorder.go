@@ -126,7 +126,6 @@ func (c *recorder) sample(n *Node, now time.Time) (s sample, faults []Fault) {
 
 // newest sorts faults from the latest. Past the limit it drops first those that are not their ring's latest.
 func newest(faults []Fault) []Fault {
-	slices.Reverse(faults) // of those with one time, the last came last
 	slices.SortStableFunc(faults, func(a, b Fault) int { return b.Time.Compare(a.Time) })
 	seen, left := make(map[string]bool), maxFaults
 	for _, f := range faults {

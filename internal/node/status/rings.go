@@ -3,6 +3,7 @@ package status
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -38,6 +39,8 @@ const (
 	RingStuck RingState = "stuck"
 	// RingWaiting has shards whose nodes wait for the store.
 	RingWaiting RingState = "waiting"
+	// RingUnknown has shards that the reporter cannot see, since it is cut off.
+	RingUnknown RingState = "unknown"
 )
 
 // An Outline is a sharded ring as a whole. It comes from the store, and so is there when no node has the ring.
@@ -50,7 +53,7 @@ type Outline struct {
 	Shards int       `json:"shards"`
 	Served int       `json:"served"`
 	State  RingState `json:"state"`
-	// Unmet says why no device takes it, and Since when it began to recover.
+	// Unmet says why no device takes it, and Since when it began to recover, or was paused or stopped.
 	Unmet string    `json:"unmet,omitempty"`
 	Since time.Time `json:"since,omitzero"`
 	// Topics are those of its sources and sinks, which do not run if it is Stopped.
@@ -129,7 +132,11 @@ func (c *Cluster) judgeRings(rings []Outline, log []events.Event) []Outline {
 		of[o.Name] = new(sums)
 	}
 	sum := func(name string) *sums { return cmp.Or(of[name], new(sums)) }
+	silent := 0
 	for _, n := range c.Nodes {
+		if n.State == Unreachable {
+			silent++
+		}
 		for _, part := range n.Rings {
 			if s := sum(part.Name); n.State == Paused {
 				s.paused += part.Shards
@@ -156,6 +163,8 @@ func (c *Cluster) judgeRings(rings []Outline, log []events.Event) []Outline {
 		case o.Served == o.Shards:
 		case s.paused > 0:
 			o.State = RingWaiting
+		case silent > 1 && silent == len(c.Nodes)-1:
+			o.State = RingUnknown
 		case o.Unmet != "" || s.troubled:
 			o.State, o.Since = RingStuck, died
 		case s.unreachable > 0:
@@ -167,6 +176,11 @@ func (c *Cluster) judgeRings(rings []Outline, log []events.Event) []Outline {
 		case o.State != RingPaused:
 			o.State = RingStored
 		}
+		for _, e := range log {
+			if e.Ring == o.Name && e.Halts && (o.State == RingPaused || o.Stopped && o.State != RingRecovering && o.State != RingStuck) {
+				o.Since = e.Time
+			}
+		}
 	}
 	return rings
 }
@@ -174,7 +188,8 @@ func (c *Cluster) judgeRings(rings []Outline, log []events.Event) []Outline {
 // lastDeath returns when a ring lost shards that it may have yet to recover, or the zero time.
 func (c *Cluster) lastDeath(o *Outline, log []events.Event) time.Time {
 	for _, e := range slices.Backward(log) {
-		if held := e.Held[o.kind]; held > 0 && o.Served < o.Shards {
+		held := e.Held[o.kind]
+		if held > 0 && o.Served < o.Shards && !slices.ContainsFunc(c.Nodes, func(n Node) bool { return n.Lease.ID == e.Lease && n.Ready }) { // which has resumed
 			if o.placed > 0 && c.Time.Sub(e.Time) < recoveryFor || moved(movesAfter(e, log), o.kind) < held {
 				return e.Time
 			}
@@ -191,8 +206,8 @@ func (c *Cluster) faults(records map[string]record) []Fault {
 		exists[o.ID] = true
 	}
 	all := []Fault{}
-	for _, r := range records {
-		for _, f := range slices.Backward(r.Faults) {
+	for _, instance := range slices.Sorted(maps.Keys(records)) {
+		for _, f := range records[instance].Faults {
 			if exists[f.RingID] && c.Time.Sub(f.Time) < faultsFor {
 				all = append(all, f)
 			}

@@ -31,10 +31,10 @@ func (n *Node) problems() (all []Problem) {
 	switch p := (Problem{Level: Failure, Headline: fmt.Sprint(n.Name, " is ", n.State), Error: n.Reason}); n.State {
 	case Unreachable:
 		p.Since, p.Detail = n.Heard, fmt.Sprintf("At %s, %s. Its shards move once its lease has run out.", n.Address, cmp.Or(n.Cause, "it does not answer"))
-		p.Remedy = "It may just have died. If it runs, check the network, and that --advertise gives an address that the others can reach."
+		p.Remedy = "It may just have died. If it runs, check the network, and that `--advertise` gives an address that the others can reach."
 		own(p)
 	case Paused:
-		p.Detail, p.Remedy = "It serves nothing without a running lease and a valid certificate.", "Run granary doctor on its host. It goes on by itself once it reaches the store and every node."
+		p.Detail, p.Remedy = "It serves nothing without a running lease and a valid certificate.", "Run `granary doctor` on its host. It goes on by itself once it reaches the store and every node."
 		if n.StoreError != "" {
 			p.key = storeKey
 		}
@@ -62,7 +62,7 @@ func (n *Node) problems() (all []Problem) {
 		case d.SensorError != "":
 			own(Problem{Level: Caution, Headline: device + "gives no readings", Error: d.SensorError, Remedy: "Check the card and its driver."})
 		case d.Note != "":
-			own(Problem{Level: Caution, Headline: device + "is not at its best", Detail: sentence(d.Note), Remedy: "Run granary doctor on its host."})
+			own(Problem{Level: Caution, Headline: device + "is not at its best", Detail: sentence(d.Note), Remedy: "Run `granary doctor` on its host."})
 		}
 	}
 	for _, w := range n.Warnings {

@@ -14,6 +14,7 @@ import (
 	"github.com/granary/granary/internal/base/meter"
 	"github.com/granary/granary/internal/ring"
 	"github.com/granary/granary/internal/sharded/schema"
+	"github.com/granary/granary/kernels"
 )
 
 const (
@@ -41,12 +42,12 @@ type tally struct {
 	used   time.Time
 
 	mu     sync.Mutex
-	recent []timedFault // oldest first
+	recent []timedFault // latest first
 	began  time.Time    // the latest spell
 }
 
 type timedFault struct {
-	ring.Fault
+	*ring.Fault
 	at time.Time
 }
 
@@ -79,30 +80,37 @@ func (t *tally) count(messages, faults int64) {
 
 // note keeps the last few of a pass's failures.
 func (t *tally) note(now time.Time, lists ...[]ring.Failure) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, failures := range lists {
-		for _, f := range failures[max(0, len(failures)-recentFaults):] {
-			if errors.Is(f.Err, ring.ErrNoActor) { // which is an answer, and counts as no fault
-				continue
+	var fresh []timedFault
+	for _, failures := range slices.Backward(lists) {
+		for _, f := range slices.Backward(failures) {
+			if !errors.Is(f.Err.Err, ring.ErrNoActor) { // which is an answer, and counts as no fault
+				fresh = admit(fresh, f.Err, now)
 			}
-			if n := len(t.recent); n == 0 || now.Sub(t.recent[n-1].at) > FaultSpell {
-				t.began = now
-			}
-			alike, first := 0, 0
-			for i := len(t.recent) - 1; i >= 0; i-- {
-				if old := &t.recent[i]; old.Line == f.Err.Line && old.File == f.Err.File && old.Ring == f.Err.Ring {
-					alike, first = alike+1, i
-				}
-			}
-			if alike == maxAlike {
-				t.recent = slices.Delete(t.recent, first, first+1)
-			} else if len(t.recent) == recentFaults {
-				t.recent = slices.Delete(t.recent, 0, 1)
-			}
-			t.recent = append(t.recent, timedFault{*f.Err, now})
 		}
 	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.recent) == 0 || now.Sub(t.recent[0].at) > FaultSpell {
+		t.began = now
+	}
+	for _, f := range t.recent {
+		fresh = admit(fresh, f.Fault, f.at)
+	}
+	t.recent = fresh
+}
+
+// admit adds a fault to later ones, if there is room for it.
+func admit(later []timedFault, f *ring.Fault, at time.Time) []timedFault {
+	alike := 0
+	for _, other := range later {
+		if other.Line == f.Line && other.File == f.File && other.Ring == f.Ring {
+			alike++
+		}
+	}
+	if alike == maxAlike || len(later) == recentFaults {
+		return later
+	}
+	return append(later, timedFault{f, at})
 }
 
 // A Fault is a message that failed lately. Package status documents it.
@@ -132,6 +140,7 @@ type Tally struct {
 	Name, ID string
 	// Reading counts messages and their faults, and times frames.
 	meter.Reading
+	// Faults are latest first.
 	Faults []Fault
 }
 
@@ -147,12 +156,20 @@ func (h *Host) Tallies(now time.Time) (all []Tally) {
 		t.mu.Lock()
 		t.recent = slices.DeleteFunc(t.recent, func(f timedFault) bool { return now.Sub(f.at) > FaultsFor })
 		for _, f := range t.recent {
-			one.Faults = append(one.Faults, Fault{f.at, t.began, one.Name, one.ID, f.Ring, f.File, f.Line, f.Err.Error(), legible(f.Key), meter.Text(f.Reason, maxReason)})
+			one.Faults = append(one.Faults, Fault{f.at, t.began, one.Name, one.ID, f.Ring, f.File, f.Line, cause(f.Err), legible(f.Key), meter.Text(f.Reason, maxReason)})
 		}
 		t.mu.Unlock()
 		all = append(all, one)
 	}
 	return all
+}
+
+// cause words one of the few errors that a fault may have.
+func cause(err error) string {
+	if errors.Is(err, kernels.ErrFault) {
+		return "the handler panicked"
+	}
+	return err.Error()
 }
 
 // legible quotes a key, as Go does, if it is empty or any of it would not show as itself.

@@ -11,10 +11,12 @@ import (
 	"github.com/granary/granary/internal/sharded/schema"
 )
 
+const paused, stopped = "was paused", "had its sources and sinks stopped"
+
 // announce tells operators what has become of a ring, unless that is "".
 func (g *registry) announce(ring, what string) {
 	if what != "" {
-		g.shard.Node.Events.Add(events.Event{Kind: events.Ring, Ring: ring, Text: "Ring " + ring + " " + what})
+		g.shard.Node.Events.Add(events.Event{Kind: events.Ring, Ring: ring, Halts: what == paused || what == stopped, Text: "Ring " + ring + " " + what})
 	}
 }
 
@@ -22,7 +24,7 @@ func (g *registry) announce(ring, what string) {
 func describe(d *schema.Definition, change schema.Change_Kind) string {
 	switch h := d.Hold; {
 	case change == schema.Change_PAUSE && !d.Paused:
-		return "was paused"
+		return paused
 	case change == schema.Change_RESUME && d.Paused:
 		return "was resumed"
 	case change != schema.Change_COMMIT || h == nil:

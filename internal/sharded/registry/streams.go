@@ -19,7 +19,7 @@ func (g *registry) streams(ctx context.Context, next *schema.Streams) (*schema.S
 		return stored, serve.Retryable(err)
 	}
 	if err = g.Put(ctx, journal.Seal(id, next)); err == nil && next.Stopped != stored.Stopped {
-		g.announce(d.Name, map[bool]string{true: "had its sources and sinks stopped", false: "had its sources and sinks started again"}[next.Stopped])
+		g.announce(d.Name, map[bool]string{true: stopped, false: "had its sources and sinks started again"}[next.Stopped])
 	}
 	return next, serve.Retryable(err)
 }

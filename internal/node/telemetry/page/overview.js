@@ -3,7 +3,7 @@
 import { BYTES, chart, charts, LATENCY, RATE, total } from "./charts.js";
 import { bar, el, empty, keyed, name, palette, ringLink, section, small, state, table, tag, toned } from "./dom.js";
 import { eventsOf, faultsOf, movesOf, nodeHues, paceOf, partsOf, problemsOf, ringState } from "./parts.js";
-import { age, ago, bytes, clock, counted, kindOf, latency, perSecond, short, sum, whole } from "./words.js";
+import { age, ago, bytes, clock, counted, kindInWords, kindOf, latency, perSecond, short, sum, whole } from "./words.js";
 
 const MAX_LINES = 6, MAX_PLACES = 12;
 
@@ -14,36 +14,36 @@ const isKernel = (w) => w.sort === "kernel";
 const palettes = { rings: palette(), kernels: palette() };
 
 // byName charts the rate and the latency of the busiest of some subjects.
-function byName(c, id, heading, pick) {
+function byName(c, id, heading, noun, pick) {
   const label = (s) => (s.sort === "local_ring" ? `${s.name} (local)` : s.name);
   const all = c.history.series.filter((s) => pick(s) && s.rate).toSorted((a, b) => sum(b.rate) - sum(a.rate));
   const busiest = all.slice(0, MAX_LINES).toSorted((a, b) => a.name.localeCompare(b.name)), rest = all.slice(MAX_LINES);
-  const hue = palettes[id](busiest.map(label)), now = c.work.filter(pick);
+  const hue = palettes[id](busiest.map(label));
   const lines = (field) => busiest.filter((s) => s[field]).map((s) => ({ name: label(s), hue: hue(label(s)), points: s[field] }));
   const others = rest.length > 0 ? [{ name: counted(rest.length, "other"), hue: "soft", points: total(c, rest.map((s) => s.rate)) }] : [];
   return all.length > 0 && [
-    chart(c, `${id}-rate`, heading, RATE, [...lines("rate"), ...others], sum(now, (w) => w.rate)),
-    chart(c, `${id}-latency`, "Latency p99", LATENCY, lines("p99"), Math.max(0, ...now.map((w) => w.p99 ?? 0))),
+    chart(c, `${id}-rate`, heading, RATE, [...lines("rate"), ...others]),
+    chart(c, `${id}-latency`, `${noun} latency, p99`, LATENCY, lines("p99")),
   ];
 }
 
 function history(c) {
-  const hue = nodeHues(c), grains = c.history.series.find((s) => s.sort === "grains"), now = paceOf(c, "grains");
+  const hue = nodeHues(c), grains = c.history.series.find((s) => s.sort === "grains");
   const byNode = (field, name, together) => c.history.nodes.length > 0
     ? c.history.nodes.map((n) => ({ name: n.name, hue: hue(n.name), points: n[field] }))
     : [{ name, hue: "ink", points: together }];
   const failures = [["rings", "c0", isRing], ["kernels", "c1", isKernel], ["grains", "c2", (s) => s.sort === "grains"]]
     .map(([name, hue, pick]) => ({ name, hue, points: total(c, c.history.series.filter(pick).map((s) => s.failing)) }));
-  return charts([
-    byName(c, "rings", "Messages to rings", isRing),
-    byName(c, "kernels", "Kernel launches", isKernel),
+  return charts(c, [
+    byName(c, "rings", "Messages to rings", "Ring", isRing),
+    byName(c, "kernels", "Kernel launches", "Kernel", isKernel),
     grains && [
-      chart(c, "grains-rate", "Messages to grains", RATE, byNode("rate", "all nodes", grains.rate), now.rate),
-      chart(c, "grains-latency", "Latency p99", LATENCY, [{ name: "p99", hue: "ink", points: grains.p99 }, { name: "median", hue: "soft", points: grains.p50 }], now.p99),
+      chart(c, "grains-rate", "Messages to grains", RATE, byNode("rate", "all nodes", grains.rate)),
+      chart(c, "grains-latency", "Grain latency, p99", LATENCY, [{ name: "p99", hue: "ink", points: grains.p99 }, { name: "median", hue: "soft", points: grains.p50 }]),
     ],
     [
-      chart(c, "memory", "Most memory", BYTES, byNode("memory", "largest process", c.history.memory), Math.max(...c.nodes.map((n) => n.process.memory_bytes))),
-      chart(c, "failures", "Faults and errors", RATE, failures, sum(c.work, (w) => w.failing)),
+      chart(c, "memory", "Memory, largest", BYTES, byNode("memory", "largest process", c.history.memory)),
+      chart(c, "failures", "Faults and errors", RATE, failures),
     ],
   ]);
 }
@@ -104,7 +104,10 @@ function kernels(c) {
 
 function shards(c) {
   const hue = nodeHues(c), count = (parts) => sum(parts, (p) => p.shards);
-  const rows = [...Map.groupBy(partsOf(c, "shards"), (p) => p.kind)].sort(([a], [b]) => a.startsWith("(") - b.startsWith("(") || (a < b ? -1 : 1));
+  const byDevice = (parts) => [...Map.groupBy(parts, (p) => `${p.node.instance} ${p.device}`).values()].map((same) => ({ ...same[0], shards: count(same) }));
+  const rank = ([kind]) => ["", "ring", "sources and sinks", "built in"].indexOf(kindOf(kind).tag);
+  const rows = [...Map.groupBy(partsOf(c, "shards"), (p) => kindInWords(p.kind)).values()].map((parts) => [parts[0].kind, byDevice(parts)])
+    .sort((a, b) => rank(a) - rank(b) || (a[0] < b[0] ? -1 : 1));
   const place = (p) => el("li", "", keyed(hue(p.node.name), p.node.name), p.node.devices.length > 1 && ` ${p.device}`, `: ${whole(p.shards)}`);
   const where = (parts) => [
     el("ul", "places", parts.slice(0, MAX_PLACES).map(place), parts.length > MAX_PLACES && el("li", "", `and ${counted(parts.length - MAX_PLACES, "more device")}`)),

@@ -2,7 +2,7 @@
 
 import { FAILURES } from "./charts.js";
 import { el, empty, error, keyed, MAX_ROWS, name, palette, ringLink, section, shown, small, state, table } from "./dom.js";
-import { ago, clock, counted, few, kindInWords, whole } from "./words.js";
+import { ago, clock, counted, few, kindInWords, sum, whole } from "./words.js";
 
 const FIRST_EVENTS = 10;
 
@@ -23,15 +23,15 @@ export function verdict(problems) {
 }
 
 // problemsOf lists some. With stale, the snapshot is old.
-export function problemsOf(cluster, problems, stale) {
+export function problemsOf(cluster, problems, stale, about = "") {
   const card = (p) => el("li", { class: `notice ${p.level === "failure" ? "bad" : "warn"}`, "data-key": p.headline },
     el("div", "heading",
       el("h3", "", state(p.level), " ", name(p.headline)),
       p.since && el("p", "since", `Since ${clock(p.since, cluster)}, for ${ago(p.since, cluster)}`)),
     (p.detail || p.nodes) && el("p", "", p.nodes && ["On ", name(few(p.nodes, 4)), ". "], name(p.detail)),
-    el("p", "", el("b", "", "What to do: "), p.remedy, p.ring && !shown().ring && [" See ring ", ringLink(p.ring), "."]),
+    el("p", "", el("b", "", "What to do: "), p.remedy.split("`").map((part, i) => (i % 2 ? el("code", "", part) : part)), p.ring && !shown().ring && [" See ring ", ringLink(p.ring), "."]),
     error(p.error));
-  const words = verdict(problems) || (stale ? "Nothing was wrong" : "Nothing is wrong");
+  const words = verdict(problems) || `Nothing ${stale ? "was" : "is"} wrong${about}`;
   return el("div", { id: "problems" },
     el("h2", { class: problems.length > 0 ? "" : `notice ${stale ? "plain" : "good"}`, "aria-live": "polite" }, words, stale && ` at ${clock(cluster.time, cluster)}`),
     problems.length > 0 && el("ul", "", problems.slice(0, MAX_ROWS).map(card)));
@@ -39,15 +39,15 @@ export function problemsOf(cluster, problems, stale) {
 
 // movesOf says, for each kind, which of its shards went where. held has those that were to move.
 export function movesOf(cluster, moves, held = {}) {
-  const hue = nodeHues(cluster), byKind = Map.groupBy(moves ?? [], (m) => m.kind);
+  const hue = nodeHues(cluster), byKind = Map.groupBy(moves, (m) => kindInWords(m.kind)), had = Map.groupBy(Object.keys(held), kindInWords);
   const which = (m) => (m.numbers?.length === m.shards ? `${m.shards === 1 ? "shard" : "shards"} ${m.numbers.join(", ")}` : counted(m.shards, "shard"));
-  return el("ul", "moves", [...new Set([...Object.keys(held), ...byKind.keys()])].toSorted().map((kind) => {
+  return el("ul", "moves", [...new Set([...had.keys(), ...byKind.keys()])].toSorted().map((kind) => {
     const went = (byKind.get(kind) ?? []).toSorted((a, b) => a.to.localeCompare(b.to));
-    const left = (held[kind] ?? 0) - went.reduce((n, m) => n + m.shards, 0);
+    const left = sum(had.get(kind) ?? [], (k) => held[k]) - sum(went, (m) => m.shards);
     const places = went.slice(0, 8).map((m) => [`${which(m)} to `, keyed(hue(m.to), m.to)]);
     if (went.length > 8) places.push(`others to ${counted(went.length - 8, "more node")}`);
     if (left > 0) places.push(`${whole(left)} not yet placed`);
-    return el("li", "", "Of ", name(kindInWords(kind)), ": ", places.map((place, i) => [i > 0 && "; ", place]));
+    return el("li", "", "Of ", name(kind), ": ", places.map((place, i) => [i > 0 && "; ", place]));
   }));
 }
 

@@ -32,14 +32,14 @@ function facts(c, ring, parts) {
 }
 
 function history(c, ring, streams) {
-  const series = c.history.series.find((s) => s.sort === "ring" && s.name === ring.name) ?? {}, now = paceOf(c, "ring", ring.name);
+  const series = c.history.series.find((s) => s.sort === "ring" && s.name === ring.name) ?? {};
   const line = (name, hue, points) => ({ name, hue, points });
   const sources = streams.filter((s) => !s.output);
-  return charts([
-    chart(c, "ring-rate", "Messages", RATE, [line("messages", "c0", total(c, [series.rate]))], now.rate),
-    chart(c, "ring-latency", "Latency p99", LATENCY, [line("p99", "ink", series.p99), line("median", "soft", series.p50)], now.p99),
-    chart(c, "ring-faults", "Faults", RATE, [line("faults", "c4", total(c, [series.failing]))], now.failing),
-    (sources.length > 0 || series.lag) && chart(c, "ring-lag", "Source lag", COUNT, [line("records", "c1", total(c, [series.lag]))], sum(sources, (s) => s.lag)),
+  return charts(c, [
+    chart(c, "ring-rate", "Messages", RATE, [line("messages", "c0", total(c, [series.rate]))]),
+    chart(c, "ring-latency", "Latency, p99", LATENCY, [line("p99", "ink", series.p99), line("median", "soft", series.p50)]),
+    chart(c, "ring-faults", "Faults", RATE, [line("faults", "c4", total(c, [series.failing]))]),
+    (sources.length > 0 || series.lag) && chart(c, "ring-lag", "Source lag", COUNT, [line("records", "c1", total(c, [series.lag]))]),
   ]);
 }
 
@@ -95,7 +95,7 @@ export function ringView(c, wanted, stale) {
   return [
     back,
     facts(c, ring, parts),
-    problemsOf(c, c.problems.filter((p) => p.ring === wanted || !p.ring && p.level === "failure"), stale),
+    problemsOf(c, c.problems.filter((p) => p.ring === wanted || !p.ring && p.level === "failure"), stale, " with this ring"),
     history(c, ring, streams),
     topics(c, ring, streams),
     el("div", "pair", consumers(ring, parts), places(c, ring, parts)),

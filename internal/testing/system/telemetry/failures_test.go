@@ -56,6 +56,9 @@ func pageThroughFailures(browser context.Context, t *testing.T) {
 	t.Log("A page has history when it opens, though nobody has looked before")
 	renewals := func() float64 { values, _ := scrape(t, "http://"+rye.HTTP); return values["lease_renewals_total"] }
 	eventually(t, "eight seconds' worth of renewals", func() bool { return renewals() > 12 })
+	if values, _ := scrape(t, "http://"+rye.HTTP); values[`requests_total{method="Reporter/Report"}`] > 0 || values[`requests_total{method="Operator/Keep"}`] == 0 {
+		t.Errorf("while nobody looks, nodes must call only their keepers: %v", values)
+	}
 	b := browse(browser, t, "http://"+rye.HTTP)
 	before, hue := b.points("barley")
 	if _, others := b.points("rye"); before < 3 || others == hue {
@@ -71,7 +74,7 @@ func pageThroughFailures(browser context.Context, t *testing.T) {
 
 	t.Log("The node that has a ring is killed")
 	must(t, barley.cmd.Process.Kill())
-	b.await("#nodes tr", `^barley dead \S+ Its lease ended at .*Of ring lonely: 1 not yet placed.*Of book: `)
+	b.await("#nodes tr", `^barley dead \S+ Its lease ended at .*Of book: .*Of ring lonely: 1 not yet placed`)
 	b.await("#summary", "2 of 3 nodes serving")
 	b.await("#problems li", "^failure barley is dead "+since+".*When last heard from, it was serving.*What to do")
 	b.await("#problems li", "^failure Ring lonely is recovering "+since)

@@ -4,17 +4,16 @@ package telemetry_test
 
 import (
 	"context"
-	"errors"
 	"math"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/granarytest"
-	"github.com/granary/granary/messages"
 )
 
 // This test also takes the manual's picture of the page:
@@ -29,12 +28,13 @@ func TestThePageOfThreeProcessesUnderLoad(t *testing.T) {
 	}
 	client := nodes[0].connect(t)
 	must(t, client.WaitForMembers(t.Context(), len(nodes)))
+	var killed atomic.Bool
 	start := time.Now()
 	for i := range 12 {
 		keepBusy(t, func(ctx context.Context, round int) error {
 			time.Sleep(time.Duration((2 + math.Sin(time.Since(start).Seconds()/5)) * float64(time.Millisecond)))
 			_, err := quote.Call(ctx, client, strconv.Itoa((i+round*round)%96), 4096)
-			if errors.Is(err, messages.ErrOutcomeUnknown) { // a node is killed
+			if killed.Load() { // some calls were in flight
 				return nil
 			}
 			return err
@@ -62,6 +62,7 @@ func TestThePageOfThreeProcessesUnderLoad(t *testing.T) {
 		b.await(shown[0], shown[1])
 	}
 	b.audit("well")
+	killed.Store(true)
 	must(t, nodes[2].cmd.Process.Kill())
 	b.await("#nodes tr", "^rye dead .*Of ring sensors: shards? .* to ")
 	time.Sleep(30 * time.Second)

@@ -145,7 +145,7 @@ func pageAtWork(browser context.Context, t *testing.T) {
 	for _, shown := range [][2]string{
 		{"#ring h2", "Ring events paused"}, {"#ring dl", "Handler Echo .*Watermark 9 Sept? 2001, .* behind the clock Waiting for it 1 "},
 		{"#topics tr", "/in source running .* 0 3 4 "}, {"#topics tr", `/out sink of \(replies\) running`}, {"#consumers tr", "^audit echoes 2$"},
-		{"#ring-lag strong", "^4$"}, {"#events li", "Ring events was paused"},
+		{"#ring-lag strong", "^4$"}, {"#events li", "Ring events was paused"}, {"#problems li", "Ring events is paused " + since},
 	} {
 		b.await(shown[0], shown[1])
 	}
