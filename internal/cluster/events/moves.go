@@ -16,7 +16,7 @@ const (
 // A Move is some shards of one kind that went to one node.
 type Move struct {
 	Kind string `json:"kind"`
-	// To is the node's name.
+	// To is the node's name, or empty if that is not known.
 	To     string `json:"to"`
 	Shards int    `json:"shards"`
 	// Numbers has those of the first few. A kind with a shard for each key has none, since keys are users' data.
@@ -51,7 +51,8 @@ func Join(moves []Move, more ...Move) []Move {
 			continue
 		}
 		numbers := slices.Compact(slices.Sorted(slices.Values(slices.Concat(moves[i].Numbers, m.Numbers))))
-		moves[i].Shards, moves[i].Numbers = moves[i].Shards+m.Shards, numbers[:min(len(numbers), maxNumbers)]
+		twice := len(moves[i].Numbers) + len(m.Numbers) - len(numbers)
+		moves[i].Shards, moves[i].Numbers = moves[i].Shards+m.Shards-twice, numbers[:min(len(numbers), maxNumbers)]
 	}
 	return moves
 }

@@ -129,6 +129,7 @@ type Node struct {
 	watch            placement.SilenceTimer     // survey's own
 	view             atomic.Pointer[store.View] // of the last survey
 	witness          witness
+	doubts           chan doubt
 	renewalErr       atomic.Pointer[error] // the result of the last renewal
 	draining         atomic.Bool
 	unsaved          atomic.Pointer[error] // the last loss while leaving, until Drain or Close reports it
@@ -146,7 +147,7 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{term: c.Term, store: c.Store, host: c.Host, dynamicHost: dynamicHost{c.DynamicHost}, out: c.DevicesOut, log: c.Logger, self: describe(c)}
-	n.identity = c.Identity
+	n.identity, n.doubts = c.Identity, make(chan doubt, maxDoubts)
 	if err := n.enter(ctx, c, uint16(listener.Addr().(*net.TCPAddr).Port)); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
@@ -164,6 +165,7 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 	n.Events.Add(events.Event{Kind: events.Joined, Text: n.Name() + " joined", Member: n.Member()})
 	n.every(surveyEvery, n.survey)
 	n.every(surveyEvery, n.reconnect)
+	n.every(surveyEvery, n.settleDoubts)
 	if c.Identity != nil {
 		n.every(surveyEvery, n.pingNext)
 	}

@@ -2,7 +2,6 @@ package mesh
 
 import (
 	"context"
-	"strconv"
 	"sync"
 	"time"
 
@@ -112,25 +111,4 @@ func (n *Node) noteEnd(l *Lease, kind events.Kind, text string) {
 		}
 		n.Events.Add(end(own, kind, heldIt, text))
 	}
-}
-
-// decide is the store's Update for a shard of a kind that has so many, and notes if that moves it.
-func (n *Node) decide(ctx context.Context, id store.ShardID, shards uint32, decide store.Decision) (store.View, error) {
-	var before store.View
-	after, err := n.store.Update(ctx, id, func(v store.View) (store.Change, error) {
-		before = v
-		return decide(v)
-	})
-	if err != nil || before.LastOwner == 0 || after.Shard.Epoch == before.Shard.Epoch || after.Shard.Owner == before.LastOwner {
-		return after, err
-	}
-	from, m := events.Member{Lease: int64(before.LastOwner)}, events.Move{Kind: id.Kind, To: placement.Find(after, after.Shard.Owner).Node.Name, Shards: 1}
-	if l := placement.Find(before, before.LastOwner); l != nil {
-		from = memberOf(l)
-	}
-	if number, err := strconv.Atoi(id.Name); err == nil && shards > 0 {
-		m.Numbers = []int{number}
-	}
-	n.Events.Move(from, placement.Find(after, before.LastOwner) == nil, m)
-	return after, nil
 }

@@ -65,6 +65,9 @@ func (r *Reporter) ClusterOver(ctx context.Context, span int) (Cluster, *History
 	log = joinMoves(log)
 	c.Work, c.Departed, c.Events = paces(recent...), c.departed(log, records), latest(log)
 	c.Rings = c.judgeRings(rings, log)
+	for i := range c.Departed {
+		c.Departed[i].settle(c.Rings)
+	}
 	c.Faults = c.faults(records)
 	c.Problems = Problems(c)
 	return c, history

@@ -2,10 +2,13 @@ package status
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/granary/granary/internal/cluster/events"
+	"github.com/granary/granary/internal/sharded/schema"
 )
 
 const (
@@ -32,6 +35,26 @@ type Departure struct {
 	Last Glance `json:"last,omitzero"`
 	// DeviceError is why it lost a device, if it did.
 	DeviceError string `json:"device_error,omitempty"`
+}
+
+// settle leaves no shard waiting for a node if its ring has gone or is wholly placed. The event
+// of a move may have been lost with the node that made it.
+func (d *Departure) settle(rings []Outline) {
+	d.Held = maps.Clone(d.Held)
+	for _, kind := range slices.Sorted(maps.Keys(d.Held)) {
+		if !strings.HasPrefix(kind, schema.KindPrefix) && !strings.HasPrefix(kind, schema.StreamsPrefix) {
+			continue
+		}
+		known := moved(d.Moves, kind)
+		switch i := slices.IndexFunc(rings, func(o Outline) bool { return strings.Contains(kind, " "+o.ID) }); {
+		case i < 0 || strings.HasPrefix(kind, schema.KindPrefix) && kind != rings[i].kind:
+			if d.Held[kind] = known; known == 0 {
+				delete(d.Held, kind)
+			}
+		case kind == rings[i].kind && rings[i].placed == rings[i].Shards && known < d.Held[kind]:
+			d.Moves = append(d.Moves, events.Move{Kind: kind, Shards: d.Held[kind] - known})
+		}
+	}
 }
 
 // joinMoves makes one event of those that several nodes have made of one exodus, and words it.

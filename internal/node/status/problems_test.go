@@ -82,3 +82,11 @@ func TestProblemsNameTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestNoShardWaitsForARingThatIsPlacedOrGone(t *testing.T) {
+	d := Departure{Held: map[string]int{"(ring) r ID": 2, "(ring) deleted OLD": 3, "(streams) deleted OLD": 1, "book": 4}, Moves: []events.Move{{Kind: "(ring) r ID", To: "a", Shards: 1}}}
+	d.settle([]Outline{{ID: "ID", Shards: 4, kind: "(ring) r ID", placed: 4}})
+	if got := d.problem(d.Time).Detail; !strings.HasPrefix(got, "It had 6 shards: 2 moved") {
+		t.Error(got)
+	}
+}

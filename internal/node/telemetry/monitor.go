@@ -76,7 +76,7 @@ func (m *Monitor) route() http.Handler {
 	mux.Handle("GET /status.json", m.access.Guard(http.HandlerFunc(m.cluster)))
 	files, _ := pageFiles.ReadDir("page") // it is built in
 	for _, f := range files {
-		mux.Handle("GET /"+strings.Replace(f.Name(), "index.html", "{$}", 1), m.access.Guard(file(f.Name())))
+		mux.Handle(http.MethodGet+" /"+strings.Replace(f.Name(), "index.html", "{$}", 1), m.access.Guard(file(f.Name())))
 	}
 	return mux
 }

@@ -44,7 +44,7 @@ export function movesOf(cluster, moves, held = {}) {
   return el("ul", "moves", [...new Set([...had.keys(), ...byKind.keys()])].toSorted().map((kind) => {
     const went = (byKind.get(kind) ?? []).toSorted((a, b) => a.to.localeCompare(b.to));
     const left = sum(had.get(kind) ?? [], (k) => held[k]) - sum(went, (m) => m.shards);
-    const places = went.slice(0, 8).map((m) => [`${which(m)} to `, keyed(hue(m.to), m.to)]);
+    const places = went.slice(0, 8).map((m) => [`${which(m)} to `, m.to ? keyed(hue(m.to), m.to) : "another node"]);
     if (went.length > 8) places.push(`others to ${counted(went.length - 8, "more node")}`);
     if (left > 0) places.push(`${whole(left)} not yet placed`);
     return el("li", "", "Of ", name(kind), ": ", places.map((place, i) => [i > 0 && "; ", place]));
