@@ -16,7 +16,7 @@ import (
 
 const (
 	// copyWait bounds a step's copy, and farewellWait all tries at the last.
-	copyWait, farewellWait = 1500 * time.Millisecond, 500 * time.Millisecond
+	copyWait, farewellWait = 1500 * time.Millisecond, time.Second
 	// passOverFor is how long a node that has failed as a keeper is not asked again, if there is another.
 	passOverFor = time.Minute
 )

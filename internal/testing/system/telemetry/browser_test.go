@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -77,6 +78,17 @@ func browse(browser context.Context, t *testing.T, url string) *tab {
 	must(t, err)
 	b.open(url)
 	return b
+}
+
+// forgive waits for the console to have some words, and takes out the message.
+func (b *tab) forgive(words string) {
+	eventually(b.t, words+" in the console", func() bool {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		before := len(b.console)
+		b.console = slices.DeleteFunc(b.console, func(m string) bool { return strings.Contains(m, words) })
+		return len(b.console) < before
+	})
 }
 
 // open loads a page anew, and waits for its first snapshot.

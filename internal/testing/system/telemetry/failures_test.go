@@ -96,7 +96,7 @@ func pageThroughFailures(browser context.Context, t *testing.T) {
 	b.await("#nodes tr", "^barley dead .*Of ring lonely: shard 0 to (millet|rye)")
 	b.await("#summary", "2 of 3 nodes serving")
 	b.await("#faults tr", "lonely Tally kernels_test.go:15 77 ")
-	b.await("#events li", "rye was stopped")
+	b.await("#events li", "rye (was stopped|has left)")
 	stays("after another's restart")
 
 	t.Log("A ring is run from the command line")

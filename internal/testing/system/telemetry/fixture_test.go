@@ -3,6 +3,7 @@ package telemetry_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -31,6 +32,9 @@ func TestMain(m *testing.M) {
 		cli.Main(books, desks)
 	} else if os.Getenv(asCommandVariable) != "" {
 		cli.Main()
+	}
+	if err := flag.Set("test.parallel", "4"); err != nil { // they mostly wait
+		panic(err)
 	}
 	m.Run()
 }

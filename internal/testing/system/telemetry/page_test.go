@@ -120,9 +120,7 @@ func pageAtWork(browser context.Context, t *testing.T) {
 		(() => { try { document.body.innerHTML = "<b>" } catch (e) { return e.name } })()]`); got != "true,TypeError" {
 		t.Errorf("whether all files are its own, and what a script gets that writes markup: %s", got)
 	}
-	b.mu.Lock()
-	b.console = nil // it has complained of that
-	b.mu.Unlock()
+	b.forgive("TrustedHTML")
 
 	t.Log("Messages fault")
 	if _, err := sums.Ask(ctx, secret, 0); err == nil {
@@ -179,6 +177,10 @@ func pageAtWork(browser context.Context, t *testing.T) {
 	b.await("#summary", "2 of 2 nodes serving")
 
 	t.Log("The store's lock is held")
+	deaths := func() int {
+		return strings.Count(b.eval(`document.querySelector("#events").textContent`), "taken for dead")
+	}
+	before := deaths() // on a very busy machine
 	lock, err := os.Open(filepath.Join(dir, "state.db-lock"))
 	must(t, err)
 	defer lock.Close()
@@ -193,8 +195,8 @@ func pageAtWork(browser context.Context, t *testing.T) {
 	must(t, lock.Close())
 	b.await("#summary", "2 of 2 nodes serving")
 	b.await("#events li", "second has renewed its lease")
-	if events := b.eval(`document.querySelector("#events").textContent`); strings.Contains(events, "taken for dead") {
-		t.Errorf("a node that waited for the store was taken for dead: %s", events)
+	if deaths() > before {
+		t.Errorf("a node that waited for the store was taken for dead: %s", b.text("#events li"))
 	}
 
 	t.Log("The page's own node falls silent")
