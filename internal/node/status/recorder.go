@@ -3,7 +3,6 @@ package status
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -185,13 +184,11 @@ func (r *Reporter) tidy() {
 	now := r.Mesh.Events.Now()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for instance, ward := range maps.Clone(r.wards) {
-		switch silent := now.Sub(ward.Last.Time); {
-		case silent > events.MaxAge, silent > idleFor && hasLease(view, instance): // the latter has another keeper
+	for instance, ward := range r.wards {
+		ward.Faults = slices.DeleteFunc(slices.Clone(ward.Faults), func(f Fault) bool { return now.Sub(f.Time) > faultsFor })
+		r.wards[instance] = ward
+		if silent := now.Sub(ward.Last.Time); silent > events.MaxAge || silent > idleFor && hasLease(view, instance) { // the latter has another keeper
 			delete(r.wards, instance)
-		case ward.Faults != nil && silent > faultsFor:
-			ward.Faults = nil
-			r.wards[instance] = ward
 		}
 	}
 }

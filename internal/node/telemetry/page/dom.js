@@ -84,8 +84,7 @@ export function palette() {
   return (names) => {
     given = new Map([...given].filter(([n]) => names.includes(n)));
     for (const n of names.toSorted()) {
-      const free = HUES.find((hue) => ![...given.values()].includes(hue));
-      if (free && !given.has(n)) given.set(n, free);
+      if (given.size < HUES.length && !given.has(n)) given.set(n, HUES.find((hue) => ![...given.values()].includes(hue)));
     }
     return (n) => given.get(n) ?? "soft";
   };

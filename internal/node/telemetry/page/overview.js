@@ -59,7 +59,7 @@ function nodes(c) {
     ["State", "", (n) => state(n.state)],
     ["Address", "unbroken", (n) => n.address],
     ["Shards", "number", (n) => whole(sum(n.shards, (s) => s.shards))],
-    ["To rings", "number", (n) => perSecond(sum(n.work?.filter(isRing) ?? [], (w) => w.rate))],
+    ["To rings", "number", (n) => perSecond(n.work && sum(n.work.filter(isRing), (w) => w.rate))],
     ["Grains", "number", (n) => whole(n.activations)],
     ["To grains", "number", (n) => perSecond(paceOf(n, "grains").rate)],
     ["Failing", "number", (n) => failing(paceOf(n, "grains").failing)],

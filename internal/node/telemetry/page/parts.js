@@ -9,8 +9,8 @@ const FIRST_EVENTS = 10;
 const nodePalette = palette();
 export const nodeHues = (c) => nodePalette([...new Set([...c.nodes, ...c.departed, ...c.history.nodes].map((n) => n.name))]);
 
-// paceOf finds how fast something works, on a node or in the cluster.
-export const paceOf = ({ work }, sort, name) => work?.find((w) => w.sort === sort && w.name === name) ?? { rate: 0, failing: 0 };
+// paceOf finds how fast something works, on a node or in the cluster. A node of the first release does not say.
+export const paceOf = ({ work }, sort, name) => (work ? work.find((w) => w.sort === sort && w.name === name) ?? { rate: 0, failing: 0 } : {});
 
 // partsOf returns the entries of one of the nodes' lists. Each knows its node.
 export const partsOf = (cluster, list) => cluster.nodes.flatMap((node) => (node[list] ?? []).map((part) => ({ ...part, node })));

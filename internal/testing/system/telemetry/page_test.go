@@ -83,10 +83,14 @@ func pageAtWork(browser context.Context, t *testing.T) {
 	card := second.Devices()[0]
 	sums, err := rings.Open[string](ctx, first, "sums", TallyRing, rings.Options{Shards: 2})
 	must(t, err)
+	local, err := ringkernel.Open[uint64](ctx, first.Devices()[0], TallyRing, ringkernel.Options{})
+	must(t, err)
 	slowDown(first.Devices()[0], hostile)
 	stop := keepBusy(t, func(ctx context.Context, round int) error {
 		time.Sleep(20 * time.Millisecond)
 		if _, err := sums.Ask(ctx, strconv.Itoa(round%8), 1); err != nil {
+			return err
+		} else if _, err := local.Ask(ctx, 1, 1); err != nil {
 			return err
 		}
 		_, err := reprice.Call(ctx, first, hostile+strconv.Itoa(round%3), 8)
@@ -109,7 +113,7 @@ func pageAtWork(browser context.Context, t *testing.T) {
 		{"#summary", "2 of 2 nodes serving"}, {"#nodes td", quoted}, {"#devices td:nth-child(3)", quoted}, {"#devices td", "25% · 61 °C · 300 W"},
 		{"#shards tr", "^book 3 " + quoted + ": 3"}, {"#shards tr", "^sums ring 2 .*: [12]"},
 		{"#rings tr", "^sums running Tally 2 of 2 8 " + someRate + " 0/s " + someTime + " " + someTime}, {"#kernels tr", "^Double " + someRate + " 0/s " + someTime + " " + someTime},
-		{"#rings-rate li", "^sums " + someRate}, {"#rings-latency li", "^sums " + someTime}, {"#kernels-rate li", "^Double " + someRate},
+		{"#rings tr", "^local running Tally – – " + someRate}, {"#rings-rate li", "^sums " + someRate}, {"#rings-latency li", "^sums " + someTime}, {"#kernels-rate li", "^Double " + someRate},
 		{"#kernels-latency li", "^Double " + someTime}, {"#grains-rate strong", someRate}, {"#grains-latency strong", someTime}, {"#memory strong", "iB"},
 		{"#problems li", "slower: kernel " + quoted + ".*" + since + ".*What to do: Look for other work"},
 		{"#events li", "second joined"}, {"#events li", "Ring sums was deployed: version 0, with Tally"},
@@ -154,6 +158,7 @@ func pageAtWork(browser context.Context, t *testing.T) {
 
 	t.Log("A GPU restarts, and is then lost")
 	stop()
+	must(t, local.Close(ctx))
 	double := func() { _ = card.Run(ctx, DoubleMsg{Over: kernels.Range(1), X: memory.Host(make([]float32, 1))}) } // it is struck
 	card.Inject(actors.Injection{})
 	double()
