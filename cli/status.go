@@ -37,28 +37,31 @@ store is away. The exit status is 0 whenever a node has answered.`,
 }
 
 func printStatus(w io.Writer, c status.Cluster) error {
-	ready := 0
-	for _, n := range c.Nodes {
+	ready, nodes := 0, slices.Clone(c.Nodes)
+	for _, d := range c.Departed {
+		nodes = append(nodes, status.Node{Name: d.Name, Address: d.Address, State: d.State})
+	}
+	for _, n := range nodes {
 		if n.Ready {
 			ready++
 		}
 	}
-	fmt.Fprintf(w, "Cluster %s, as %s sees it: %d of %d nodes ready\n\n", printable(c.ID), printable(c.Reporter), ready, len(c.Nodes))
+	fmt.Fprintf(w, "Cluster %s, as %s sees it: %d of %d nodes ready\n\n", printable(c.ID), printable(c.Reporter), ready, len(nodes))
 	heading := []string{"NAME", "ADDRESS", "STATE", "UP", "SHARDS", "GRAINS", "BACKLOG", "MESSAGES", "FAILED", "DEVICES", "VERSION"}
-	err := printList(w, false, c.Nodes, heading, func(n status.Node) []string {
+	err := printList(w, false, nodes, heading, func(n status.Node) []string {
 		var devices []string
 		for _, d := range n.Devices {
 			devices = append(devices, d.ID)
 		}
 		known := func(text string) string {
-			if n.State == status.Unreachable {
+			if n.Time.IsZero() { // it has not answered
 				return "-"
 			}
 			return text
 		}
 		return []string{
 			n.Name, n.Address, string(n.State), known(span(n.UptimeSeconds)), count(n.ShardCount()), known(count(n.Activations)),
-			count(n.Backlog), known(count(n.Messages)), known(count(n.Failures)), strings.Join(devices, ","), known(n.Version),
+			count(n.Backlog), known(count(n.Messages)), known(count(n.Failures)), cmp.Or(strings.Join(devices, ","), "-"), known(n.Version),
 		}
 	})
 	for i, trouble := range troubles(c) {

@@ -184,3 +184,11 @@ func TestAHeldRingIsATrouble(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestADeadNodeIsCounted(t *testing.T) {
+	var got bytes.Buffer
+	err := printStatus(&got, status.Cluster{Nodes: []status.Node{{Name: "a", Ready: true}}, Departed: []status.Departure{{Name: "b", State: status.Dead}}})
+	if err != nil || !strings.Contains(got.String(), "1 of 2 nodes ready") || !strings.Contains(got.String(), "! b is dead") {
+		t.Errorf("%v in\n%s", err, &got)
+	}
+}

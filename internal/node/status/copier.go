@@ -45,11 +45,11 @@ func (c *copier) choose() (keeper *messages.Node) {
 	}
 	for i := range view.Leases {
 		l := &view.Leases[(next+i)%len(view.Leases)]
-		if l.Node.Instance == self.Instance || !c.mayRun(view, l) {
-			continue
-		} else if c.failed[l.Node.Instance].IsZero() {
+		switch failed := c.failed[l.Node.Instance]; {
+		case l.Node.Instance == self.Instance || !c.mayRun(view, l):
+		case failed.IsZero():
 			return l.Node
-		} else if keeper == nil || c.failed[l.Node.Instance].Before(c.failed[keeper.Instance]) {
+		case keeper == nil || failed.Before(c.failed[keeper.Instance]):
 			keeper = l.Node
 		}
 	}

@@ -20,7 +20,7 @@ import (
 const (
 	// FaultsFor is how long a node remembers a fault, and the tally of a ring that has left it.
 	FaultsFor = time.Hour
-	// A ring that has not faulted for FaultSpell has stopped.
+	// FaultSpell is how long a ring must go without a fault to count as well again.
 	FaultSpell = 5 * time.Minute
 	// recentFaults bounds those of one ring, and maxIdle the tallies of rings that have left.
 	recentFaults, maxIdle = 16, 128

@@ -78,5 +78,6 @@ export function charts(cluster, columns) {
       el("nav", { "aria-label": "How far back" }, SPANS.map(([span, words]) =>
         el("a", { href: address({ span }), "aria-current": (shown().span ?? "") === span && "true" }, words)))),
     el("div", "charts", columns.filter(Boolean).map((column) => el("div", "column", column))),
+    cluster.history.memory.every((ran) => ran === null) && empty("The cluster is too young to have a point here yet."),
     silent > 0 && empty(`The charts may lack the work of ${counted(silent, "node")} that cannot be reached.`));
 }
