@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -37,28 +37,31 @@ store is away. The exit status is 0 whenever a node has answered.`,
 }
 
 func printStatus(w io.Writer, c status.Cluster) error {
-	ready := 0
-	for _, n := range c.Nodes {
+	ready, nodes := 0, slices.Clone(c.Nodes)
+	for _, d := range c.Departed {
+		nodes = append(nodes, status.Node{Name: d.Name, Address: d.Address, State: d.State})
+	}
+	for _, n := range nodes {
 		if n.Ready {
 			ready++
 		}
 	}
-	fmt.Fprintf(w, "Cluster %s, as %s sees it: %d of %d nodes ready\n\n", printable(c.ID), printable(c.Reporter), ready, len(c.Nodes))
+	fmt.Fprintf(w, "Cluster %s, as %s sees it: %d of %d nodes ready\n\n", printable(c.ID), printable(c.Reporter), ready, len(nodes))
 	heading := []string{"NAME", "ADDRESS", "STATE", "UP", "SHARDS", "GRAINS", "BACKLOG", "MESSAGES", "FAILED", "DEVICES", "VERSION"}
-	err := printList(w, false, c.Nodes, heading, func(n status.Node) []string {
+	err := printList(w, false, nodes, heading, func(n status.Node) []string {
 		var devices []string
 		for _, d := range n.Devices {
 			devices = append(devices, d.ID)
 		}
 		known := func(text string) string {
-			if n.State == status.Unreachable {
+			if n.Time.IsZero() { // it has not answered
 				return "-"
 			}
 			return text
 		}
 		return []string{
 			n.Name, n.Address, string(n.State), known(span(n.UptimeSeconds)), count(n.ShardCount()), known(count(n.Activations)),
-			count(n.Backlog), known(count(n.Messages)), known(count(n.Failures)), strings.Join(devices, ","), known(n.Version),
+			count(n.Backlog), known(count(n.Messages)), known(count(n.Failures)), cmp.Or(strings.Join(devices, ","), "-"), known(n.Version),
 		}
 	})
 	for i, trouble := range troubles(c) {
@@ -70,34 +73,20 @@ func printStatus(w io.Writer, c status.Cluster) error {
 	return err
 }
 
+// troubles has a line for each problem.
 func troubles(c status.Cluster) (found []string) {
-	if c.StoreError != "" {
-		found = append(found, c.Reporter+" cannot read the store: "+c.StoreError)
-	}
-	versions := make(map[string]bool)
-	for _, n := range c.Nodes {
-		if !n.Ready {
-			found = append(found, fmt.Sprintf("%s is %s: %s", n.Name, n.State, n.Reason))
+	for _, p := range status.Problems(c) {
+		line := p.Headline
+		if len(p.Nodes) > 0 {
+			line += ", on " + strings.Join(p.Nodes, ", ")
 		}
-		if n.Version != "" {
-			versions[n.Version] = true
+		if !p.Since.IsZero() {
+			line += ", since " + p.Since.Local().Format(time.DateTime)
 		}
-		for _, w := range n.Warnings {
-			found = append(found, fmt.Sprintf("%s, %s: %s; %s", n.Name, w.Subject, w.Detail, w.Remedy))
+		if line = strings.Join(slices.Compact([]string{line + ".", cmp.Or(p.Detail, p.Remedy), p.Remedy}), " "); p.Error != "" {
+			line += " (" + p.Error + ")"
 		}
-		for _, r := range n.Rings {
-			if r.Waiting != "" {
-				found = append(found, fmt.Sprintf("%s, ring %s is held: %s", n.Name, r.Name, r.Waiting))
-			}
-		}
-		for _, d := range n.Devices {
-			if reason := cmp.Or(d.Reason, d.SensorError, d.Note); reason != "" {
-				found = append(found, fmt.Sprintf("%s, device %s: %s", n.Name, d.ID, reason))
-			}
-		}
-	}
-	if len(versions) > 1 {
-		found = append(found, "the nodes run several versions: "+strings.Join(slices.Sorted(maps.Keys(versions)), ", "))
+		found = append(found, line)
 	}
 	return found
 }

@@ -122,7 +122,7 @@ func (d *draft) find(id LeaseID) int {
 func (d *draft) view(id ShardID) View {
 	v := View{Now: d.now, Leases: d.leases}
 	if s := d.shards[id]; s != nil {
-		v.Shard = s.Shard
+		v.Shard, v.LastOwner = s.Shard, s.Owner
 	}
 	if d.find(v.Shard.Owner) < 0 {
 		v.Shard.Owner = 0

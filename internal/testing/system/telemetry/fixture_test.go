@@ -3,6 +3,7 @@ package telemetry_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -19,7 +20,7 @@ import (
 	"github.com/granary/granary/memory"
 )
 
-const asNodeVariable = "TELEMETRY_TEST_AS_NODE"
+const asNodeVariable, asCommandVariable = "TELEMETRY_TEST_AS_NODE", "TELEMETRY_TEST_AS_COMMAND"
 
 // TestMain lets the test binary stand in for a user's own node binary.
 func TestMain(m *testing.M) {
@@ -29,6 +30,11 @@ func TestMain(m *testing.M) {
 			os.Exit(2)
 		}()
 		cli.Main(books, desks)
+	} else if os.Getenv(asCommandVariable) != "" {
+		cli.Main()
+	}
+	if err := flag.Set("test.parallel", "4"); err != nil { // they mostly wait
+		panic(err)
 	}
 	m.Run()
 }
