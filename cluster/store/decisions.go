@@ -2,8 +2,8 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 )
@@ -11,9 +11,9 @@ import (
 var (
 	selectShards = defineEach(
 		`SELECT $3, owner, device, epoch, TRUE FROM shards WHERE kind = $1 AND name = $2`,
-		`SELECT place, owner, device, epoch, NOT claim OR EXISTS (
+		`SELECT place, owner, device, epoch, NOT $4::bool OR EXISTS (
 				SELECT FROM shards WHERE (kind, name) = (wanted.kind, wanted.name) FOR UPDATE SKIP LOCKED)
-			FROM unnest($1::text[], $2::bytea[], $3::bigint[], $4::bool[]) AS wanted (kind, name, place, claim) JOIN shards USING (kind, name)`)
+			FROM unnest($1::text[], $2::bytea[], $3::bigint[]) AS wanted (kind, name, place) JOIN shards USING (kind, name)`)
 	revokeLease = define(`UPDATE leases SET revoked = TRUE WHERE id = $1`)
 	putShards   = defineEach(
 		`INSERT INTO shards VALUES ($1, $2, $3, $4, $5)`+orReplaceShard,
@@ -50,8 +50,8 @@ func applyUpdates(tx transaction, now time.Time, group []*operation) error {
 	for i, op := range group {
 		shards[i] = op.update.shard
 	}
-	d, err := readDraft(tx, now, true, shards...)
-	if err != nil {
+	d := newDraft(now, shards...)
+	if err := tx.read(d.readings(tx.on, true)...); err != nil {
 		return err
 	}
 	for _, op := range group {
@@ -86,33 +86,36 @@ type holder struct {
 	kind, device string
 }
 
-// readDraft also locks the shards' rows if it is to claim them, as far as it can without waiting.
-func readDraft(tx transaction, now time.Time, claim bool, shards ...ShardID) (*draft, error) {
-	d := &draft{now: time.UnixMilli(now.UnixMilli()), shards: map[ShardID]*draftShard{}, counts: map[holder]int{}}
-	var args [][]any
-	for i, id := range shards {
-		if d.shards[id] != nil {
-			continue
-		}
+func newDraft(now time.Time, shards ...ShardID) *draft {
+	d := &draft{now: now, shards: map[ShardID]*draftShard{}, counts: map[holder]int{}}
+	for _, id := range shards {
 		d.shards[id] = new(draftShard)
-		if set := []any{id.Kind, blob(id.Name), int64(i)}; tx.on.postgres() {
-			args = append(args, append(set, claim))
-		} else {
-			args = append(args, set)
-		}
 	}
-	err := tx.bulk(selectShards, args, func(row *sql.Rows) error {
+	return d
+}
+
+// readings fill the draft in. With claim they also lock the shards' rows, as far as they can without waiting.
+func (d *draft) readings(db *database, claim bool) (all []reading) {
+	ids := slices.Collect(maps.Keys(d.shards))
+	each := func(r row) error {
 		var place int
 		var s Shard
 		var claimed bool
-		err := row.Scan(&place, &s.Owner, &s.Device, &s.Epoch, &claimed)
-		*d.shards[shards[place]] = draftShard{Shard: s, busy: !claimed}
+		err := r.Scan(&place, &s.Owner, &s.Device, &s.Epoch, &claimed)
+		*d.shards[ids[place]] = draftShard{Shard: s, busy: !claimed}
 		return err
-	})
-	if err == nil {
-		d.leases, err = readLeases(tx)
 	}
-	return d, err
+	sets := make([][]any, len(ids))
+	for i, id := range ids {
+		sets[i] = []any{id.Kind, blob(id.Name), int64(i)}
+	}
+	if db.postgres() {
+		sets = [][]any{append(transpose(sets), claim)}
+	}
+	for _, args := range sets {
+		all = append(all, reading{selectShards, args, each})
+	}
+	return append(all, readLeases(&d.leases))
 }
 
 func (d *draft) find(id LeaseID) int {
@@ -120,7 +123,7 @@ func (d *draft) find(id LeaseID) int {
 }
 
 func (d *draft) view(id ShardID) View {
-	v := View{Now: d.now, Leases: d.leases}
+	v := View{Now: time.UnixMilli(d.now.UnixMilli()), Leases: d.leases}
 	if s := d.shards[id]; s != nil {
 		v.Shard, v.LastOwner = s.Shard, s.Owner
 	}

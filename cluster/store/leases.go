@@ -34,7 +34,8 @@ func (s *sqlStore) Acquire(ctx context.Context, node *messages.Node, term time.D
 	}
 	var id LeaseID
 	err = s.change(ctx, memberships, func(tx transaction, now time.Time) error {
-		d, err := readDraft(tx, now, false)
+		d := newDraft(now)
+		err := tx.read(readLeases(&d.leases))
 		if err == nil {
 			err = d.apply(ShardID{}, func(v View) (Change, error) {
 				c, err := decide(v)
@@ -70,25 +71,16 @@ func (s *sqlStore) Release(ctx context.Context, lease LeaseID) error {
 	return s.change(ctx, memberships, func(tx transaction, _ time.Time) error { return tx.run(deleteLease, lease) })
 }
 
-func (s *sqlStore) Read(ctx context.Context, shard ShardID) (view View, err error) {
-	err = s.inspect(ctx, func(tx transaction, now time.Time) error {
-		d, err := readDraft(tx, now, false, shard)
-		if err == nil {
-			view = d.view(shard)
-		}
-		return err
-	})
-	return view, err
+func (s *sqlStore) Read(ctx context.Context, shard ShardID) (View, error) {
+	d := newDraft(time.Time{}, shard)
+	if err := s.inspect(ctx, &d.now, d.readings(s.readers, false)...); err != nil {
+		return View{}, err
+	}
+	return d.view(shard), nil
 }
 
-func readLeases(tx transaction) ([]Lease, error) {
-	rows, err := tx.rows(selectLeases)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var leases []Lease
-	for rows.Next() {
+func readLeases(leases *[]Lease) reading {
+	return reading{statement: selectLeases, each: func(r row) error {
 		var (
 			l                Lease
 			h                Holding
@@ -96,23 +88,23 @@ func readLeases(tx transaction) ([]Lease, error) {
 			expires, resumed int64
 			out              int64
 		)
-		if err := rows.Scan(&l.ID, &node, &expires, &resumed, &l.Load.Backlog, &l.Load.Draining, &out, &free, &l.Revoked,
+		if err := r.Scan(&l.ID, &node, &expires, &resumed, &l.Load.Backlog, &l.Load.Draining, &out, &free, &l.Revoked,
 			&h.Kind, &h.Device, &h.Shards); err != nil {
-			return nil, err
+			return err
 		}
-		if len(leases) == 0 || leases[len(leases)-1].ID != l.ID {
+		if len(*leases) == 0 || (*leases)[len(*leases)-1].ID != l.ID {
 			l.Node, l.Expires, l.Resumed = new(messages.Node), time.UnixMilli(expires), time.UnixMilli(resumed)
 			l.Load.DevicesOut, l.Load.Free = uint64(out), unpackFree(free)
 			if err := proto.Unmarshal(node, l.Node); err != nil {
-				return nil, fmt.Errorf("lease %d: %w", l.ID, err)
+				return fmt.Errorf("lease %d: %w", l.ID, err)
 			}
-			leases = append(leases, l)
+			*leases = append(*leases, l)
 		}
-		if last := &leases[len(leases)-1]; h.Shards > 0 {
+		if last := &(*leases)[len(*leases)-1]; h.Shards > 0 {
 			last.Holdings = append(last.Holdings, h)
 		}
-	}
-	return leases, rows.Err()
+		return nil
+	}}
 }
 
 // packFree encodes Load.Free as eight little-endian bytes for each device.

@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 )
@@ -12,7 +11,7 @@ import (
 // a schema that it does not understand.
 func migratePostgres(ctx context.Context, db *database) (id string, err error) {
 	// A lock of its own, so that a node that is starting holds up no renewal.
-	tx, _, err := db.beginOnPrimary(ctx, sql.LevelReadCommitted, setDurable+`, pg_advisory_xact_lock($1)`, controlLock+1)
+	tx, _, err := db.beginOnPrimary(ctx, setDurable+`, pg_advisory_xact_lock($1)`, controlLock+1)
 	if err != nil {
 		return "", err
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/granary/granary/internal/cluster/storeurl"
 )
@@ -68,7 +69,7 @@ func (c *connection) transact(first *prelude, body func(transaction) error) erro
 		effects += `, ` + c.locks
 	}
 	// Each statement must see what committed while the lock was waited for.
-	tx, now, err := c.db.beginOnPrimary(ctx, sql.LevelReadCommitted, effects, idle)
+	tx, now, err := c.db.beginOnPrimary(ctx, effects, idle)
 	if err != nil {
 		return err
 	}
@@ -102,9 +103,9 @@ func milliseconds(d time.Duration) string { return strconv.FormatInt(d.Milliseco
 // beginOnPrimary starts a transaction on a server that can write, leaving one that
 // no longer can. The round trip that asks also evaluates a list of expressions for
 // their effects, and then reads the server's clock.
-func (d *database) beginOnPrimary(ctx context.Context, level sql.IsolationLevel, effects string, args ...any) (tx transaction, now time.Time, err error) {
+func (d *database) beginOnPrimary(ctx context.Context, effects string, args ...any) (tx transaction, now time.Time, err error) {
 	for range 2 {
-		if tx, err = d.begin(ctx, &sql.TxOptions{Isolation: level}); err != nil {
+		if tx, err = d.begin(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted}); err != nil {
 			return tx, now, err
 		}
 		var readOnly bool
@@ -145,12 +146,11 @@ func (s *sqlStore) connect(ctx context.Context, at storeurl.Location) error {
 	if s.id, err = migratePostgres(ctx, s.readers); err != nil {
 		return err
 	}
-	err = s.readers.prepare(ctx)
+	var preparing errgroup.Group
 	start := func(wait time.Duration, locks string) *writer {
 		c := &connection{store: s, wait: wait, locks: locks}
-		if c.db = (&database{DB: primary.Pool(1, c.notice), primary: primary}); err == nil {
-			err = c.db.prepare(ctx)
-		}
+		c.db = &database{DB: primary.Pool(1, c.notice), primary: primary}
+		preparing.Go(func() error { return c.db.prepare(ctx) })
 		return startWriter(c)
 	}
 	s.writers[renewals] = start(controlWait, fmt.Sprintf("pg_advisory_xact_lock_shared(%d)", controlLock))
@@ -160,5 +160,5 @@ func (s *sqlStore) connect(ctx context.Context, at storeurl.Location) error {
 	// a commit that is still under way on one that was given up.
 	s.writers[saves] = start(saveWait, fmt.Sprintf("pg_advisory_xact_lock(%d)", -1-rand.Int64N(math.MaxInt64)))
 	s.writers[chores] = s.writers[saves]
-	return err
+	return preparing.Wait()
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
@@ -121,8 +120,8 @@ func fence(tx transaction, group []*operation) error {
 		}
 	}
 	var place, epoch int64
-	err := tx.bulk(fenceShards, args, func(row *sql.Rows) error {
-		err := row.Scan(&place, &epoch)
+	err := tx.bulk(fenceShards, args, func(r row) error {
+		err := r.Scan(&place, &epoch)
 		epochs[unread[place]] = epoch
 		return err
 	})

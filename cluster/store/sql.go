@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
@@ -60,29 +59,6 @@ func (s *sqlStore) Close() error {
 // so the caller must not read what it writes.
 func (s *sqlStore) change(ctx context.Context, l lane, apply func(tx transaction, now time.Time) error) error {
 	return s.writers[l].submit(l, &operation{ctx: ctx, apply: apply})
-}
-
-// inspect runs look on the store as it was at one moment.
-func (s *sqlStore) inspect(ctx context.Context, look func(tx transaction, now time.Time) error) error {
-	var (
-		tx  transaction
-		now time.Time
-		err error
-	)
-	if s.readers.postgres() {
-		tx, now, err = s.readers.beginOnPrimary(ctx, sql.LevelRepeatableRead, `NULL`)
-	} else {
-		tx, err = s.readers.begin(ctx, nil)
-		now = time.Now()
-	}
-	if err == nil {
-		defer rollBack(tx.Tx)
-		err = look(tx, now)
-	}
-	if err != nil {
-		return fmt.Errorf("reading the store: %w", withCause(ctx, err))
-	}
-	return nil
 }
 
 // withCause adds the end of ctx to an error that it may have caused.

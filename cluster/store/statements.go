@@ -3,7 +3,9 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"time"
 
@@ -55,6 +57,14 @@ type database struct {
 
 func (d *database) postgres() bool { return d.primary != nil }
 
+// Close takes no notice of connections that were broken on purpose, to leave a server.
+func (d *database) Close() error {
+	if err := d.DB.Close(); !errors.Is(err, net.ErrClosed) {
+		return err
+	}
+	return nil
+}
+
 func (d *database) prepare(ctx context.Context) error {
 	for _, s := range statements {
 		text := s.sqlite
@@ -102,16 +112,16 @@ func (t transaction) row(s statement, args ...any) *sql.Row {
 	return t.use(s).QueryRowContext(t.ctx, args...)
 }
 
-func (t transaction) rows(s statement, args ...any) (*sql.Rows, error) {
-	return t.use(s).QueryContext(t.ctx, args...)
+func (t transaction) read(readings ...reading) error {
+	for _, r := range readings {
+		if err := t.scanWith(t.use(r.statement), r.each, r.args); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// scan calls each for every row of a query.
-func (t transaction) scan(s statement, each func(*sql.Rows) error, args ...any) error {
-	return t.scanWith(t.use(s), each, args)
-}
-
-func (t transaction) scanWith(s *sql.Stmt, each func(*sql.Rows) error, args []any) error {
+func (t transaction) scanWith(s *sql.Stmt, each func(row) error, args []any) error {
 	rows, err := s.QueryContext(t.ctx, args...)
 	if err != nil {
 		return err
@@ -129,7 +139,7 @@ func (t transaction) scanWith(s *sql.Stmt, each func(*sql.Rows) error, args []an
 // array for each parameter: that is one round trip and, unlike a pipeline, one
 // message, so the server's idle timeout also catches a sender that stops halfway.
 // each is nil for a statement that returns nothing.
-func (t transaction) bulk(s statement, sets [][]any, each func(*sql.Rows) error) (err error) {
+func (t transaction) bulk(s statement, sets [][]any, each func(row) error) (err error) {
 	if len(sets) == 0 {
 		return nil
 	}
