@@ -16,6 +16,7 @@ import (
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/base/diskcache"
+	"github.com/granary/granary/internal/base/ram"
 	"github.com/granary/granary/internal/compiler/abi"
 )
 
@@ -63,7 +64,7 @@ type library struct {
 // that somebody cuts short kills the process.
 func loadLibrary(ctx context.Context, cc *toolchain, c diskcache.Cache, code gpu.Code, entry string) (*library, error) {
 	path, err := writeLibrary(ctx, cc, c, c, code)
-	if err != nil && c != "" && ctx.Err() == nil {
+	if err != nil && c != "" && ctx.Err() == nil && !errors.Is(err, ram.ErrNoRoom) {
 		// The cache's disk may be full or gone. If it is the code, this fails alike.
 		inCache := err
 		if path, err = writeLibrary(ctx, cc, c, "", code); err == nil {

@@ -6,6 +6,7 @@ import (
 	"go/types"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/granary/granary/internal/compiler/derive"
 	"github.com/granary/granary/internal/compiler/ir"
@@ -26,6 +27,8 @@ type derivatives struct {
 	entry  source.Entry
 	params []lower.Param
 	made   sync.Map // from an encoded Spec, as a string, to a func() (*Kernel, error)
+	// kept counts the instructions, regions and sites of those. A refusal counts as one.
+	kept atomic.Int64
 }
 
 // differentiable is finish for a program with Slopes. Its derivatives have one form for all devices.
@@ -100,8 +103,22 @@ func (k *Kernel) Derive(s derive.Spec) (*Kernel, error) {
 	if k.derivatives == nil {
 		return nil, errNotDerived
 	}
-	made, _ := k.derivatives.made.LoadOrStore(string(s.Encode()), sync.OnceValues(func() (*Kernel, error) { return k.derive(s) }))
+	made, _ := k.derivatives.made.LoadOrStore(string(s.Encode()), sync.OnceValues(func() (*Kernel, error) {
+		d, err := k.derive(s)
+		if k.derivatives.kept.Add(1); err == nil {
+			k.derivatives.kept.Add(int64(ir.Count(d.program.Body) + len(d.program.Regions) + len(d.program.Sites)))
+		}
+		return d, err
+	}))
 	return made.(func() (*Kernel, error))()
+}
+
+// Derived returns the instructions, regions and sites that a kernel keeps for its derivatives. Plan and Derive add to them.
+func (k *Kernel) Derived() int {
+	if k.derivatives == nil {
+		return 0
+	}
+	return k.derivatives.Kept() + int(k.derivatives.kept.Load())
 }
 
 func (k *Kernel) derive(s derive.Spec) (*Kernel, error) {

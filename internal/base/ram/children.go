@@ -1,12 +1,14 @@
 package ram
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"math"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"strconv"
 	"strings"
 	"time"
 
@@ -77,8 +79,23 @@ func residentWithChildren(process string) int64 {
 	for _, list := range lists {
 		text, _ := os.ReadFile(list) // the thread may have ended
 		for child := range strings.FieldsSeq(string(text)) {
-			total += residentWithChildren(child)
+			if process != "self" || hasExeced(child) {
+				total += residentWithChildren(child)
+			}
 		}
 	}
 	return total
+}
+
+// hasExeced reports whether a child runs its own program yet. Until then, one that Go
+// started shares this process's memory, and shows all of it as its own.
+func hasExeced(process string) bool {
+	const flagsField, forkNoExec = 6, 0x40 // after the name; Linux's PF_FORKNOEXEC
+	text, _ := os.ReadFile("/proc/" + process + "/stat")
+	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
+	if len(fields) <= flagsField { // it has ended
+		return false
+	}
+	flags, _ := strconv.ParseUint(fields[flagsField], 10, 64)
+	return flags&forkNoExec == 0
 }

@@ -1,11 +1,16 @@
 package ram
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"os/exec"
+	"runtime"
+	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // hog runs a shell whose own child holds so many bytes while a command runs.
@@ -48,4 +53,28 @@ func TestAChildThatWasCrowdedOutRunsAgain(t *testing.T) {
 	if err != nil || got != 2 {
 		t.Errorf("run %d: %v", got, err)
 	}
+}
+
+func TestAChildThatIsStartingDoesNotCountTheProcessTwice(t *testing.T) {
+	const size = 64 << 20
+	held := bytes.Repeat([]byte{1}, size)
+	before := residentWithChildren("self")
+	var starting errgroup.Group
+	var done atomic.Bool
+	starting.Go(func() (err error) {
+		defer done.Store(true)
+		for i := 0; i < 100 && err == nil; i++ {
+			err = exec.CommandContext(t.Context(), "true").Run()
+		}
+		return err
+	})
+	most := before
+	for !done.Load() {
+		most = max(most, residentWithChildren("self"))
+	}
+	own, _ := residentOf("self")
+	if err := starting.Wait(); err != nil || most > max(before, own)+size/2 {
+		t.Errorf("the process holds %d bytes, and with its children it held %d: %v", own, most, err)
+	}
+	runtime.KeepAlive(held)
 }

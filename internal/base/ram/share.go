@@ -18,8 +18,25 @@ const (
 	queueParts = 32
 )
 
-// The last look at memory found spare bytes in Go's budget, under the limit watched. That is 0 if there is none.
-var spare, watched atomic.Int64
+// A look is what a Watch found. limit is 0 if there is none, and own is the collector's own limit.
+type look struct {
+	usage
+	limit, own int64
+}
+
+// lastLook is nil unless there is a Watch, with a limit.
+var lastLook atomic.Pointer[look]
+
+// budget is Go's, given the bytes that are claimed now.
+func (l *look) budget(claimed int64) int64 {
+	if l.limit == 0 {
+		return l.own
+	}
+	return min(l.own, max(int64(budgetShare*float64(l.limit))-l.outside-(claimed-l.claimed), int64(leastShare*float64(l.limit))))
+}
+
+// spare is what is left of that. It follows claims at once, both as they begin and as they end.
+func (l *look) spare() int64 { return l.budget(claims.bytes.Load()) - l.kept }
 
 // claims counts memory outside Go from when it is mapped, as it is resident only once it is written.
 var claims struct {
@@ -31,20 +48,19 @@ var claims struct {
 func Claim(bytes int64) error {
 	claims.Lock()
 	defer claims.Unlock()
-	most := int64(claimShare * float64(watched.Load()))
+	l := lastLook.Load()
 	// Go's garbage counts at first, since it is resident and may have become live.
-	for collected := false; most > 0 && bytes > spare.Load()/64; collected = true {
-		u := measure()
+	for collected := false; l != nil && bytes > l.spare()/64; collected = true {
+		u, most := measure(), int64(claimShare*float64(l.limit))
 		if u.mapped+u.outside+bytes <= most {
 			break
 		}
 		if collected || u.outside+bytes > most {
-			return fmt.Errorf("the process holds %d of its limit of %d bytes", u.mapped+u.outside, watched.Load())
+			return fmt.Errorf("the process holds %d of its limit of %d bytes", u.mapped+u.outside, l.limit)
 		}
 		debug.FreeOSMemory()
 	}
 	claims.bytes.Add(bytes)
-	spare.Add(-bytes)
 	return nil
 }
 
@@ -53,11 +69,16 @@ func Unclaim(bytes int64) { claims.bytes.Add(-bytes) }
 
 // Sure returns the bytes that Bound always allows.
 func Sure() int64 {
-	if limit := watched.Load(); limit > 0 {
-		return limit / queueParts
+	if l := lastLook.Load(); l != nil {
+		return l.limit / queueParts
 	}
 	return math.MaxInt64
 }
 
 // Bound returns what a queue that holds some bytes may grow to: most, or less if memory is short.
-func Bound(held, most int64) int64 { return min(most, max(held+spare.Load()/2, Sure())) }
+func Bound(held, most int64) int64 {
+	if l := lastLook.Load(); l != nil {
+		return min(most, max(held+l.spare()/2, l.limit/queueParts))
+	}
+	return most
+}

@@ -107,7 +107,7 @@ func hold(ctx context.Context) {
 		pressure.Store(int32(Easy))
 		busy.Store(false)
 		goBudget.Store(0)
-		watched.Store(0)
+		lastLook.Store(nil)
 	}()
 	var reported uint64
 	for pause := time.Duration(0); wait.Sleep(ctx, pause) == nil; {
@@ -120,10 +120,8 @@ func hold(ctx context.Context) {
 		for w := range guard.watches {
 			limit = least(limit, w.limit)
 		}
-		budget := own
-		if limit > 0 {
-			budget = min(own, max(int64(budgetShare*float64(limit))-u.outside, int64(leastShare*float64(limit))))
-		}
+		l := &look{u, limit, own}
+		budget := l.budget(u.claimed)
 		share := float64(u.kept) / float64(budget)
 		var over float64
 		if share > excessShare {
@@ -146,8 +144,10 @@ func hold(ctx context.Context) {
 		debug.SetMemoryLimit(budget)
 		set = budget
 		goBudget.Store(budget)
-		spare.Store(budget - u.kept)
-		watched.Store(limit)
+		if limit == 0 {
+			l = nil
+		}
+		lastLook.Store(l)
 		level := Easy
 		if share > 1 {
 			level = Full
@@ -180,6 +180,7 @@ type usage struct {
 	live    int64 // of the heap, at the last collection
 	kept    int64 // that, with stacks and the runtime's own
 	outside int64 // resident or claimed, and not Go's: pools, the store's cache, drivers and code
+	claimed int64
 	cycles  uint64
 }
 
@@ -196,7 +197,8 @@ func measure() usage {
 	// The system can drop mapped files, so only as much of them counts as the program's own code may take.
 	const code = 32 << 20
 	own, files := residentOf("self")
-	u.outside = max(own-u.mapped, claims.bytes.Load()) + min(files, code)
+	u.claimed = claims.bytes.Load()
+	u.outside = max(own-u.mapped, u.claimed) + min(files, code)
 	return u
 }
 

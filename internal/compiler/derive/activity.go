@@ -29,10 +29,15 @@ func (k *Kernel) activityOf(roles []Role) *activity {
 	}
 	a, known := k.activities.Load(string(key))
 	if !known {
-		a, _ = k.activities.LoadOrStore(string(key), k.analyse(roles))
+		if a, known = k.activities.LoadOrStore(string(key), k.analyse(roles)); !known {
+			k.analysed.Add(1)
+		}
 	}
 	return a.(*activity)
 }
+
+// Kept returns the instructions that k keeps, counted again for each choice of roles that it has analysed.
+func (k *Kernel) Kept() int { return len(k.all) * int(1+k.analysed.Load()) }
 
 func (k *Kernel) analyse(roles []Role) *activity {
 	a := &activity{Kernel: k, varied: map[any]bool{}, useful: map[any]bool{}, bits: map[any]*ir.Site{}}

@@ -11,6 +11,7 @@ import (
 	"go/token"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/compiler/opt"
@@ -27,6 +28,7 @@ type Kernel struct {
 	all          []*ir.Instr
 	accesses     map[*ir.Region][]*ir.Instr
 	activities   sync.Map // by roles, as a string
+	analysed     atomic.Int64
 }
 
 // A Param is a parameter of a Kernel.

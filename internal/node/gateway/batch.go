@@ -29,11 +29,12 @@ const (
 	maxRunningBytes, maxRingBytes = 256 << 20, 64 << 20
 	// batchBytes and messageBytes are what a running batch and each of its messages count for, besides their contents.
 	batchBytes, messageBytes = 16 << 10, 24
-	// maxRemembered bounds the batches that callers may yet repeat, and maxKept the answers to those.
-	maxRemembered, maxKept = 1 << 18, 128 << 20
 	// maxFaults bounds the faults that an answer explains.
 	maxFaults = 100
 )
+
+// maxRemembered bounds the batches that callers may yet repeat, and maxKept the answers to those. Tests lower them.
+var maxRemembered, maxKept = 1 << 18, 128 << 20
 
 // A batch is one that has been taken. The lock of the producers guards it.
 type batch struct {
@@ -102,7 +103,7 @@ func (p *producers) take(ctx context.Context, s *session, op layout.Op, r *wire.
 	a = wait.NewFuture[*wire.RingReplies]()
 	b := &batch{sum: sum, answer: a}
 	s.batches[r.Sequence] = b
-	p.remembered++
+	p.remembered, s.running = p.remembered+1, s.running+1
 	p.working.Go(func() {
 		defer release()
 		replies, err := s.run(context.WithoutCancel(ctx), c, r.Watermark)
@@ -135,14 +136,7 @@ var errForgotten = errors.New("the node no longer has the answer to this batch, 
 
 // recall returns the answer to a repeat, or nothing for a batch that may be taken. The lock is held.
 func (p *producers) recall(s *session, r *wire.RingBatch, sum uint64) (*answer, error) {
-	if r.Oldest > s.oldest {
-		s.oldest = r.Oldest
-		for sequence := range s.batches {
-			if sequence < s.oldest {
-				p.forget(s, sequence)
-			}
-		}
-	}
+	p.forgetBefore(s, r.Oldest)
 	switch b := s.batches[r.Sequence]; {
 	case b != nil && b.sum != sum:
 		return nil, fault.Refused(fmt.Errorf("%w: another batch had the sequence %d; give each its own", messages.ErrBadMessage, r.Sequence))
@@ -152,16 +146,19 @@ func (p *producers) recall(s *session, r *wire.RingBatch, sum uint64) (*answer, 
 		return nil, fault.Unknown(errForgotten)
 	case s.Err() != nil:
 		return nil, fault.Refused(fmt.Errorf("%w any more: %w", errNoHandle, s.Err()))
+	case s.named && s.running > 0: // it could overtake that one, whose positions would then pass for repeats
+		return nil, fault.Refused(errors.New("an earlier batch of this named producer is still running; wait for it, or open the ring again"))
 	case p.remembered >= maxRemembered:
 		return nil, fault.Refused(fmt.Errorf("%w: the node remembers its limit of %d batches; raise oldest as the answers come", messages.ErrFull, maxRemembered))
 	}
 	return nil, nil
 }
 
-// keep counts a batch's answer, or drops it if there is no room.
+// keep ends a batch. It counts its answer, or drops it if there is no room.
 func (p *producers) keep(s *session, sequence uint64, bytes int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	s.running--
 	if b := s.batches[sequence]; b != nil && p.kept+bytes > maxKept {
 		b.answer = nil
 	} else if b != nil {
@@ -169,10 +166,27 @@ func (p *producers) keep(s *session, sequence uint64, bytes int) {
 	}
 }
 
+// forgetBefore counts up to oldest or looks at each batch, whichever is less work. The lock is held.
+func (p *producers) forgetBefore(s *session, oldest uint64) {
+	if oldest > s.oldest && oldest-s.oldest > uint64(len(s.batches)) {
+		for sequence := range s.batches {
+			if sequence < oldest {
+				p.forget(s, sequence)
+			}
+		}
+		s.oldest = oldest
+	}
+	for ; s.oldest < oldest; s.oldest++ {
+		p.forget(s, s.oldest)
+	}
+}
+
 // forget is called with the lock held.
 func (p *producers) forget(s *session, sequence uint64) {
-	p.remembered, p.kept = p.remembered-1, p.kept-s.batches[sequence].bytes
-	delete(s.batches, sequence)
+	if b := s.batches[sequence]; b != nil {
+		p.remembered, p.kept = p.remembered-1, p.kept-b.bytes
+		delete(s.batches, sequence)
+	}
 }
 
 // measure checks a batch's sizes, and returns what it counts for while it runs.
@@ -200,6 +214,8 @@ func (s *session) measure(op layout.Op, r *wire.RingBatch) (cost int64, _ error)
 		err = fmt.Errorf("it has %d keys and %d bytes of times; give 8 for each", n, len(r.Times))
 	case s.named && len(r.Positions) != 8*n || !s.named && len(r.Positions) > 0:
 		err = errors.New("a named producer gives a position for each message, and any other gives none")
+	case s.named && r.Oldest != r.Sequence:
+		err = errors.New("a named producer sends one at a time, so that its positions rise; wait for each answer, and set oldest to the sequence")
 	}
 	if err != nil {
 		return 0, fmt.Errorf("%w: the batch: %w", messages.ErrBadMessage, err)

@@ -18,11 +18,17 @@ import (
 	"github.com/granary/granary/messages"
 )
 
-const (
+// Tests lower these.
+var (
 	// maxOpen bounds the handles, scans and consumers that a node has open.
-	maxOpen = 4096
-	// maxIdle is how long a handle lasts with no request, and closeWait how long its messages then have to reach the log.
-	maxIdle, closeWait = time.Minute, 10 * time.Second
+	maxOpen int64 = 4096
+	// maxIdle is how long a handle lasts with no request.
+	maxIdle = time.Minute
+)
+
+const (
+	// closeWait is how long the messages of a handle that has ended have to reach the log.
+	closeWait = 10 * time.Second
 	// replayBytes is each producer's ReplayBytes.
 	replayBytes = 2 * maxBatchBytes
 )
@@ -84,8 +90,9 @@ type session struct {
 	// room is shared by the sessions of a ring.
 	room *semaphore.Weighted
 
-	requests int
-	idle     *time.Timer
+	// running counts batches, which may outlast their requests.
+	requests, running int
+	idle              *time.Timer
 	// batches has those that were taken, from the sequence oldest on. It is nil once the session has ended.
 	batches map[uint64]*batch
 	oldest  uint64

@@ -19,8 +19,10 @@ import (
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/granarytest"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/wire"
 	"github.com/granary/granary/internal/grains/contract"
+	"github.com/granary/granary/internal/node/gateway"
 	"github.com/granary/granary/internal/ring/lines"
 	"github.com/granary/granary/internal/sharded/producer"
 	"github.com/granary/granary/internal/testing/testenv"
@@ -31,9 +33,12 @@ const counter = `package anything
 
 import "github.com/granary/granary/ringkernel"
 
+var counts = ringkernel.NewOutput[uint8]("counts")
+
 //granary:ring
 func Count(c ringkernel.Context, n *uint8, more uint8) [4096]uint8 {
 	*n += more
+	counts.Publish(c, *n)
 	return [4096]uint8{*n}
 }
 `
@@ -56,7 +61,7 @@ func startCounters(t *testing.T, names ...string) (service wire.GranaryClient, p
 	}
 	spec := must(lines.Compile(ctx, path, "Count", lines.Options{Numbers: true}))[0]
 	for _, name := range names {
-		h := must(producer.Open(ctx, router, producer.Config{Name: name, Shards: 2, Members: []producer.Member{{Spec: spec}}}))
+		h := must(producer.Open(ctx, router, producer.Config{Name: name, Shards: 2, Members: []producer.Member{{Spec: spec, KeepBytes: 1}}}))
 		t.Cleanup(h.Abandon)
 		producers = append(producers, h)
 	}
@@ -138,5 +143,132 @@ func TestTheRulesOfBatches(t *testing.T) {
 	must(service.CloseRing(ctx, &wire.CloseRingRequest{Handle: handle}))
 	if _, err := service.Ask(ctx, first); status.Code(err) != codes.NotFound {
 		t.Errorf("a closed handle got %v", err)
+	}
+}
+
+func lower[T any](t *testing.T, limit *T, to T) {
+	was := *limit
+	*limit = to
+	t.Cleanup(func() { *limit = was })
+}
+
+var (
+	counts = &wire.RingName{Ring: "counts"}
+	seven  = &wire.RingKeys{Data: binary.LittleEndian.AppendUint64(nil, 7)}
+)
+
+func TestWhatANodeRemembersIsBounded(t *testing.T) {
+	lower(t, gateway.MaxRemembered, 3)
+	lower(t, gateway.MaxKept, 5000) // one answer
+	ctx := t.Context()
+	service, _ := startCounters(t, "counts")
+	handle := must(service.OpenRing(ctx, &wire.OpenRingRequest{Name: counts})).Handle
+	ask := func(sequence, oldest uint64, want codes.Code, count byte) {
+		t.Helper()
+		got, err := service.Ask(ctx, &wire.RingBatch{Handle: handle, Sequence: sequence, Oldest: oldest, Keys: seven, Messages: []byte{1}})
+		if status.Code(err) != want || err == nil && got.Replies[0] != count {
+			t.Fatalf("batch %d got %v and %v, want %d and %v", sequence, got.GetReplies()[:min(1, len(got.GetReplies()))], err, count, want)
+		}
+	}
+	ask(1, 1, codes.OK, 1)
+	ask(2, 1, codes.OK, 2)
+	ask(3, 1, codes.OK, 3)
+	ask(1, 1, codes.OK, 1)
+	ask(2, 1, codes.Aborted, 0)
+	ask(4, 1, codes.ResourceExhausted, 0)
+	for range 2 {
+		ask(4, 2, codes.OK, 4)
+	}
+	ask(3, 2, codes.Aborted, 0)
+	for range 2 {
+		ask(1<<60, 1<<60, codes.OK, 5)
+	}
+	must(service.CloseRing(ctx, &wire.CloseRingRequest{Handle: handle}))
+	handle = must(service.OpenRing(ctx, &wire.OpenRingRequest{Name: counts})).Handle
+	for range 2 {
+		ask(1, 1, codes.OK, 6)
+	}
+}
+
+func TestHandlesAreFewAndExpire(t *testing.T) {
+	lower(t, gateway.MaxOpen, 1)
+	lower(t, gateway.MaxIdle, 100*time.Millisecond)
+	ctx := t.Context()
+	service, _ := startCounters(t, "counts")
+	reading, hangUp := context.WithCancel(ctx)
+	stream := must(service.Consume(reading))
+	must(0, stream.Send(&wire.ConsumeRequest{Consumer: &wire.ConsumerName{Name: counts, Output: "counts", Consumer: "c"}}))
+	must(stream.Recv())
+	if _, err := service.OpenRing(ctx, &wire.OpenRingRequest{Name: counts}); status.Code(err) != codes.ResourceExhausted {
+		t.Errorf("one too many got %v", err)
+	}
+	hangUp()
+	open := func() string {
+		for range wait.Attempts(ctx, time.Millisecond, 20*time.Millisecond) {
+			if opened, err := service.OpenRing(ctx, &wire.OpenRingRequest{Name: counts}); status.Code(err) != codes.ResourceExhausted {
+				return must(opened, err).Handle
+			}
+		}
+		return ""
+	}
+	idle := open()
+	open()
+	if _, err := service.Read(ctx, &wire.ReadRequest{Handle: idle, Key: seven}); status.Code(err) != codes.NotFound {
+		t.Errorf("a handle that was idle got %v", err)
+	}
+}
+
+func TestANamedProducersBatchOvertakesNoOther(t *testing.T) {
+	ctx := t.Context()
+	service, producers := startCounters(t, "counts")
+	handle := must(service.OpenRing(ctx, &wire.OpenRingRequest{Name: counts, Producer: "loader"})).Handle
+	tell := func(sequence, oldest, position uint64) error {
+		_, err := service.Tell(ctx, &wire.RingBatch{Handle: handle, Sequence: sequence, Oldest: oldest, Keys: seven, Messages: []byte{1}, Positions: binary.LittleEndian.AppendUint64(nil, position)})
+		return err
+	}
+	if err := tell(2, 1, 2); status.Code(err) != codes.InvalidArgument {
+		t.Fatalf("a batch that came ahead of its turn got %v", err)
+	}
+	must(0, producers[0].Pause(ctx))
+	// Of two batches with one sequence, one is refused once the other is running.
+	first := make(chan error, 2)
+	for _, position := range []uint64{0, 1} {
+		go func() { first <- tell(1, 1, position) }()
+	}
+	if err := <-first; status.Code(err) != codes.InvalidArgument {
+		t.Fatal(err)
+	}
+	if err := tell(2, 2, 2); !errors.Is(err, messages.ErrNotDelivered) {
+		t.Errorf("a batch beside another got %v", err)
+	}
+	must(0, producers[0].Resume(ctx))
+	must(0, errors.Join(<-first, tell(2, 2, 2)))
+	if state := must(service.Read(ctx, &wire.ReadRequest{Handle: handle, Key: seven})).State; state[0] != 2 {
+		t.Errorf("two batches made the count %d", state[0])
+	}
+}
+
+func TestAConsumerHearsOfAGap(t *testing.T) {
+	const sent = 1 << 16
+	ctx := t.Context()
+	service, _ := startCounters(t, "counts")
+	handle := must(service.OpenRing(ctx, &wire.OpenRingRequest{Name: counts})).Handle
+	for i := range uint64(16) {
+		must(service.Tell(ctx, &wire.RingBatch{Handle: handle, Sequence: i + 1, Keys: &wire.RingKeys{Data: slices.Repeat(seven.Data, sent/16)}, Messages: slices.Repeat([]byte{1}, sent/16)}))
+	}
+	stream := must(service.Consume(ctx))
+	must(0, stream.Send(&wire.ConsumeRequest{Consumer: &wire.ConsumerName{Name: counts, Output: "counts", Consumer: "late"}}))
+	must(stream.Recv())
+	var had, missed uint64
+	for had+missed < sent {
+		must(0, stream.Send(&wire.ConsumeRequest{Commit: true, WaitMilliseconds: new(uint32(60_000))}))
+		page := must(stream.Recv())
+		if len(page.Values) == 0 && page.Missed == 0 || len(page.Values) > 0 && page.Values[0] != byte(had+missed+1) {
+			t.Fatalf("after %d publications and a gap of %d came %d more", had, missed, len(page.Values))
+		}
+		had, missed = had+uint64(len(page.Values)), missed+page.Missed
+	}
+	if had == 0 || missed == 0 || had+missed != sent {
+		t.Errorf("of %d publications it had %d and missed %d", sent, had, missed)
 	}
 }

@@ -123,6 +123,7 @@ func (g *gateway) run(ctx context.Context, entry *code.Entry, r *wire.RunRequest
 			return nil, fmt.Errorf("%w: %w", kernels.ErrMessage, err)
 		}
 		message, gradients = gradient.ByEveryFloat(m, entry.Kernel.Params, args, weights)
+		defer g.catalogue.CountDerivatives(entry)
 	}
 	if err := device.Run(ctx, message); err != nil {
 		return nil, err

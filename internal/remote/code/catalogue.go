@@ -58,6 +58,8 @@ type Catalogue struct {
 type slot struct {
 	result *wait.Future[*Entry]
 	bytes  int // the entry's weight
+	// derived is the part of that for its derivatives.
+	derived int
 }
 
 // NewCatalogue returns an empty catalogue for a node's devices.
@@ -177,10 +179,30 @@ func (c *Catalogue) keep(hash Hash, s *slot, err error) {
 	}
 	c.bytes += s.bytes
 	c.done.Add(hash, s)
-	// The newest stays whatever it weighs, or its sender could never name it.
+	c.trim()
+}
+
+// trim keeps the newest whatever it weighs, or its sender could never name it. The caller holds mu.
+func (c *Catalogue) trim() {
 	for c.bytes > maxBytes && c.done.Len() > 1 {
 		c.done.RemoveOldest()
 	}
+}
+
+// CountDerivatives follows a launch that may have made derivatives of an entry's kernel, which
+// keeps them. If they alone are too much, the entry goes, and starts afresh when it is sent again.
+func (c *Catalogue) CountDerivatives(e *Entry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s, _ := c.done.Get(e.Hash)
+	if s == nil {
+		return
+	}
+	more := max(nodeWeight*e.Kernel.Derived()-s.derived, 0)
+	if s.derived, s.bytes, c.bytes = s.derived+more, s.bytes+more, c.bytes+more; s.derived > maxBytes {
+		c.done.Remove(e.Hash)
+	}
+	c.trim()
 }
 
 // Close stops the compiling, and waits for it unless ctx ends first.

@@ -14,6 +14,7 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/base/trial"
 	"github.com/granary/granary/internal/cluster/wire"
+	"github.com/granary/granary/internal/compiler/derive"
 	"github.com/granary/granary/internal/compiler/source"
 	"github.com/granary/granary/internal/launch"
 	"github.com/granary/granary/internal/launch/pool"
@@ -258,6 +259,35 @@ func TestACatalogueWeighsInstructionsAndTables(t *testing.T) {
 	}
 	if n := c.done.Len(); n != maxBytes>>20-1 {
 		t.Errorf("it keeps %d kernels with a table of 1 MiB", n)
+	}
+}
+
+func TestACatalogueWeighsDerivatives(t *testing.T) {
+	c := newCatalogue(t, false)
+	e, err := c.AddFile(t.Context(), header+kernelOf("x[t.X()] *= float64(a)"), "K", nil, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	grows := func(role derive.Role) bool {
+		before := c.bytes
+		plan, err := e.Kernel.Plan(derive.Reverse, []derive.Role{role, derive.In | derive.Out}, derive.Launch{Size: [3]int{1, 1, 1}, Block: make([]byte, e.Kernel.ArgBytes)})
+		if err == nil {
+			_, err = e.Kernel.Derive(plan.Spec)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		c.CountDerivatives(e)
+		return c.bytes > before
+	}
+	if !grows(0) || grows(0) || !grows(derive.In) {
+		t.Error("a derivative does not count just once")
+	}
+	s, _ := c.done.Get(e.Hash)
+	s.derived, s.bytes, c.bytes = s.derived+maxBytes, s.bytes+maxBytes, c.bytes+maxBytes
+	c.CountDerivatives(e)
+	if _, err := c.Find(t.Context(), e.Hash[:]); !errors.Is(err, ErrUnknown) || c.bytes != 0 {
+		t.Errorf("with too many derivatives, it keeps %d bytes: %v", c.bytes, err)
 	}
 }
 
