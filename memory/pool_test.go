@@ -8,9 +8,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/granary/granary/actors"
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/base/ram"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/memory"
 )
 
@@ -34,6 +37,25 @@ func TestUnfreedNamesTheLine(t *testing.T) {
 	if got := must(device.Pool(ctx)).Unfreed(); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
+}
+
+func TestTheCacheGoesWhenTheProcessIsShortOfMemory(t *testing.T) {
+	ctx := t.Context()
+	device := must(actors.Open(ctx, "go", actors.Options{Logger: slog.New(slog.DiscardHandler), Supervision: actors.Supervision{Interval: time.Hour}}))
+	defer device.Close(ctx)
+	if err := must(memory.New[byte](ctx, device, 1<<20)).Free(); err != nil || device.Stats().Memory.Cached == 0 {
+		t.Fatalf("nothing is cached: %v", err)
+	}
+	watch, _ := ram.Start(1 << 20) // it works without the cgroup's limit
+	defer watch.Stop()
+	patience, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for range wait.Attempts(patience, time.Millisecond, 50*time.Millisecond) {
+		if device.Stats().Memory.Cached == 0 {
+			return
+		}
+	}
+	t.Error("the cache stays")
 }
 
 func TestAFullDeviceIsTrimmedAndAskedOnceMore(t *testing.T) {

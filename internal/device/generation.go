@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/base/ram"
 	"github.com/granary/granary/internal/device/selftest"
 	"github.com/granary/granary/internal/device/vitals"
 	"github.com/granary/granary/internal/launch/pool"
@@ -55,6 +56,9 @@ func (d *Device) newGeneration(driver gpu.Driver, number int64) *generation {
 		Transfer: func() error { return d.injections.strike(g.life, g.life, OnTransfer) },
 		Traffic:  &vitals.Of(d).Traffic,
 	})
+	if d.info.Features.Has(gpu.HostMemory) {
+		context.AfterFunc(g.life, ram.WhenShort(func() { _ = g.pool.Trim() })) // check hears of a failure
+	}
 	g.rings = ring.NewSite(g.life, g.pool, g.check, d.groupKeys, d.opts.Logger)
 	g.rings.CountIn(&vitals.Of(d).Rings)
 	return g

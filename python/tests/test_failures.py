@@ -1,15 +1,18 @@
 import contextlib
 import signal
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
+import grpc
 import numpy as np
 import pytest
 
 import granary
 from cluster import PATIENCE, Link, Node, command, until
-from granary import _ring
+from granary import _connection, _ring
 
 
 def total(client: granary.Client, key: int) -> int:
@@ -54,6 +57,28 @@ def test_a_batch_takes_effect_once_through_a_cut(client: granary.Client, far: gr
     with unanswered(link, lambda: total(client, 10) == 4, link.cut):
         sums.tell([10], [100])
     assert sums.ask([10], [100]).tolist() == [5]
+
+
+def test_time_with_a_connection_uses_no_patience(far: granary.Client, monkeypatch: pytest.MonkeyPatch) -> None:
+    class Cut(grpc.RpcError):  # type: ignore[misc]
+        def code(self) -> object:
+            return grpc.StatusCode.UNAVAILABLE
+
+        def details(self) -> None: ...
+        def trailing_metadata(self) -> None: ...
+
+    clock, start = SimpleNamespace(now=time.monotonic(), sleep=time.sleep), far._connection._start
+    clock.monotonic, waits = lambda: clock.now, [20, 20]
+
+    def cut_twice(name: str, request: dict[str, object], deadline: float) -> object:
+        if not waits:
+            return start(name, request, deadline)
+        clock.now += waits.pop()
+        raise Cut
+
+    monkeypatch.setattr(_connection, "time", clock)
+    monkeypatch.setattr(far._connection, "_start", cut_twice)
+    assert far.ring("sums").reply_dtype == np.int64 and not waits
 
 
 def test_a_call_is_not_repeated(client: granary.Client, far: granary.Client, link: Link) -> None:

@@ -104,6 +104,26 @@ def test_a_consumer(client: granary.Client) -> None:
         cards.consume("small", "pager")
 
 
+def test_a_gap_behind_a_table_is_raised(client: granary.Client, node: Node, monkeypatch: pytest.MonkeyPatch) -> None:
+    node.start_ring("Pay", "gaps")
+    ring = client.ring("gaps")
+    with ring.consume("large", "gaps") as consumer:
+        exchange = consumer._exchange
+
+        def with_gap(request: dict[str, Any]) -> Any:
+            page = exchange(request)
+            page.missed = 3 if page.values else 0
+            return page
+
+        monkeypatch.setattr(consumer, "_exchange", with_gap)
+        for go_on in (consumer.poll, consumer.commit):
+            ring.tell(["a"], payments(1001))
+            assert consumer.poll(PATIENCE) is not None
+            with pytest.raises(granary.Missed) as gap:
+                go_on()
+            assert gap.value.count == 3 and consumer.poll(0) is None
+
+
 def test_several_handlers_under_event_time(client: granary.Client, node: Node) -> None:
     node.start_ring("Deposit", "accounts", "--time=record", "--lateness=10s")
     accounts, start = client.ring("accounts"), np.datetime64("2026-01-01T00:00:00")

@@ -41,7 +41,6 @@ var (
 func Beside[T any](ctx context.Context, work func(context.Context) (T, error)) (T, error) {
 	result, err := watchChildren(ctx, 1, work)
 	if errors.Is(err, ErrNoRoom) {
-		debug.FreeOSMemory()
 		return watchChildren(ctx, everyone, work)
 	}
 	return result, err
@@ -52,6 +51,10 @@ func watchChildren[T any](ctx context.Context, places int64, work func(context.C
 		return result, err
 	}
 	defer children.Release(places)
+	if places == everyone { // only now, since those that it waited for may have left children that linger
+		releaseCaches()
+		debug.FreeOSMemory()
+	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	ended := make(chan struct{})
 	go func() {

@@ -41,12 +41,13 @@ func TestAChildThatDoesNotFitIsStopped(t *testing.T) {
 
 func TestAChildThatWasCrowdedOutRunsAgain(t *testing.T) {
 	leaveRoom(t, 30e6)
-	runs := 0
+	runs, released := 0, false
+	defer WhenShort(func() { released = true })()
 	got, err := Beside(t.Context(), func(ctx context.Context) (int, error) {
 		if runs++; runs == 1 {
 			return runs, hog(ctx, "60000000", "sleep 60")
-		} else if children.TryAcquire(1) {
-			t.Error("others may start beside the second run")
+		} else if children.TryAcquire(1) || !released {
+			t.Error("others may start beside the second run, or caches were kept")
 		}
 		return runs, hog(ctx, "1000000", "true")
 	})

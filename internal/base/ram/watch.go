@@ -168,6 +168,7 @@ func collect(ctx context.Context) {
 	for pause := collectEvery; wait.Sleep(ctx, pause) == nil; {
 		start := time.Now()
 		if Pressure() != Easy {
+			releaseCaches()
 			runtime.GC()
 		}
 		pause = max(collectEvery, 4*time.Since(start))

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/granary/granary/internal/base/ram"
 )
 
 const (
@@ -137,6 +139,8 @@ func (c *child) linger(d time.Duration) {
 		c.close()
 	})
 }
+
+func init() { ram.WhenShort(Dismiss) }
 
 // Dismiss ends the children that linger.
 func Dismiss() {

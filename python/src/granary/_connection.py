@@ -145,10 +145,13 @@ class Connection:
         """Makes a call, again if it was not sent or is `repeatable`, until the connection is down for `patience`."""
         in_doubt, give_up = False, math.inf
         while True:
+            began = time.monotonic()
             try:
                 return self._start(name, request, deadline)
             except grpc.RpcError as error:
                 failure = Failure(error, self.address)
+            if not failure.unsent:  # the connection was up meanwhile
+                give_up += time.monotonic() - began
             give_up = min(give_up, deadline, time.monotonic() + patience)
             again = failure.unsent or failure.broken and repeatable
             if not again or self.closed or time.monotonic() + RECONNECT_PAUSE >= give_up:

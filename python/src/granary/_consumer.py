@@ -77,18 +77,26 @@ class Consumer:
                 return table
             if not page.missed and time.monotonic() >= deadline:
                 return None
+        raise self._gap()
+
+    def _gap(self) -> Missed:
         gap = Missed(f"{self._missed} publications are no longer kept; the consumer goes on with the oldest that is")
         gap.count, self._missed = self._missed, 0
-        raise gap
+        return gap
 
     def __iter__(self) -> Iterator[dict[str, Array]]:
         while (table := self.poll()) is not None:
             yield table
 
     def commit(self) -> None:
-        """Says that the program is done with all tables so far, and returns once the ring has stored that."""
+        """Says that the program is done with all tables so far, and returns once the ring has stored that.
+
+        If a gap came with the last table, it then raises Missed, as no later consumer would.
+        """
         self._exchange({"commit": True})
         self._uncommitted = False
+        if self._missed:
+            raise self._gap()
 
     def close(self) -> None:
         """Commits nothing. The ring goes on keeping publications for the name, until `Ring.delete_consumer`."""
