@@ -41,7 +41,7 @@ func TestUnfreedNamesTheLine(t *testing.T) {
 
 func TestTheCacheGoesWhenTheProcessIsShortOfMemory(t *testing.T) {
 	ctx := t.Context()
-	device := must(actors.Open(ctx, "go", actors.Options{Logger: slog.New(slog.DiscardHandler), Supervision: actors.Supervision{Interval: time.Hour}}))
+	device := must(actors.Open(ctx, "go", actors.Options{Logger: slog.New(slog.DiscardHandler), Supervision: actors.Supervision{SelfTestEvery: time.Hour}}))
 	defer device.Close(ctx)
 	if err := must(memory.New[byte](ctx, device, 1<<20)).Free(); err != nil || device.Stats().Memory.Cached == 0 {
 		t.Fatalf("nothing is cached: %v", err)

@@ -23,8 +23,8 @@ func TestANodeStaysWithinItsMemory(t *testing.T) {
 	}{
 		{200, "4400", "64000", "refused, and the first still counts 2"},
 		{240, "14", "12000000", "refused, and the first still counts 2"},
-		{400, "pool", "mailbox", `pool 2\d\d\s+mailbox [1-9]`},
-		{400, "mailbox", "pool", `mailbox [5-9]\d\s+pool [12]\d\d`},
+		{400, "pool", "mailbox", `pool 2\d\d\n(?s:.*)mailbox [1-9]`},
+		{400, "mailbox", "pool", `mailbox [5-9]\d\n(?s:.*)pool [12]\d\d`}, // a warning may come between
 	} {
 		cmd := sh.command(program, t.TempDir(), strconv.FormatInt(c.megabytes, 10), c.first, c.second)
 		out, err := cmd.CombinedOutput()
