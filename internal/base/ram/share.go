@@ -18,7 +18,7 @@ const (
 	queueParts = 32
 )
 
-// A look is what a Watch found. limit is 0 if there is none, and own is the collector's own limit.
+// A look is what a Watch found under a limit. own is the collector's own limit.
 type look struct {
 	usage
 	limit, own int64
@@ -27,16 +27,12 @@ type look struct {
 // lastLook is nil unless there is a Watch, with a limit.
 var lastLook atomic.Pointer[look]
 
-// budget is Go's, given the bytes that are claimed now.
-func (l *look) budget(claimed int64) int64 {
-	if l.limit == 0 {
-		return l.own
-	}
-	return min(l.own, max(int64(budgetShare*float64(l.limit))-l.outside-(claimed-l.claimed), int64(leastShare*float64(l.limit))))
+// spare is the bytes that Go may yet take. It follows claims at once, as they begin and as they
+// end. It leaves out the least budget, which is only there to let the collector rest.
+func (l *look) spare() int64 {
+	outside := l.outside + claims.bytes.Load() - l.claimed
+	return min(l.own, int64(budgetShare*float64(l.limit))-outside) - l.kept
 }
-
-// spare is what is left of that. It follows claims at once, both as they begin and as they end.
-func (l *look) spare() int64 { return l.budget(claims.bytes.Load()) - l.kept }
 
 // claims counts memory outside Go from when it is mapped, as it is resident only once it is written.
 var claims struct {

@@ -24,3 +24,12 @@ func TestAQueueLosesOnlyWhatIsClaimedNow(t *testing.T) {
 		}
 	}
 }
+
+func TestTheCollectorsLeastBudgetIsNoRoomForAQueue(t *testing.T) {
+	const limit = 1000 << 20
+	defer lastLook.Store(nil)
+	lastLook.Store(&look{usage{outside: budgetShare * limit}, limit, math.MaxInt64})
+	if got := Bound(0, limit); got != Sure() {
+		t.Errorf("a queue may have %d bytes, not %d", got, Sure())
+	}
+}

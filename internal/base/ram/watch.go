@@ -120,8 +120,12 @@ func hold(ctx context.Context) {
 		for w := range guard.watches {
 			limit = least(limit, w.limit)
 		}
-		l := &look{u, limit, own}
-		budget := l.budget(u.claimed)
+		var l *look
+		budget := own
+		if limit > 0 {
+			l = &look{u, limit, own}
+			budget = min(own, max(int64(budgetShare*float64(limit))-u.outside, int64(leastShare*float64(limit))))
+		}
 		share := float64(u.kept) / float64(budget)
 		var over float64
 		if share > excessShare {
@@ -144,9 +148,6 @@ func hold(ctx context.Context) {
 		debug.SetMemoryLimit(budget)
 		set = budget
 		goBudget.Store(budget)
-		if limit == 0 {
-			l = nil
-		}
 		lastLook.Store(l)
 		level := Easy
 		if share > 1 {
