@@ -104,7 +104,7 @@ def test_a_consumer(client: granary.Client) -> None:
         cards.consume("small", "pager")
 
 
-def test_a_gap_behind_a_table_is_raised(client: granary.Client, node: Node, monkeypatch: pytest.MonkeyPatch) -> None:
+def test_a_gap_is_raised_before_the_cursor_passes_it(client: granary.Client, node: Node, monkeypatch: pytest.MonkeyPatch) -> None:
     node.start_ring("Pay", "gaps")
     ring = client.ring("gaps")
     with ring.consume("large", "gaps") as consumer:
@@ -116,12 +116,13 @@ def test_a_gap_behind_a_table_is_raised(client: granary.Client, node: Node, monk
             return page
 
         monkeypatch.setattr(consumer, "_exchange", with_gap)
-        for go_on in (consumer.poll, consumer.commit):
-            ring.tell(["a"], payments(1001))
-            assert consumer.poll(PATIENCE) is not None
-            with pytest.raises(granary.Missed) as gap:
-                go_on()
-            assert gap.value.count == 3 and consumer.poll(0) is None
+        before = consumer.cursor
+        ring.tell(["a"], payments(1001))
+        with pytest.raises(granary.Missed) as gap:
+            consumer.poll(PATIENCE)
+        consumer.commit()
+        assert gap.value.count == 3 and consumer.cursor == before
+        assert consumer.poll(0) is not None and consumer.cursor != before
 
 
 def test_several_handlers_under_event_time(client: granary.Client, node: Node) -> None:

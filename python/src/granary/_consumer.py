@@ -26,7 +26,8 @@ class Consumer:
         """The place after the last table. Store it with what you make of that table, to act on each exactly once."""
         self._call: Any = None
         self._at = cursor  # that of the stream
-        self._closed, self._uncommitted, self._missed = False, False, 0
+        self._closed, self._uncommitted = False, False
+        self._held: Any = None  # a page whose gap has been reported, and whose rows have yet to be
         self._requests: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
         self._exchange({})
 
@@ -67,36 +68,34 @@ class Consumer:
     def poll(self, timeout: float = math.inf) -> dict[str, Array] | None:
         """Returns the next table, with at least one row, or None if there is none within `timeout` seconds."""
         deadline = time.monotonic() + timeout
-        while not self._missed:
-            wait = math.ceil(1000 * min(max(deadline - time.monotonic(), 0), LONGEST_POLL))
-            page = self._exchange({"commit": self._uncommitted, "wait_milliseconds": wait})
+        while True:
+            page, self._held = self._held, None
+            if page is None:
+                wait = math.ceil(1000 * min(max(deadline - time.monotonic(), 0), LONGEST_POLL))
+                page = self._exchange({"commit": self._uncommitted, "wait_milliseconds": wait})
+                self._uncommitted = False
+                if page.missed:  # before the cursor passes it, so that a crash cannot hide it
+                    self._held = page
+                    gap = Missed(f"{page.missed} publications are no longer kept; the consumer goes on after them")
+                    gap.count = page.missed
+                    raise gap
             keys = keys_in(page, self._strings)
             table = columns(keys, decode(page.values, self._dtype, len(keys)), "value")
-            self.cursor, self._missed, self._uncommitted = page.cursor, page.missed, bool(len(keys) or page.missed)
+            self.cursor, self._uncommitted = page.cursor, bool(len(keys) or page.missed)
             if len(keys):
                 return table
             if not page.missed and time.monotonic() >= deadline:
                 return None
-        raise self._gap()
-
-    def _gap(self) -> Missed:
-        gap = Missed(f"{self._missed} publications are no longer kept; the consumer goes on with the oldest that is")
-        gap.count, self._missed = self._missed, 0
-        return gap
 
     def __iter__(self) -> Iterator[dict[str, Array]]:
         while (table := self.poll()) is not None:
             yield table
 
     def commit(self) -> None:
-        """Says that the program is done with all tables so far, and returns once the ring has stored that.
-
-        If a gap came with the last table, it then raises Missed, as no later consumer would.
-        """
-        self._exchange({"commit": True})
+        """Says that the program is done with all tables so far, and returns once the ring has stored that."""
+        if self._held is None:  # or else the request for that page has committed them
+            self._exchange({"commit": True})
         self._uncommitted = False
-        if self._missed:
-            raise self._gap()
 
     def close(self) -> None:
         """Commits nothing. The ring goes on keeping publications for the name, until `Ring.delete_consumer`."""
