@@ -1,6 +1,8 @@
 package granary
 
 import (
+	"slices"
+
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/node/gateway"
@@ -13,10 +15,8 @@ import (
 // returned before anything in n.undo runs.
 func (n *Node) services(m *mesh.Node, catalogue *code.Catalogue) []transport.Registration {
 	reporter := status.NewReporter(status.Parts{Mesh: m, Host: n.host, Devices: n.devices, Rings: n.ringStats, Streams: n.streamStats})
-	return append(append(gateway.Services(m.Router, n.host, n.devices, catalogue), reporter.Services()...),
-		catalogue.Registration(),
-		lending.New(m, n.devices, catalogue).Registration(),
-	)
+	return slices.Concat(gateway.Services(m.Router, n.host, n.devices, catalogue), reporter.Services(),
+		[]transport.Registration{catalogue.Registration()}, lending.New(m, m.Router, n.devices, catalogue).Services())
 }
 
 func (n *Node) ringStats() (all []status.Ring) {

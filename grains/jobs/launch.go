@@ -37,7 +37,7 @@ func prepare(m kernels.Message, shared [][]byte) (*preparedLaunch, error) {
 	p := &preparedLaunch{call: sealed.Call()}
 	err := p.call.Err
 	if err == nil {
-		p.written, err = writtenBy(p.call.Kernel)
+		p.written, err = program.Written(p.call.Kernel)
 	}
 	if err == nil {
 		err = p.sort(shared)
@@ -46,29 +46,6 @@ func prepare(m kernels.Message, shared [][]byte) (*preparedLaunch, error) {
 		err = fmt.Errorf("kernel %s: %w", p.call.Name, err)
 	}
 	return p, err
-}
-
-// writtenBy says which arguments a kernel may write.
-func writtenBy(kernel any) (written []bool, err error) {
-	switch k := kernel.(type) {
-	case *launch.Script:
-		for _, p := range k.Params {
-			written = append(written, p.Written)
-		}
-	case *launch.Source:
-		for _, p := range k.Code.Params {
-			written = append(written, p.Written)
-		}
-	default:
-		compiled, err := program.Compiled(k)
-		if err != nil {
-			return nil, err
-		}
-		for _, p := range compiled.Params {
-			written = append(written, p.Written)
-		}
-	}
-	return written, nil
 }
 
 // sort finds the arguments that are shared, and those that attempts must not share.

@@ -13,35 +13,46 @@ import (
 
 // An Array is one slice of T spread over devices, in order and in parts whose
 // lengths differ by at most one. So arrays of one length on the same devices have
-// the same bounds, and a kernel can take a part of each.
+// the same bounds, and a kernel can take a part of each. Options change that.
 //
 // Its methods work on all parts at once. The first error stops the others.
 type Array[T any] struct {
 	parts []Part[T]
 	n     int
+	layout
 }
 
 // A Part is the elements of an Array that lie on one device.
 type Part[T any] struct {
 	Device *Device
+	// Buffer holds the part's elements, between its halos if it has any. Own is the elements alone.
 	Buffer *memory.Buffer[T]
+	Own    memory.View[T]
 	// Index is the part's place among the parts, and From that of its first
 	// element in the array.
 	Index, From int
 }
 
 // NewArray returns an array of n zeroed elements, with a part on each device.
-func NewArray[T any](ctx context.Context, devices []*Device, n int) (*Array[T], error) {
+func NewArray[T any](ctx context.Context, devices []*Device, n int, options ...Option) (*Array[T], error) {
 	if n < 0 || len(devices) == 0 || slices.Contains(devices, nil) {
 		return nil, fmt.Errorf("%w: cannot spread %d elements over %d devices; give at least one device, and none that is nil", memory.ErrRange, n, len(devices))
 	}
-	a := &Array[T]{n: n}
-	start := func(i int) int { return n/len(devices)*i + min(i, n%len(devices)) }
-	for i, d := range devices {
-		a.parts = append(a.parts, Part[T]{Device: d, Index: i, From: start(i)})
+	l, err := newLayout(n, options)
+	if err != nil {
+		return nil, err
 	}
-	err := a.each(ctx, func(ctx context.Context, p Part[T]) (err error) {
-		a.parts[p.Index].Buffer, err = memory.New[T](ctx, p.Device, start(p.Index+1)-p.From)
+	a := &Array[T]{n: n, layout: l}
+	for i, d := range devices {
+		from, _ := l.bounds(n, i, len(devices))
+		a.parts = append(a.parts, Part[T]{Device: d, Index: i, From: from})
+	}
+	err = a.each(ctx, func(ctx context.Context, p Part[T]) (err error) {
+		from, to := l.bounds(n, p.Index, len(devices))
+		part := &a.parts[p.Index]
+		if part.Buffer, err = memory.New[T](ctx, p.Device, to-from+2*l.halo); err == nil {
+			part.Own, err = part.Buffer.View(l.halo, l.halo+to-from)
+		}
 		return err
 	})
 	if err != nil {
@@ -51,8 +62,8 @@ func NewArray[T any](ctx context.Context, devices []*Device, n int) (*Array[T], 
 }
 
 // ArrayFrom returns an array that holds a copy of src.
-func ArrayFrom[T any](ctx context.Context, devices []*Device, src []T) (*Array[T], error) {
-	a, err := NewArray[T](ctx, devices, len(src))
+func ArrayFrom[T any](ctx context.Context, devices []*Device, src []T, options ...Option) (*Array[T], error) {
+	a, err := NewArray[T](ctx, devices, len(src), options...)
 	if err != nil {
 		return nil, err
 	}
@@ -68,21 +79,36 @@ func (a *Array[T]) Len() int { return a.n }
 // Part returns the part on the ith device.
 func (a *Array[T]) Part(i int) Part[T] { return a.parts[i] }
 
-// Write copies src, which must have Len elements, to the devices.
+// Write copies src, which must have Len elements, to the parts and their halos.
+// A replicated array is sent once, and the nodes pass it on.
 func (a *Array[T]) Write(ctx context.Context, src []T) error {
-	return a.transfer(ctx, src, (*memory.Buffer[T]).Write)
+	err := a.transfer(ctx, src, memory.View[T].Write)
+	switch {
+	case err != nil:
+		return err
+	case a.replicated:
+		return Do(ctx, a.Broadcast(0))
+	case a.halo > 0:
+		return Do(ctx, a.ExchangeHalos())
+	}
+	return nil
 }
 
-// Read copies the elements into dst, which must have Len elements.
+// Read copies the elements into dst, which must have Len elements. Of a replicated array it reads the first part.
 func (a *Array[T]) Read(ctx context.Context, dst []T) error {
-	return a.transfer(ctx, dst, (*memory.Buffer[T]).Read)
+	return a.transfer(ctx, dst, memory.View[T].Read)
 }
 
-func (a *Array[T]) transfer(ctx context.Context, s []T, move func(*memory.Buffer[T], context.Context, []T) error) error {
+func (a *Array[T]) transfer(ctx context.Context, s []T, move func(memory.View[T], context.Context, []T) error) error {
 	if len(s) != a.n {
 		return fmt.Errorf("%w: a slice of %d elements does not match an array of %d", memory.ErrRange, len(s), a.n)
 	}
-	return a.each(ctx, func(ctx context.Context, p Part[T]) error { return move(p.Buffer, ctx, s[p.From:][:p.Buffer.Len()]) })
+	return a.each(ctx, func(ctx context.Context, p Part[T]) error {
+		if a.replicated && p.Index > 0 {
+			return nil
+		}
+		return move(p.Own, ctx, s[p.From:][:p.Own.Len()])
+	})
 }
 
 // Run launches, on each part's device, the message that message returns for that

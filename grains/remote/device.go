@@ -3,10 +3,11 @@
 // A [Device] is a kernels.Runner and a memory.Device. So generated messages run on
 // it unchanged, and package memory makes buffers on it, which stay there from one
 // launch to the next. A kernel travels as source, once to each node, so the node
-// need not have been built with it. An [Array] is one slice spread over several devices.
+// need not have been built with it. An [Array] is one slice spread over several devices,
+// and a [Step] is launches and exchanges on arrays, which the nodes repeat by themselves.
 //
-// Nothing here outlives its node: when that dies, the device and its buffers say
-// so with messages.ErrNodeLost. For work that carries on, see package jobs.
+// When a node dies, its devices and their buffers say so with messages.ErrNodeLost.
+// For work that carries on, see [Loop] and package jobs.
 package remote
 
 import (
@@ -64,9 +65,13 @@ func Open(ctx context.Context, from grains.Caller, address, device string) (*Dev
 	if err != nil {
 		return nil, err
 	}
+	return open(ctx, channel, device)
+}
+
+func open(ctx context.Context, channel *transport.Channel, device string) (*Device, error) {
 	d := &Device{channel: channel, stub: wire.NewDevicesClient(channel), gone: make(chan struct{})}
 	if err := d.attach(ctx, device); err != nil {
-		return nil, fmt.Errorf("device %.80s at %s: %w", device, address, err)
+		return nil, fmt.Errorf("device %.80s at %s: %w", device, channel.Address(), err)
 	}
 	return d, nil
 }

@@ -35,11 +35,46 @@ func (q *sequence) send(c *code.Code, call *launch.Call, places []place) (err er
 		span.Text("kernel", call.Name)
 		defer func() { span.End(err) }()
 	}
-	request := &wire.LaunchRequest{Session: q.d.session, Hash: c.Hash[:], SharedBytes: uint32(min(call.SharedBytes, 1<<31))}
+	var temporary []pool.Region
+	defer func() {
+		for _, r := range temporary {
+			q.Free(r)
+		}
+	}()
+	request, staged, err := q.request(c, call, places, func(bytes int) (pool.Region, error) {
+		r, err := q.Alloc(bytes)
+		if err == nil {
+			temporary = append(temporary, r)
+		}
+		return r, err
+	})
+	if err != nil {
+		return err
+	}
+	request.Session = q.d.session
+	var response *wire.LaunchResponse
+	err = c.With(ctx, q.d.channel, func() (err error) {
+		if response, err = q.d.stub.Launch(ctx, request); err != nil && q.ctx.Err() == nil {
+			err = launchError{err}
+		}
+		return err
+	})
+	if err != nil {
+		return q.d.explain(err)
+	}
+	if call.Log != nil {
+		*call.Log = string(response.Log)
+	}
+	return q.collect(response, call.Args, staged)
+}
+
+// request describes a launch. Large host slices go ahead, to memory from alloc, and staged has those copies.
+func (q *sequence) request(c *code.Code, call *launch.Call, places []place, alloc func(bytes int) (pool.Region, error)) (request *wire.LaunchRequest, staged []pool.Region, err error) {
+	request = &wire.LaunchRequest{Hash: c.Hash[:], SharedBytes: uint32(min(call.SharedBytes, 1<<31))}
 	for i := range call.Size {
 		request.Over, request.Group = append(request.Over, int64(call.Size[i])), append(request.Group, uint32(min(call.Group[i], 1<<31)))
 	}
-	staged := make([]pool.Region, len(call.Args)) // the copies of large host slices
+	staged = make([]pool.Region, len(call.Args))
 	room := wire.MaxInline
 	// Host slices that overlap here must overlap there.
 	for _, span := range pool.Spans(call.Args) {
@@ -61,22 +96,20 @@ func (q *sequence) send(c *code.Code, call *launch.Call, places []place) (err er
 			}
 			continue
 		}
-		whole, err := q.Alloc(lead + span.Bytes)
+		whole, err := alloc(lead + span.Bytes)
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
-		defer q.Free(whole)
-		memory, err := whole.Block.Acquire(nil)
+		at, err := q.stretch(whole)
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
-		defer whole.Block.Release()
 		for _, part := range span.Parts {
 			arg := call.Args[part.Index]
 			staged[part.Index] = pool.Region{Block: whole.Block, Offset: lead + part.Offset, Bytes: arg.Bytes}
-			places[part.Index] = place{memory.(allocation).number, lead + part.Offset}
+			places[part.Index] = place{at.Buffer, lead + part.Offset}
 			if err := q.Copy(staged[part.Index], arg); err != nil {
-				return err
+				return nil, nil, err
 			}
 		}
 	}
@@ -84,21 +117,17 @@ func (q *sequence) send(c *code.Code, call *launch.Call, places []place) (err er
 		at := &wire.Stretch{Buffer: places[i].buffer, Offset: uint64(places[i].offset), Bytes: uint64(arg.Bytes)}
 		request.Args = append(request.Args, &wire.Argument{Stretch: at, Length: uint64(arg.Len)})
 	}
+	return request, staged, nil
+}
 
-	var response *wire.LaunchResponse
-	err = c.With(ctx, q.d.channel, func() (err error) {
-		if response, err = q.d.stub.Launch(ctx, request); err != nil && q.ctx.Err() == nil {
-			err = launchError{err}
-		}
-		return err
-	})
+// stretch returns the node's name for a region of this device.
+func (q *sequence) stretch(r pool.Region) (*wire.Stretch, error) {
+	memory, err := q.held.Acquire(r.Block, q.d.pool)
 	if err != nil {
-		return q.d.explain(err)
+		return nil, err
 	}
-	if call.Log != nil {
-		*call.Log = string(response.Log)
-	}
-	return q.collect(response, call.Args, staged)
+	defer r.Block.Release()
+	return memory.(allocation).stretch(r.Offset, r.Bytes), nil
 }
 
 // collect brings back the host slices that the kernel may have written.

@@ -137,11 +137,17 @@ func (a allocation) Fill(offset, size int, pattern []byte) error {
 	return a.d.explain(err)
 }
 
-// CopyFrom keeps a copy within one Device off the network.
+// CopyFrom keeps a copy within one Device off the network, and one between two out of this process.
 func (a allocation) CopyFrom(offset int, src gpu.Memory, srcOffset, size int) error {
 	from, ok := src.(allocation)
-	if !ok || from.d != a.d {
+	if !ok {
 		return errors.ErrUnsupported
+	}
+	if from.d != a.d {
+		return repeat(a.ctx, []*share{
+			{d: a.d, instructions: []*wire.Instruction{{Swaps: []*wire.Swap{{Peer: 1, Receives: []*wire.Stretch{a.stretch(offset, size)}}}}}},
+			{d: from.d, instructions: []*wire.Instruction{{Swaps: []*wire.Swap{{Peer: 0, Sends: []*wire.Stretch{from.stretch(srcOffset, size)}}}}}},
+		}, 1, nil)
 	}
 	ctx, done := a.d.during(a.ctx)
 	defer done()

@@ -34,7 +34,10 @@ type sequence struct {
 	held pool.Hold
 }
 
-func (q *sequence) Launch(m kernels.Message) error {
+func (q *sequence) Launch(m kernels.Message) error { return q.expand(m, q, q.send) }
+
+// expand gives a message to single if it is one launch, and otherwise its steps to a device.
+func (q *sequence) expand(m kernels.Message, device script.Device, single func(*code.Code, *launch.Call, []place) error) error {
 	if m == nil {
 		return fmt.Errorf("%w: it is nil", kernels.ErrMessage)
 	}
@@ -69,11 +72,11 @@ func (q *sequence) Launch(m kernels.Message) error {
 		q.held, places[i] = append(q.held, arg.Block), place{memory.(allocation).number, arg.Offset}
 	}
 	if s, several := call.Kernel.(*launch.Script); several {
-		return script.Named(call, script.Execute(q.ctx, q, s, call.Args))
+		return script.Named(call, script.Execute(q.ctx, device, s, call.Args))
 	}
 	c, err := code.Of(call.Kernel)
 	if err == nil {
-		err = q.send(c, call, places)
+		err = single(c, call, places)
 	}
 	if _, named := errors.AsType[launchError](err); named {
 		return err

@@ -704,6 +704,392 @@ func (x *LaunchResponse) GetLog() []byte {
 	return nil
 }
 
+// A RepeatRequest is what one device does in a step.
+type RepeatRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Session string                 `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	// Names this run of the step in each of its sessions.
+	Run uint64 `protobuf:"varint,2,opt,name=run,proto3" json:"run,omitempty"`
+	// All the devices of the step, and this one's place among them.
+	Participants  []*Participant `protobuf:"bytes,3,rep,name=participants,proto3" json:"participants,omitempty"`
+	Rank          uint32         `protobuf:"varint,4,opt,name=rank,proto3" json:"rank,omitempty"`
+	Instructions  []*Instruction `protobuf:"bytes,5,rep,name=instructions,proto3" json:"instructions,omitempty"`
+	Times         uint64         `protobuf:"varint,6,opt,name=times,proto3" json:"times,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RepeatRequest) Reset() {
+	*x = RepeatRequest{}
+	mi := &file_granary_v1_device_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RepeatRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RepeatRequest) ProtoMessage() {}
+
+func (x *RepeatRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_device_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RepeatRequest.ProtoReflect.Descriptor instead.
+func (*RepeatRequest) Descriptor() ([]byte, []int) {
+	return file_granary_v1_device_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *RepeatRequest) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
+func (x *RepeatRequest) GetRun() uint64 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
+func (x *RepeatRequest) GetParticipants() []*Participant {
+	if x != nil {
+		return x.Participants
+	}
+	return nil
+}
+
+func (x *RepeatRequest) GetRank() uint32 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+func (x *RepeatRequest) GetInstructions() []*Instruction {
+	if x != nil {
+		return x.Instructions
+	}
+	return nil
+}
+
+func (x *RepeatRequest) GetTimes() uint64 {
+	if x != nil {
+		return x.Times
+	}
+	return 0
+}
+
+// A Participant is a session on a member of the cluster.
+type Participant struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Address       string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	Session       string                 `protobuf:"bytes,2,opt,name=session,proto3" json:"session,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Participant) Reset() {
+	*x = Participant{}
+	mi := &file_granary_v1_device_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Participant) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Participant) ProtoMessage() {}
+
+func (x *Participant) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_device_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Participant.ProtoReflect.Descriptor instead.
+func (*Participant) Descriptor() ([]byte, []int) {
+	return file_granary_v1_device_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Participant) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Participant) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
+// An Instruction has one of its fields. Their sessions are left out.
+type Instruction struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Launch *LaunchRequest         `protobuf:"bytes,1,opt,name=launch,proto3" json:"launch,omitempty"`
+	Copy   *CopyRequest           `protobuf:"bytes,2,opt,name=copy,proto3" json:"copy,omitempty"`
+	Fill   *FillRequest           `protobuf:"bytes,3,opt,name=fill,proto3" json:"fill,omitempty"`
+	// These go on at the same time, each with another peer.
+	Swaps         []*Swap `protobuf:"bytes,4,rep,name=swaps,proto3" json:"swaps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Instruction) Reset() {
+	*x = Instruction{}
+	mi := &file_granary_v1_device_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Instruction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Instruction) ProtoMessage() {}
+
+func (x *Instruction) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_device_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Instruction.ProtoReflect.Descriptor instead.
+func (*Instruction) Descriptor() ([]byte, []int) {
+	return file_granary_v1_device_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Instruction) GetLaunch() *LaunchRequest {
+	if x != nil {
+		return x.Launch
+	}
+	return nil
+}
+
+func (x *Instruction) GetCopy() *CopyRequest {
+	if x != nil {
+		return x.Copy
+	}
+	return nil
+}
+
+func (x *Instruction) GetFill() *FillRequest {
+	if x != nil {
+		return x.Fill
+	}
+	return nil
+}
+
+func (x *Instruction) GetSwaps() []*Swap {
+	if x != nil {
+		return x.Swaps
+	}
+	return nil
+}
+
+// A Swap is what a device sends to a peer and receives from it. The peer has the converse.
+type Swap struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Peer          uint32                 `protobuf:"varint,1,opt,name=peer,proto3" json:"peer,omitempty"`
+	Sends         []*Stretch             `protobuf:"bytes,2,rep,name=sends,proto3" json:"sends,omitempty"`
+	Receives      []*Stretch             `protobuf:"bytes,3,rep,name=receives,proto3" json:"receives,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Swap) Reset() {
+	*x = Swap{}
+	mi := &file_granary_v1_device_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Swap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Swap) ProtoMessage() {}
+
+func (x *Swap) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_device_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Swap.ProtoReflect.Descriptor instead.
+func (*Swap) Descriptor() ([]byte, []int) {
+	return file_granary_v1_device_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Swap) GetPeer() uint32 {
+	if x != nil {
+		return x.Peer
+	}
+	return 0
+}
+
+func (x *Swap) GetSends() []*Stretch {
+	if x != nil {
+		return x.Sends
+	}
+	return nil
+}
+
+func (x *Swap) GetReceives() []*Stretch {
+	if x != nil {
+		return x.Receives
+	}
+	return nil
+}
+
+// A RepeatResponse says how far a device is.
+type RepeatResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Steps uint64                 `protobuf:"varint,1,opt,name=steps,proto3" json:"steps,omitempty"`
+	// The stream will end with the error.
+	Failed        bool `protobuf:"varint,2,opt,name=failed,proto3" json:"failed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RepeatResponse) Reset() {
+	*x = RepeatResponse{}
+	mi := &file_granary_v1_device_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RepeatResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RepeatResponse) ProtoMessage() {}
+
+func (x *RepeatResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_device_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RepeatResponse.ProtoReflect.Descriptor instead.
+func (*RepeatResponse) Descriptor() ([]byte, []int) {
+	return file_granary_v1_device_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *RepeatResponse) GetSteps() uint64 {
+	if x != nil {
+		return x.Steps
+	}
+	return 0
+}
+
+func (x *RepeatResponse) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
+}
+
+// A LinkRequest names a run on the node that takes it, and the rank of the device that calls.
+type LinkRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Session       string                 `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	Run           uint64                 `protobuf:"varint,2,opt,name=run,proto3" json:"run,omitempty"`
+	Rank          uint32                 `protobuf:"varint,3,opt,name=rank,proto3" json:"rank,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LinkRequest) Reset() {
+	*x = LinkRequest{}
+	mi := &file_granary_v1_device_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LinkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LinkRequest) ProtoMessage() {}
+
+func (x *LinkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_granary_v1_device_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LinkRequest.ProtoReflect.Descriptor instead.
+func (*LinkRequest) Descriptor() ([]byte, []int) {
+	return file_granary_v1_device_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *LinkRequest) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
+func (x *LinkRequest) GetRun() uint64 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
+func (x *LinkRequest) GetRank() uint32 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
 var File_granary_v1_device_proto protoreflect.FileDescriptor
 
 const file_granary_v1_device_proto_rawDesc = "" +
@@ -753,7 +1139,33 @@ const file_granary_v1_device_proto_rawDesc = "" +
 	"\x0eLaunchResponse\x12\x18\n" +
 	"\awritten\x18\x01 \x03(\rR\awritten\x12\x1a\n" +
 	"\bcontents\x18\x02 \x03(\fR\bcontents\x12\x10\n" +
-	"\x03log\x18\x03 \x01(\fR\x03log2\x91\x03\n" +
+	"\x03log\x18\x03 \x01(\fR\x03log\"\xdf\x01\n" +
+	"\rRepeatRequest\x12\x18\n" +
+	"\asession\x18\x01 \x01(\tR\asession\x12\x10\n" +
+	"\x03run\x18\x02 \x01(\x04R\x03run\x12;\n" +
+	"\fparticipants\x18\x03 \x03(\v2\x17.granary.v1.ParticipantR\fparticipants\x12\x12\n" +
+	"\x04rank\x18\x04 \x01(\rR\x04rank\x12;\n" +
+	"\finstructions\x18\x05 \x03(\v2\x17.granary.v1.InstructionR\finstructions\x12\x14\n" +
+	"\x05times\x18\x06 \x01(\x04R\x05times\"A\n" +
+	"\vParticipant\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x18\n" +
+	"\asession\x18\x02 \x01(\tR\asession\"\xc2\x01\n" +
+	"\vInstruction\x121\n" +
+	"\x06launch\x18\x01 \x01(\v2\x19.granary.v1.LaunchRequestR\x06launch\x12+\n" +
+	"\x04copy\x18\x02 \x01(\v2\x17.granary.v1.CopyRequestR\x04copy\x12+\n" +
+	"\x04fill\x18\x03 \x01(\v2\x17.granary.v1.FillRequestR\x04fill\x12&\n" +
+	"\x05swaps\x18\x04 \x03(\v2\x10.granary.v1.SwapR\x05swaps\"v\n" +
+	"\x04Swap\x12\x12\n" +
+	"\x04peer\x18\x01 \x01(\rR\x04peer\x12)\n" +
+	"\x05sends\x18\x02 \x03(\v2\x13.granary.v1.StretchR\x05sends\x12/\n" +
+	"\breceives\x18\x03 \x03(\v2\x13.granary.v1.StretchR\breceives\">\n" +
+	"\x0eRepeatResponse\x12\x14\n" +
+	"\x05steps\x18\x01 \x01(\x04R\x05steps\x12\x16\n" +
+	"\x06failed\x18\x02 \x01(\bR\x06failed\"M\n" +
+	"\vLinkRequest\x12\x18\n" +
+	"\asession\x18\x01 \x01(\tR\asession\x12\x10\n" +
+	"\x03run\x18\x02 \x01(\x04R\x03run\x12\x12\n" +
+	"\x04rank\x18\x03 \x01(\rR\x04rank2\xd6\x03\n" +
 	"\aDevices\x12C\n" +
 	"\x06Attach\x12\x19.granary.v1.AttachRequest\x1a\x1a.granary.v1.AttachResponse(\x010\x01\x125\n" +
 	"\x06Manage\x12\x19.granary.v1.ManageRequest\x1a\x10.granary.v1.Done\x121\n" +
@@ -761,7 +1173,10 @@ const file_granary_v1_device_proto_rawDesc = "" +
 	"\x04Read\x12\x14.granary.v1.Transfer\x1a\x10.granary.v1.Done0\x01\x121\n" +
 	"\x04Fill\x12\x17.granary.v1.FillRequest\x1a\x10.granary.v1.Done\x121\n" +
 	"\x04Copy\x12\x17.granary.v1.CopyRequest\x1a\x10.granary.v1.Done\x12?\n" +
-	"\x06Launch\x12\x19.granary.v1.LaunchRequest\x1a\x1a.granary.v1.LaunchResponseB8Z6github.com/granary/granary/internal/cluster/wireb\x06proto3"
+	"\x06Launch\x12\x19.granary.v1.LaunchRequest\x1a\x1a.granary.v1.LaunchResponse\x12C\n" +
+	"\x06Repeat\x12\x19.granary.v1.RepeatRequest\x1a\x1a.granary.v1.RepeatResponse(\x010\x012>\n" +
+	"\x05Links\x125\n" +
+	"\x04Link\x12\x17.granary.v1.LinkRequest\x1a\x10.granary.v1.Done(\x010\x01B8Z6github.com/granary/granary/internal/cluster/wireb\x06proto3"
 
 var (
 	file_granary_v1_device_proto_rawDescOnce sync.Once
@@ -775,7 +1190,7 @@ func file_granary_v1_device_proto_rawDescGZIP() []byte {
 	return file_granary_v1_device_proto_rawDescData
 }
 
-var file_granary_v1_device_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_granary_v1_device_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_granary_v1_device_proto_goTypes = []any{
 	(*Done)(nil),           // 0: granary.v1.Done
 	(*AttachRequest)(nil),  // 1: granary.v1.AttachRequest
@@ -788,6 +1203,12 @@ var file_granary_v1_device_proto_goTypes = []any{
 	(*LaunchRequest)(nil),  // 8: granary.v1.LaunchRequest
 	(*Argument)(nil),       // 9: granary.v1.Argument
 	(*LaunchResponse)(nil), // 10: granary.v1.LaunchResponse
+	(*RepeatRequest)(nil),  // 11: granary.v1.RepeatRequest
+	(*Participant)(nil),    // 12: granary.v1.Participant
+	(*Instruction)(nil),    // 13: granary.v1.Instruction
+	(*Swap)(nil),           // 14: granary.v1.Swap
+	(*RepeatResponse)(nil), // 15: granary.v1.RepeatResponse
+	(*LinkRequest)(nil),    // 16: granary.v1.LinkRequest
 }
 var file_granary_v1_device_proto_depIdxs = []int32{
 	4,  // 0: granary.v1.Transfer.stretch:type_name -> granary.v1.Stretch
@@ -796,25 +1217,37 @@ var file_granary_v1_device_proto_depIdxs = []int32{
 	4,  // 3: granary.v1.CopyRequest.from:type_name -> granary.v1.Stretch
 	9,  // 4: granary.v1.LaunchRequest.args:type_name -> granary.v1.Argument
 	4,  // 5: granary.v1.Argument.stretch:type_name -> granary.v1.Stretch
-	1,  // 6: granary.v1.Devices.Attach:input_type -> granary.v1.AttachRequest
-	3,  // 7: granary.v1.Devices.Manage:input_type -> granary.v1.ManageRequest
-	5,  // 8: granary.v1.Devices.Write:input_type -> granary.v1.Transfer
-	5,  // 9: granary.v1.Devices.Read:input_type -> granary.v1.Transfer
-	6,  // 10: granary.v1.Devices.Fill:input_type -> granary.v1.FillRequest
-	7,  // 11: granary.v1.Devices.Copy:input_type -> granary.v1.CopyRequest
-	8,  // 12: granary.v1.Devices.Launch:input_type -> granary.v1.LaunchRequest
-	2,  // 13: granary.v1.Devices.Attach:output_type -> granary.v1.AttachResponse
-	0,  // 14: granary.v1.Devices.Manage:output_type -> granary.v1.Done
-	0,  // 15: granary.v1.Devices.Write:output_type -> granary.v1.Done
-	0,  // 16: granary.v1.Devices.Read:output_type -> granary.v1.Done
-	0,  // 17: granary.v1.Devices.Fill:output_type -> granary.v1.Done
-	0,  // 18: granary.v1.Devices.Copy:output_type -> granary.v1.Done
-	10, // 19: granary.v1.Devices.Launch:output_type -> granary.v1.LaunchResponse
-	13, // [13:20] is the sub-list for method output_type
-	6,  // [6:13] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	12, // 6: granary.v1.RepeatRequest.participants:type_name -> granary.v1.Participant
+	13, // 7: granary.v1.RepeatRequest.instructions:type_name -> granary.v1.Instruction
+	8,  // 8: granary.v1.Instruction.launch:type_name -> granary.v1.LaunchRequest
+	7,  // 9: granary.v1.Instruction.copy:type_name -> granary.v1.CopyRequest
+	6,  // 10: granary.v1.Instruction.fill:type_name -> granary.v1.FillRequest
+	14, // 11: granary.v1.Instruction.swaps:type_name -> granary.v1.Swap
+	4,  // 12: granary.v1.Swap.sends:type_name -> granary.v1.Stretch
+	4,  // 13: granary.v1.Swap.receives:type_name -> granary.v1.Stretch
+	1,  // 14: granary.v1.Devices.Attach:input_type -> granary.v1.AttachRequest
+	3,  // 15: granary.v1.Devices.Manage:input_type -> granary.v1.ManageRequest
+	5,  // 16: granary.v1.Devices.Write:input_type -> granary.v1.Transfer
+	5,  // 17: granary.v1.Devices.Read:input_type -> granary.v1.Transfer
+	6,  // 18: granary.v1.Devices.Fill:input_type -> granary.v1.FillRequest
+	7,  // 19: granary.v1.Devices.Copy:input_type -> granary.v1.CopyRequest
+	8,  // 20: granary.v1.Devices.Launch:input_type -> granary.v1.LaunchRequest
+	11, // 21: granary.v1.Devices.Repeat:input_type -> granary.v1.RepeatRequest
+	16, // 22: granary.v1.Links.Link:input_type -> granary.v1.LinkRequest
+	2,  // 23: granary.v1.Devices.Attach:output_type -> granary.v1.AttachResponse
+	0,  // 24: granary.v1.Devices.Manage:output_type -> granary.v1.Done
+	0,  // 25: granary.v1.Devices.Write:output_type -> granary.v1.Done
+	0,  // 26: granary.v1.Devices.Read:output_type -> granary.v1.Done
+	0,  // 27: granary.v1.Devices.Fill:output_type -> granary.v1.Done
+	0,  // 28: granary.v1.Devices.Copy:output_type -> granary.v1.Done
+	10, // 29: granary.v1.Devices.Launch:output_type -> granary.v1.LaunchResponse
+	15, // 30: granary.v1.Devices.Repeat:output_type -> granary.v1.RepeatResponse
+	0,  // 31: granary.v1.Links.Link:output_type -> granary.v1.Done
+	23, // [23:32] is the sub-list for method output_type
+	14, // [14:23] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_granary_v1_device_proto_init() }
@@ -828,9 +1261,9 @@ func file_granary_v1_device_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_granary_v1_device_proto_rawDesc), len(file_granary_v1_device_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   17,
 			NumExtensions: 0,
-			NumServices:   1,
+			NumServices:   2,
 		},
 		GoTypes:           file_granary_v1_device_proto_goTypes,
 		DependencyIndexes: file_granary_v1_device_proto_depIdxs,

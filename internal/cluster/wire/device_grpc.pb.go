@@ -26,6 +26,7 @@ const (
 	Devices_Fill_FullMethodName   = "/granary.v1.Devices/Fill"
 	Devices_Copy_FullMethodName   = "/granary.v1.Devices/Copy"
 	Devices_Launch_FullMethodName = "/granary.v1.Devices/Launch"
+	Devices_Repeat_FullMethodName = "/granary.v1.Devices/Repeat"
 )
 
 // DevicesClient is the client API for Devices service.
@@ -46,6 +47,10 @@ type DevicesClient interface {
 	Fill(ctx context.Context, in *FillRequest, opts ...grpc.CallOption) (*Done, error)
 	Copy(ctx context.Context, in *CopyRequest, opts ...grpc.CallOption) (*Done, error)
 	Launch(ctx context.Context, in *LaunchRequest, opts ...grpc.CallOption) (*LaunchResponse, error)
+	// Repeat takes one device's share of a step, and answers once it is ready. A second
+	// request, which is empty, starts it. The node keeps the links to its peers, even
+	// after a failure, until the caller has closed its side.
+	Repeat(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RepeatRequest, RepeatResponse], error)
 }
 
 type devicesClient struct {
@@ -141,6 +146,19 @@ func (c *devicesClient) Launch(ctx context.Context, in *LaunchRequest, opts ...g
 	return out, nil
 }
 
+func (c *devicesClient) Repeat(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RepeatRequest, RepeatResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Devices_ServiceDesc.Streams[3], Devices_Repeat_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RepeatRequest, RepeatResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Devices_RepeatClient = grpc.BidiStreamingClient[RepeatRequest, RepeatResponse]
+
 // DevicesServer is the server API for Devices service.
 // All implementations must embed UnimplementedDevicesServer
 // for forward compatibility.
@@ -159,6 +177,10 @@ type DevicesServer interface {
 	Fill(context.Context, *FillRequest) (*Done, error)
 	Copy(context.Context, *CopyRequest) (*Done, error)
 	Launch(context.Context, *LaunchRequest) (*LaunchResponse, error)
+	// Repeat takes one device's share of a step, and answers once it is ready. A second
+	// request, which is empty, starts it. The node keeps the links to its peers, even
+	// after a failure, until the caller has closed its side.
+	Repeat(grpc.BidiStreamingServer[RepeatRequest, RepeatResponse]) error
 	mustEmbedUnimplementedDevicesServer()
 }
 
@@ -189,6 +211,9 @@ func (UnimplementedDevicesServer) Copy(context.Context, *CopyRequest) (*Done, er
 }
 func (UnimplementedDevicesServer) Launch(context.Context, *LaunchRequest) (*LaunchResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Launch not implemented")
+}
+func (UnimplementedDevicesServer) Repeat(grpc.BidiStreamingServer[RepeatRequest, RepeatResponse]) error {
+	return status.Error(codes.Unimplemented, "method Repeat not implemented")
 }
 func (UnimplementedDevicesServer) mustEmbedUnimplementedDevicesServer() {}
 func (UnimplementedDevicesServer) testEmbeddedByValue()                 {}
@@ -308,6 +333,13 @@ func _Devices_Launch_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Devices_Repeat_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(DevicesServer).Repeat(&grpc.GenericServerStream[RepeatRequest, RepeatResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Devices_RepeatServer = grpc.BidiStreamingServer[RepeatRequest, RepeatResponse]
+
 // Devices_ServiceDesc is the grpc.ServiceDesc for Devices service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -348,6 +380,114 @@ var Devices_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Read",
 			Handler:       _Devices_Read_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "Repeat",
+			Handler:       _Devices_Repeat_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+	},
+	Metadata: "granary/v1/device.proto",
+}
+
+const (
+	Links_Link_FullMethodName = "/granary.v1.Links/Link"
+)
+
+// LinksClient is the client API for Links service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
+//
+// Links carries a step's data between two nodes.
+type LinksClient interface {
+	// Link takes a LinkRequest. Then bytes go both ways, in messages that are not protobuf.
+	Link(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[LinkRequest, Done], error)
+}
+
+type linksClient struct {
+	cc grpc.ClientConnInterface
+}
+
+func NewLinksClient(cc grpc.ClientConnInterface) LinksClient {
+	return &linksClient{cc}
+}
+
+func (c *linksClient) Link(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[LinkRequest, Done], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Links_ServiceDesc.Streams[0], Links_Link_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[LinkRequest, Done]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Links_LinkClient = grpc.BidiStreamingClient[LinkRequest, Done]
+
+// LinksServer is the server API for Links service.
+// All implementations must embed UnimplementedLinksServer
+// for forward compatibility.
+//
+// Links carries a step's data between two nodes.
+type LinksServer interface {
+	// Link takes a LinkRequest. Then bytes go both ways, in messages that are not protobuf.
+	Link(grpc.BidiStreamingServer[LinkRequest, Done]) error
+	mustEmbedUnimplementedLinksServer()
+}
+
+// UnimplementedLinksServer must be embedded to have
+// forward compatible implementations.
+//
+// NOTE: this should be embedded by value instead of pointer to avoid a nil
+// pointer dereference when methods are called.
+type UnimplementedLinksServer struct{}
+
+func (UnimplementedLinksServer) Link(grpc.BidiStreamingServer[LinkRequest, Done]) error {
+	return status.Error(codes.Unimplemented, "method Link not implemented")
+}
+func (UnimplementedLinksServer) mustEmbedUnimplementedLinksServer() {}
+func (UnimplementedLinksServer) testEmbeddedByValue()               {}
+
+// UnsafeLinksServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to LinksServer will
+// result in compilation errors.
+type UnsafeLinksServer interface {
+	mustEmbedUnimplementedLinksServer()
+}
+
+func RegisterLinksServer(s grpc.ServiceRegistrar, srv LinksServer) {
+	// If the following call panics, it indicates UnimplementedLinksServer was
+	// embedded by pointer and is nil.  This will cause panics if an
+	// unimplemented method is ever invoked, so we test this at initialization
+	// time to prevent it from happening at runtime later due to I/O.
+	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
+		t.testEmbeddedByValue()
+	}
+	s.RegisterService(&Links_ServiceDesc, srv)
+}
+
+func _Links_Link_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(LinksServer).Link(&grpc.GenericServerStream[LinkRequest, Done]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Links_LinkServer = grpc.BidiStreamingServer[LinkRequest, Done]
+
+// Links_ServiceDesc is the grpc.ServiceDesc for Links service.
+// It's only intended for direct use with grpc.RegisterService,
+// and not to be introspected or modified (even as a copy)
+var Links_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "granary.v1.Links",
+	HandlerType: (*LinksServer)(nil),
+	Methods:     []grpc.MethodDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Link",
+			Handler:       _Links_Link_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 	},
 	Metadata: "granary/v1/device.proto",

@@ -16,6 +16,17 @@ func (*ManageRequest) MaxBytes() int { return 10*MaxFrees + 1<<10 }
 func (*LaunchRequest) MaxBytes() int { return 2 * MaxInline }
 
 const (
+	// MaxParticipants bounds the devices of a step, and MaxStepBytes what one of them is sent of it.
+	MaxParticipants, MaxStepBytes = 1024, 2 << 20
+)
+
+// MaxBytes leaves room beside the instructions for the participants.
+func (*RepeatRequest) MaxBytes() int { return MaxStepBytes + MaxParticipants<<9 }
+
+// MaxBytes is ample for a secret and two numbers.
+func (*LinkRequest) MaxBytes() int { return 1 << 10 }
+
+const (
 	// maxRunFields bounds a RunRequest's fields, of which each entry of binary is one.
 	maxRunFields = 1 << 16
 	// maxOverBytes bounds its field over, each byte of which can decode to eight.

@@ -117,13 +117,21 @@ func (l *Lender) Read(r *wire.Transfer, stream wire.Devices_ReadServer) error {
 		return err
 	}
 	region, err := s.region(r.Stretch)
+	if err != nil {
+		return err
+	}
+	return emit(region, stream.SendMsg)
+}
+
+// emit sends a region in chunks.
+func emit(region pool.Region, send func(any) error) (err error) {
 	for done := 0; err == nil && done < region.Bytes; done += wire.ChunkBytes {
 		var chunk *wire.Chunk
 		chunk, err = wire.NewChunk(min(region.Bytes-done, wire.ChunkBytes), func(bytes []byte) error {
 			return region.Block.Moved(pool.Out, len(bytes), region.Block.Copy(func(m gpu.Memory) error { return m.Read(region.Offset+done, bytes) }))
 		})
 		if err == nil {
-			err = stream.SendMsg(chunk)
+			err = send(chunk)
 		}
 	}
 	return err
@@ -140,8 +148,8 @@ func (l *Lender) Fill(ctx context.Context, r *wire.FillRequest) (*wire.Done, err
 		return nil, err
 	}
 	n := int(r.Stretch.Bytes)
-	if len(r.Pattern) > 0 && n%len(r.Pattern) != 0 {
-		return nil, fmt.Errorf("%w: a pattern of %d bytes does not divide %d", memory.ErrRange, len(r.Pattern), n)
+	if err := checkPattern(r.Pattern, n); err != nil {
+		return nil, err
 	}
 	return new(wire.Done), s.during(ctx, func(context.Context) error {
 		return b.overwrite(int(r.Stretch.Offset), n, func(m gpu.Memory, at int) error { return m.Fill(at, n, r.Pattern) })
@@ -154,13 +162,25 @@ func (l *Lender) Copy(ctx context.Context, r *wire.CopyRequest) (*wire.Done, err
 	if err != nil {
 		return nil, err
 	}
-	to, toErr := s.region(r.To)
-	from, fromErr := s.region(r.From)
-	if err := errors.Join(toErr, fromErr); err != nil {
+	to, from, err := s.ends(r)
+	if err != nil {
 		return nil, err
 	}
-	if to.Bytes != from.Bytes {
-		return nil, fmt.Errorf("%w: cannot copy %d bytes to %d", memory.ErrRange, from.Bytes, to.Bytes)
-	}
 	return new(wire.Done), s.during(ctx, func(ctx context.Context) error { return pool.Copy(ctx, to, from) })
+}
+
+func (s *session) ends(r *wire.CopyRequest) (to, from pool.Region, err error) {
+	to, toErr := s.region(r.To)
+	from, fromErr := s.region(r.From)
+	if err = errors.Join(toErr, fromErr); err == nil && to.Bytes != from.Bytes {
+		err = fmt.Errorf("%w: cannot copy %d bytes to %d", memory.ErrRange, from.Bytes, to.Bytes)
+	}
+	return to, from, err
+}
+
+func checkPattern(pattern []byte, n int) error {
+	if len(pattern) > 0 && n%len(pattern) != 0 {
+		return fmt.Errorf("%w: a pattern of %d bytes does not divide %d", memory.ErrRange, len(pattern), n)
+	}
+	return nil
 }

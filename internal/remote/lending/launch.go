@@ -17,26 +17,17 @@ func (l *Lender) Launch(ctx context.Context, r *wire.LaunchRequest) (*wire.Launc
 	if err != nil {
 		return nil, err
 	}
-	entry, err := l.catalogue.Find(ctx, r.Hash)
+	m, err := l.message(ctx, s, r)
 	if err != nil {
 		return nil, err
 	}
-	if err := entry.RunsOn(s.device.Info()); err != nil {
-		return nil, fmt.Errorf("kernel %s: %w", entry.Name, err)
-	}
 	var log string
-	m := code.Launch{Entry: entry, Over: code.Range(r.Over), SharedBytes: int(r.SharedBytes), Log: &log}
-	for i := range min(len(r.Group), len(m.Group)) {
-		m.Group[i] = int(r.Group[i])
-	}
-	if m.Args, err = s.arguments(entry, r); err != nil {
-		return nil, fmt.Errorf("kernel %s: %w", entry.Name, err)
-	}
+	m.Log = &log
 	if err := s.during(ctx, func(ctx context.Context) error { return s.device.Run(ctx, m) }); err != nil {
 		return nil, err
 	}
 	response := &wire.LaunchResponse{Log: []byte(log)}
-	for i, p := range entry.Params {
+	for i, p := range m.Entry.Params {
 		if !p.Written {
 			continue
 		}
@@ -45,6 +36,24 @@ func (l *Lender) Launch(ctx context.Context, r *wire.LaunchRequest) (*wire.Launc
 		}
 	}
 	return response, nil
+}
+
+func (l *Lender) message(ctx context.Context, s *session, r *wire.LaunchRequest) (m code.Launch, err error) {
+	entry, err := l.catalogue.Find(ctx, r.Hash)
+	if err != nil {
+		return m, err
+	}
+	m = code.Launch{Entry: entry, Over: code.Range(r.Over), SharedBytes: int(r.SharedBytes)}
+	for i := range min(len(r.Group), len(m.Group)) {
+		m.Group[i] = int(r.Group[i])
+	}
+	if err = entry.RunsOn(s.device.Info()); err == nil {
+		m.Args, err = s.arguments(entry, r)
+	}
+	if err != nil {
+		return m, fmt.Errorf("kernel %s: %w", entry.Name, err)
+	}
+	return m, nil
 }
 
 func (s *session) arguments(entry *code.Entry, r *wire.LaunchRequest) ([]pool.Region, error) {

@@ -15,9 +15,11 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/granary/granary/actors"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/wire"
 	"github.com/granary/granary/internal/remote/code"
+	"github.com/granary/granary/internal/remote/fold"
 	"github.com/granary/granary/messages"
 )
 
@@ -37,22 +39,31 @@ type Node interface {
 type Lender struct {
 	wire.UnimplementedDevicesServer
 	node      Node
+	router    *route.Router
 	devices   []*actors.Device
 	catalogue *code.Catalogue
 
 	mu       sync.RWMutex
 	sessions map[string]*session // by their secrets
 	callers  map[string]int      // the sessions of each connection
+	links    map[string]int      // that are open to each address
 }
 
 // New returns a lender. The devices stay the caller's to close.
-func New(node Node, devices []*actors.Device, catalogue *code.Catalogue) *Lender {
-	return &Lender{node: node, devices: devices, catalogue: catalogue, sessions: make(map[string]*session), callers: make(map[string]int)}
+func New(node Node, router *route.Router, devices []*actors.Device, catalogue *code.Catalogue) *Lender {
+	fold.Link()
+	return &Lender{
+		node: node, router: router, devices: devices, catalogue: catalogue,
+		sessions: make(map[string]*session), callers: make(map[string]int), links: make(map[string]int),
+	}
 }
 
-// Registration returns the service.
-func (l *Lender) Registration() transport.Registration {
-	return transport.Registration{Service: &wire.Devices_ServiceDesc, Server: l, Access: transport.Clients}
+// Services returns the service for callers, and the one for other nodes.
+func (l *Lender) Services() []transport.Registration {
+	return []transport.Registration{
+		{Service: &wire.Devices_ServiceDesc, Server: l, Access: transport.Clients},
+		{Service: &wire.Links_ServiceDesc, Server: linkServer{lender: l}, Access: transport.Nodes},
+	}
 }
 
 // Named returns those of a node's devices that an id, a back end's name or "auto"

@@ -33,10 +33,11 @@ type session struct {
 	mu      sync.Mutex
 	buffers map[uint64]*buffer
 	writers map[*running]struct{}
+	runs    map[uint64]*run
 	closed  bool
 }
 
-// A running is a launch, a fill, a copy or one chunk of an upload.
+// A running is a launch, a fill, a copy, a run of a step or one chunk of an upload.
 type running struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -44,7 +45,7 @@ type running struct {
 }
 
 func newSession(device *actors.Device) *session {
-	return &session{device: device.Scope(), buffers: make(map[uint64]*buffer), writers: make(map[*running]struct{})}
+	return &session{device: device.Scope(), buffers: make(map[uint64]*buffer), writers: make(map[*running]struct{}), runs: make(map[uint64]*run)}
 }
 
 // close stops the session's launches, waits for them and frees its buffers.
