@@ -116,28 +116,3 @@ func components(ctx context.Context, cluster grid.Cluster, nodes int, g *graph) 
 	roots := fetch(first, GetInts, outbox, len(g.ids))
 	return roots, first.err
 }
-
-// pageRank takes the graph with its edges reversed.
-func pageRank(ctx context.Context, cluster grid.Cluster, nodes int, g *graph, damping float64, iterations int) ([]float64, error) {
-	shares, err := partition(ctx, cluster, "", nodes, g)
-	if err != nil {
-		return nil, err
-	}
-	degrees := make([]int32, len(g.ids))
-	for _, source := range g.targets {
-		degrees[source]++
-	}
-	err = together(shares, func(_ int, s *share) { send(s, PutInts, marks, degrees) })
-	ranks, next := slices.Repeat([]float64{1 / float64(len(g.ids))}, len(g.ids)), make([]float64, len(g.ids))
-	for i := 0; i < iterations && err == nil; i++ {
-		err = together(shares, func(_ int, s *share) {
-			send(s, PutFloats, values, ranks)
-			call(s, Advance, Step{Action: rank, Damping: damping})
-			copy(next[s.First:], fetch(s, GetFloats, mail, s.Rows))
-			cluster.Did(s.place, s.Edges)
-		})
-		ranks, next = next, ranks
-		cluster.Progress(i+1, iterations)
-	}
-	return ranks, err
-}

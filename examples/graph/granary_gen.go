@@ -27,7 +27,7 @@ var granaryMerge = granaryPackage.Kernel("Merge", "kernel group=64x1x1", "roots"
 
 var granaryRoots = granaryPackage.Kernel("Roots", "kernel group=64x1x1", "parents", "roots")
 
-var granaryShare = granaryPackage.Kernel("Share", "kernel group=64x1x1", "degrees", "ranks", "stranded")
+var granaryShare = granaryPackage.Kernel("Share", "kernel group=64x1x1", "degrees", "ranks", "shares", "stranded")
 
 var granaryRank = granaryPackage.Kernel("Rank", "kernel group=64x1x1", "damping", "starts", "sources", "shares", "stranded", "ranks")
 
@@ -191,20 +191,23 @@ type ShareMsg struct {
 	Over     kernels.Extent
 	Degrees  memory.Slice[int32]
 	Ranks    memory.Slice[float64]
+	Shares   memory.Slice[float64]
 	Stranded memory.Slice[float64]
 }
 
 // BindLaunch makes ShareMsg a kernels.Message.
 func (m ShareMsg) BindLaunch(l *kernels.Launch) {
-	var _ func(kernels.Thread, []int32, []float64, []float64) = Share // if this does not compile, run go generate
+	var _ func(kernels.Thread, []int32, []float64, []float64, []float64) = Share // if this does not compile, run go generate
 	bind.Start(l, granaryShare, m.Over, func(args bind.Args) func(kernels.Thread) {
 		p0 := bind.SliceAt[int32](args, 0)
 		p1 := bind.SliceAt[float64](args, 1)
 		p2 := bind.SliceAt[float64](args, 2)
-		return func(t kernels.Thread) { Share(t, p0, p1, p2) }
+		p3 := bind.SliceAt[float64](args, 3)
+		return func(t kernels.Thread) { Share(t, p0, p1, p2, p3) }
 	})
 	bind.Slice(l, "Degrees", m.Degrees)
 	bind.Slice(l, "Ranks", m.Ranks)
+	bind.Slice(l, "Shares", m.Shares)
 	bind.Slice(l, "Stranded", m.Stranded)
 }
 

@@ -145,16 +145,15 @@ func Merge(t kernels.Thread, roots, parents []int32) {
 //granary:kernel
 func Roots(t kernels.Thread, parents, roots []int32) { roots[t.X()] = root(parents, int32(t.X())) }
 
-// Share replaces a vertex's rank by what each of its edges carries. The rank of one
-// with no edges goes to stranded.
+// Share works out what each of a vertex's edges carries. The rank of one with no edges goes to stranded.
 //
 //granary:kernel
-func Share(t kernels.Thread, degrees []int32, ranks, stranded []float64) {
+func Share(t kernels.Thread, degrees []int32, ranks, shares, stranded []float64) {
 	v := t.X()
 	if degrees[v] == 0 {
 		stranded[v] = ranks[v]
 	} else {
-		ranks[v], stranded[v] = ranks[v]/float64(degrees[v]), 0
+		shares[v] = ranks[v] / float64(degrees[v])
 	}
 }
 

@@ -172,7 +172,7 @@ func (o options) compute(ctx context.Context, cluster grid.Cluster, nodes int, g
 		err     error
 	)
 	if o.algo == "pr" {
-		numbers, err = pageRank(ctx, cluster, nodes, g, o.damping, o.iterations)
+		numbers, err = pageRank(ctx, cluster, g, o.damping, o.iterations)
 	} else {
 		numbers, err = distances(ctx, cluster, nodes, g, source)
 	}

@@ -29,20 +29,19 @@ type Shape struct{ Vertices, First, Rows, Edges, Weights int }
 
 // The arrays of int32.
 const (
-	starts  = iota
-	targets // or for PageRank the sources
-	marks   // stamps, places in the heap, parents or degrees
-	inbox   // the frontier, or another part's roots
-	outbox  // the next frontier, the heap, or the roots
-	length  // of the outbox
+	starts = iota
+	targets
+	marks  // stamps, places in the heap or parents
+	inbox  // the frontier, or another part's roots
+	outbox // the next frontier, the heap, or the roots
+	length // of the outbox
 )
 
 // The arrays of float64.
 const (
 	weights = iota
-	values  // distances or ranks, of all vertices
-	mail    // the distances of the inbox and then of the outbox, or the part's new ranks
-	total
+	values  // the distances of all vertices
+	mail    // the distances of the inbox and then of the outbox
 )
 
 // A Piece is some elements of an array.
@@ -58,8 +57,7 @@ type Span struct{ Array, From, To int }
 type Step struct {
 	Action Action
 	// Count is the length of the inbox.
-	Count   int
-	Damping float64
+	Count int
 }
 
 // An Action is what a Step does.
@@ -70,7 +68,6 @@ const (
 	settle
 	connect
 	merge
-	rank
 )
 
 // settleBatch bounds one launch of Settle, since a GPU with a display limits its time.
@@ -101,7 +98,7 @@ func (p *part) create(c grains.Context, s Shape) (place grid.Place, err error) {
 	if p.ints, err = buffers[int32](c, []int{starts: s.Rows + 1, targets: s.Edges, marks: n, inbox: n, outbox: n, length: 1}); err != nil {
 		return place, err
 	}
-	if p.floats, err = buffers[float64](c, []int{weights: s.Weights, values: n, mail: n, total: 1}); err != nil {
+	if p.floats, err = buffers[float64](c, []int{weights: s.Weights, values: n, mail: n}); err != nil {
 		return place, err
 	}
 	return grid.Here(c), p.floats[values].Fill(c, math.Inf(1))
@@ -172,11 +169,6 @@ func (p *part) advance(c grains.Context, s Step) (int, error) {
 	case merge:
 		steps = append(steps, MergeMsg{Over: all, Roots: ints[inbox], Parents: ints[marks]},
 			RootsMsg{Over: all, Parents: ints[marks], Roots: ints[outbox]})
-	case rank:
-		// Every part adds up all the stranded rank, so the sum does not depend on their number.
-		steps = append(steps, ShareMsg{Over: all, Degrees: ints[marks], Ranks: floats[values], Stranded: floats[mail]},
-			std.Sum(floats[total], floats[mail]),
-			RankMsg{Over: rows, Damping: s.Damping, Starts: ints[starts], Sources: ints[targets], Shares: floats[values], Stranded: floats[total], Ranks: floats[mail]})
 	}
 	for _, step := range steps {
 		if err := c.Device().Run(c, step); err != nil {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"slices"
+	"sort"
 	"strconv"
 	"time"
 
@@ -29,16 +30,29 @@ type share struct {
 	err     error
 }
 
-// partition gives each of n parts the edges of a range of vertices, and about equal work.
+// bounds returns n+1 vertices, between which lie n ranges of about equal work.
+func (g *graph) bounds(n int) []int {
+	bounds := make([]int, n+1)
+	for i := range bounds {
+		bounds[i] = sort.Search(len(g.ids), func(v int) bool { return v+int(g.starts[v]) >= (len(g.ids)+len(g.targets))*i/n })
+	}
+	return bounds
+}
+
+// rows returns the starts and targets of a range of vertices, as a graph of their own has them.
+func (g *graph) rows(first, n int) (starts, targets []int32) {
+	starts = slices.Clone(g.starts[first:][:n+1])
+	for v := range starts {
+		starts[v] -= g.starts[first]
+	}
+	return starts, g.targets[g.starts[first]:g.starts[first+n]]
+}
+
+// partition gives each of n parts the edges of a range of vertices.
 func partition(ctx context.Context, cluster grid.Cluster, name string, n int, g *graph) ([]*share, error) {
-	shares, first := make([]*share, n), 0
+	shares, bounds := make([]*share, n), g.bounds(n)
 	for i := range shares {
-		end, work := first, (len(g.ids)+len(g.targets))*(i+1)/n
-		for end+int(g.starts[end]) < work {
-			end++
-		}
-		shares[i] = &share{Shape: Shape{Vertices: len(g.ids), First: first, Rows: end - first}, ctx: ctx, cluster: cluster, key: name + strconv.Itoa(i)}
-		first = end
+		shares[i] = &share{Shape: Shape{Vertices: len(g.ids), First: bounds[i], Rows: bounds[i+1] - bounds[i]}, ctx: ctx, cluster: cluster, key: name + strconv.Itoa(i)}
 	}
 	// One at a time, so that each is placed in the light of those before.
 	for _, s := range shares {
@@ -47,14 +61,11 @@ func partition(ctx context.Context, cluster grid.Cluster, name string, n int, g 
 		s.place = call(s, Create, s.Shape)
 	}
 	return shares, together(shares, func(_ int, s *share) {
-		from, own := int(g.starts[s.First]), slices.Clone(g.starts[s.First:][:s.Rows+1])
-		for v := range own {
-			own[v] -= int32(from)
-		}
+		own, edges := g.rows(s.First, s.Rows)
 		send(s, PutInts, starts, own)
-		send(s, PutInts, targets, g.targets[from:][:s.Edges])
+		send(s, PutInts, targets, edges)
 		if s.Weights > 0 {
-			send(s, PutFloats, weights, g.weights[from:][:s.Edges])
+			send(s, PutFloats, weights, g.weights[g.starts[s.First]:][:s.Edges])
 		}
 	})
 }

@@ -41,6 +41,7 @@ type coordinator struct {
 	end    context.CancelCauseFunc
 	events chan func()
 	others sync.WaitGroup
+	relay  *relay
 
 	scheduler  schedule.Scheduler
 	devices    map[string]*device // by the scheduler's id
@@ -61,7 +62,7 @@ func coordinate(ctx context.Context, from grains.Caller, p *plan, work step) (er
 		return ctx.Err()
 	}
 	c := &coordinator{
-		plan: p, from: from, router: router, events: make(chan func()), progress: Progress{Total: p.n},
+		plan: p, from: from, router: router, events: make(chan func()), relay: newRelay(), progress: Progress{Total: p.n},
 		scheduler: schedule.Scheduler{Patience: router.CallTimeout()},
 		devices:   map[string]*device{}, tasks: map[*schedule.Task]*task{}, attempts: map[*schedule.Attempt]context.CancelFunc{},
 	}

@@ -3,7 +3,6 @@ package jobs
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -73,14 +72,7 @@ func (s *session) load(d *device) (err error) {
 	if s.remote, err = remote.Open(d.job.life, d.job.from, d.address, d.work.Device); err != nil {
 		return err
 	}
-	for _, data := range d.job.plan.shared {
-		buffer, err := memory.From(d.job.life, s.remote, data)
-		if err != nil {
-			return fmt.Errorf("sending %d shared bytes: %w", len(data), err)
-		}
-		s.shared = append(s.shared, pool.RegionOf[byte](buffer))
-	}
-	return nil
+	return d.job.relay.supply(d.job.life, s, d.job.plan.shared)
 }
 
 // discard closes a session that is ready, and has the next attempt start another.

@@ -106,7 +106,7 @@ func (p *plan) unfit(device gpu.Info, labels map[string]string) error {
 	return fmt.Errorf("it lacks %s", strings.Join(lacks, " and "))
 }
 
-// Share sends data to each device once, and not with every launch. Kernels take
+// Share sends data once, and not with every launch; the nodes pass it on. Kernels take
 // it, or any part of it, through memory.Host as usual. They may only read it, and
 // nothing may change it until the job returns. Give Share once for each slice.
 func Share[T any](data []T) Option {

@@ -38,7 +38,7 @@ func NewArray[T any](ctx context.Context, devices []*Device, n int, options ...O
 	if n < 0 || len(devices) == 0 || slices.Contains(devices, nil) {
 		return nil, fmt.Errorf("%w: cannot spread %d elements over %d devices; give at least one device, and none that is nil", memory.ErrRange, n, len(devices))
 	}
-	l, err := newLayout(n, options)
+	l, err := newLayout(n, len(devices), options)
 	if err != nil {
 		return nil, err
 	}

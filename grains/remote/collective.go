@@ -27,7 +27,7 @@ func (a *Array[T]) ExchangeHalos() Op {
 		if a.halo == 0 {
 			p.refuse("the array has no halos; make it with remote.Halo")
 		}
-		p.exchange(fill(a.buffers(), a.elements(false)))
+		p.exchange(fill(a.buffers(), a.elements(true)))
 	}}
 }
 
@@ -87,7 +87,7 @@ func (a *Array[T]) buffers() []piece {
 	return pieces
 }
 
-// elements returns pieces that hold each element once, and if asked the halos beyond the array's ends.
+// elements returns pieces that hold each element once, and if asked the halos beside the first and the last.
 func (a *Array[T]) elements(ends bool) []piece {
 	pieces, size := a.buffers(), pool.SizeOf[T]()
 	if a.replicated {
@@ -95,11 +95,13 @@ func (a *Array[T]) elements(ends bool) []piece {
 	}
 	for i, p := range a.parts {
 		from, to := p.From*size, (p.From+p.Own.Len())*size
-		if ends && i == 0 {
-			from = math.MinInt
-		}
-		if ends && to == a.n*size && (i == 0 || p.Own.Len() > 0) {
-			to = math.MaxInt
+		if holds := from < to || a.n == 0 && i == 0; ends && holds {
+			if from == 0 {
+				from = math.MinInt
+			}
+			if to == a.n*size {
+				to = math.MaxInt
+			}
 		}
 		pieces[i] = pieces[i].within(from, to)
 	}

@@ -41,6 +41,7 @@ type Device struct {
 	stub    wire.DevicesClient
 	session string
 	node    string
+	member  string // its address in the cluster, which need not be the one that was dialled
 	info    gpu.Info
 	pool    *pool.Pool
 	heap    heap
@@ -130,7 +131,7 @@ func (d *Device) attach(ctx context.Context, device string) error {
 		detach()
 		return err
 	}
-	d.session, d.node, d.info.Features = response.Session, response.Node, d.info.Features&^localOnly
+	d.session, d.node, d.member, d.info.Features = response.Session, response.Node, response.Address, d.info.Features&^localOnly
 	d.life, d.end = context.WithCancelCause(context.Background())
 	d.pool = pool.New(driver{d: d}, response.Limit, pool.Hooks{Check: func(err error) error { return err }})
 	d.release = sync.OnceFunc(func() { _ = stream.CloseSend() }) // it never fails

@@ -3,6 +3,7 @@ package remote
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/granary/granary/memory"
 )
@@ -13,11 +14,18 @@ type Option struct{ apply func(*layout) }
 type layout struct {
 	block, halo int
 	replicated  bool
+	cuts        []int // nil for even parts
 }
 
 // Blocks splits an array only at multiples of n elements, such as between the rows of a
 // matrix. Arrays with the same number of blocks give each device the same blocks.
 func Blocks(n int) Option { return Option{func(l *layout) { l.block = n }} }
+
+// Cuts says at which element each part but the first starts, for devices or elements that
+// differ in speed. They must not fall, and a part may be empty.
+func Cuts(at ...int) Option {
+	return Option{func(l *layout) { l.cuts = append([]int{0}, at...) }}
+}
 
 // Halo gives each part's buffer n more elements before its own, and n after. They hold
 // copies of the neighbouring elements, as of the last Write or ExchangeHalos. Those beyond
@@ -27,7 +35,7 @@ func Halo(n int) Option { return Option{func(l *layout) { l.halo = n }} }
 // Replicated gives each device the whole array.
 func Replicated() Option { return Option{func(l *layout) { l.replicated = true }} }
 
-func newLayout(n int, options []Option) (layout, error) {
+func newLayout(n, parts int, options []Option) (layout, error) {
 	l := layout{block: 1}
 	for _, o := range options {
 		if o.apply != nil {
@@ -39,8 +47,13 @@ func newLayout(n int, options []Option) (layout, error) {
 		return l, fmt.Errorf("%w: a block cannot have %d elements; give it 1 or more", memory.ErrRange, l.block)
 	case l.halo < 0 || l.halo > (math.MaxInt-n)/2:
 		return l, fmt.Errorf("%w: a halo cannot have %d elements", memory.ErrRange, l.halo)
-	case l.replicated && l.halo > 0:
-		return l, fmt.Errorf("%w: a replicated array has no neighbours; leave out Halo", memory.ErrRange)
+	case l.replicated && (l.halo > 0 || l.cuts != nil):
+		return l, fmt.Errorf("%w: a replicated array is not split; leave out Halo and Cuts", memory.ErrRange)
+	case l.cuts == nil:
+	case len(l.cuts) != parts || !slices.IsSorted(l.cuts) || l.cuts[parts-1] > n || slices.ContainsFunc(l.cuts, func(at int) bool { return at%l.block != 0 && at != n }):
+		return l, fmt.Errorf("%w: cannot cut %d elements at %v; give %d cuts in order, between blocks of %d", memory.ErrRange, n, l.cuts[1:], parts-1, l.block)
+	default:
+		l.cuts = append(l.cuts, n)
 	}
 	return l, nil
 }
@@ -49,6 +62,9 @@ func newLayout(n int, options []Option) (layout, error) {
 func (l layout) bounds(n, i, parts int) (from, to int) {
 	if l.replicated || n == 0 {
 		return 0, n
+	}
+	if l.cuts != nil {
+		return l.cuts[i], l.cuts[i+1]
 	}
 	blocks := (n-1)/l.block + 1
 	start := func(i int) int {

@@ -8,13 +8,14 @@ import (
 	"time"
 
 	"github.com/granary/granary/gpu"
+	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/memory"
-	"github.com/granary/granary/messages"
 )
 
 const (
 	// maxSetbacks bounds the failures in a row that lose no node and follow no new save.
-	maxSetbacks = 3
+	// The pause after each grows by setbackPause, so that together they outlast a lease.
+	maxSetbacks, setbackPause = 5, 500 * time.Millisecond
 	// Unless told, a Loop saves about every savePeriod, and spends at most one part in saveShare on that.
 	savePeriod, saveShare = time.Second, 10
 	// closeLimit bounds the wait for the nodes to free an attempt's memory.
@@ -74,7 +75,7 @@ func (l Loop) Run(ctx context.Context, devices []*Device) (err error) {
 	for setbacks := 0; ; setbacks++ {
 		before := c.Progress
 		err := c.attempt(ctx)
-		if !errors.Is(err, gpu.ErrDeviceLost) && !errors.Is(err, gpu.ErrFailed) || ctx.Err() != nil || len(c.Devices) == 0 {
+		if !lost(err) || ctx.Err() != nil || len(c.Devices) == 0 {
 			return err
 		}
 		if c.Saved > before.Saved || len(c.Devices) < len(before.Devices) {
@@ -88,6 +89,9 @@ func (l Loop) Run(ctx context.Context, devices []*Device) (err error) {
 			c.saved, c.Saved = nil, 0
 		}
 		c.Repeated, c.Done = c.Repeated+c.Done-c.Saved, c.Saved
+		if err := wait.Sleep(ctx, time.Duration(setbacks)*setbackPause); err != nil {
+			return err
+		}
 	}
 }
 
@@ -103,12 +107,9 @@ func (c *course) attempt(ctx context.Context) (err error) {
 	}()
 	for _, d := range c.Devices {
 		var twin *Device
-		if err = d.Err(); err == nil {
-			twin, err = open(ctx, d.channel, d.info.ID)
-		}
-		if err == nil {
+		if twin, err = d.twin(ctx); err == nil {
 			alive, devices = append(alive, d), append(devices, twin)
-		} else if !errors.Is(err, messages.ErrNodeLost) {
+		} else if !lost(err) {
 			return err
 		}
 	}
@@ -129,6 +130,24 @@ func (c *course) attempt(ctx context.Context) (err error) {
 	}
 	return err
 }
+
+// twin borrows the same device again, if that still works.
+func (d *Device) twin(ctx context.Context) (*Device, error) {
+	if err := d.Err(); err != nil {
+		return nil, err
+	}
+	twin, err := open(ctx, d.channel, d.info.ID)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := memory.From(ctx, twin, []byte{0}); err != nil {
+		_ = twin.Close(ctx) // the node frees it anyway
+		return nil, err
+	}
+	return twin, nil
+}
+
+func lost(err error) bool { return errors.Is(err, gpu.ErrDeviceLost) || errors.Is(err, gpu.ErrFailed) }
 
 func (c *course) advance(ctx context.Context, devices []*Device, body Body) error {
 	if len(body.State) == 0 {

@@ -140,7 +140,7 @@ func (a allocation) Fill(offset, size int, pattern []byte) error {
 // CopyFrom keeps a copy within one Device off the network, and one between two out of this process.
 func (a allocation) CopyFrom(offset int, src gpu.Memory, srcOffset, size int) error {
 	from, ok := src.(allocation)
-	if !ok {
+	if !ok || from.d.channel.Cluster() != a.d.channel.Cluster() {
 		return errors.ErrUnsupported
 	}
 	if from.d != a.d {

@@ -23,6 +23,8 @@ type recorder struct {
 	bytes int // of the instructions
 	// owned is the memory that lasts as long as the step, and spare the part of it that later instructions may use.
 	owned, spare []pool.Region
+	// used has each block that an instruction names.
+	used map[*pool.Block]bool
 }
 
 var errComesBack = fmt.Errorf("%w: it brings data back to this process, and nothing comes back from a step; keep its results in buffers, or run it between steps", kernels.ErrMessage)
@@ -51,6 +53,9 @@ func (r *recorder) single(c *code.Code, call *launch.Call, places []place) error
 		if i < len(written) && written[i] && arg.Block == nil && arg.Len > 0 {
 			return errComesBack
 		}
+		if arg.Block != nil {
+			r.used[arg.Block] = true
+		}
 	}
 	if !slices.Contains(r.share.kernels, c) {
 		r.share.kernels = append(r.share.kernels, c)
@@ -58,11 +63,16 @@ func (r *recorder) single(c *code.Code, call *launch.Call, places []place) error
 	return r.add(&wire.Instruction{Launch: request})
 }
 
+func (r *recorder) stretch(region pool.Region) (*wire.Stretch, error) {
+	r.used[region.Block] = true
+	return r.sequence.stretch(region)
+}
+
 // keep returns memory that nothing else in the step uses.
 func (r *recorder) keep(bytes int) (pool.Region, error) {
 	region, err := r.sequence.Alloc(bytes)
 	if err == nil {
-		r.owned = append(r.owned, region)
+		r.owned, r.used[region.Block] = append(r.owned, region), true
 	}
 	return region, err
 }

@@ -74,7 +74,11 @@ type reduction[T Number] struct {
 func (r *reduction[T]) combine(to, left, right spot, rows int) {
 	as := func(s spot) script.Slice[T] { return script.Cast[T, byte](script.Of[byte](s.Region)) }
 	width := to.Bytes / rows / pool.SizeOf[T]()
-	r.p.launch(to.d, fold.PairsMsg[T]{Over: kernels.Range(width, rows), How: int32(r.how), Width: width, To: as(to), Left: as(left), Right: as(right)})
+	over := kernels.Range(width, rows)
+	if width == 1 {
+		over = kernels.Range(rows)
+	}
+	r.p.launch(to.d, fold.PairsMsg[T]{Over: over, How: int32(r.how), Width: width, To: as(to), Left: as(left), Right: as(right)})
 }
 
 // climb combines one device's rows a level at a time. A row at either end whose sibling is elsewhere stays as it is.

@@ -11,7 +11,6 @@ import (
 	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/wire"
 	"github.com/granary/granary/internal/remote/code"
-	"github.com/granary/granary/messages"
 )
 
 // maxInstalls bounds the times that a node drops a step's kernels before the step is ready.
@@ -63,12 +62,16 @@ func repeat(ctx context.Context, shares []*share, times int, report func(steps i
 	if len(shares) == 0 {
 		return ctx.Err()
 	}
+	leave, err := admit(ctx, shares)
+	if err != nil {
+		return err
+	}
+	defer leave()
 	inner, stop := context.WithCancel(ctx)
-	defer stop()
 	r := &run{ready: newGate(len(shares)), finished: newGate(len(shares)), moved: make(chan struct{}, 1)}
 	number, participants := lastRun.Add(1), make([]*wire.Participant, len(shares))
 	for i, s := range shares {
-		participants[i] = &wire.Participant{Address: s.d.Address(), Session: s.d.session}
+		participants[i] = &wire.Participant{Address: s.d.member, Session: s.d.session}
 	}
 	var all sync.WaitGroup
 	for i, s := range shares {
@@ -80,6 +83,8 @@ func repeat(ctx context.Context, shares []*share, times int, report func(steps i
 			}
 		})
 	}
+	defer all.Wait() // report may panic
+	defer stop()
 	go func() {
 		all.Wait()
 		close(r.moved)
@@ -113,10 +118,7 @@ func (r *run) reach(steps int) {
 	defer r.mu.Unlock()
 	if steps > r.steps {
 		r.steps = steps
-		select {
-		case r.moved <- struct{}{}:
-		default:
-		}
+		wait.Wake(r.moved)
 	}
 }
 
@@ -179,10 +181,7 @@ func (s *share) prepare(ctx context.Context, request *wire.RepeatRequest) (wire.
 			_ = stream.Send(request) // a failure shows, with its cause, in Recv
 			_, err = stream.Recv()
 		}
-		switch {
-		case errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, messages.ErrUnmetNeed):
-			return nil, fmt.Errorf("the node is too old to run this step; upgrade it: %w", err)
-		case !errors.Is(err, code.ErrUnknown) || installs == maxInstalls:
+		if !errors.Is(err, code.ErrUnknown) || installs == maxInstalls {
 			return stream, err
 		}
 		for _, c := range s.kernels {

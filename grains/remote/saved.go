@@ -96,12 +96,12 @@ func save(ctx context.Context, devices, keepers []*Device, arrays []State) (*Sav
 func keepersOf(devices []*Device, at int) []*Device {
 	own, siblings := devices[at], 0
 	for _, d := range devices {
-		if d.Address() == own.Address() {
+		if d.member == own.member {
 			siblings++
 		}
 	}
 	for i := range devices {
-		if other := devices[(at+siblings+i)%len(devices)]; other.Address() != own.Address() {
+		if other := devices[(at+siblings+i)%len(devices)]; other.member != own.member {
 			return []*Device{own, other}
 		}
 	}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/granary/granary/internal/cluster/wire"
 	"github.com/granary/granary/internal/launch/pool"
@@ -20,18 +22,20 @@ type Op struct{ record func(*plan) }
 // A Step is some Ops, which the nodes repeat with no round trip to this process. Each
 // device does them in order, and waits for another only when it needs that one's data.
 //
-// A Step runs once at a time.
+// Any goroutine may use a Step, and its runs take turns.
 type Step struct {
 	shares  []*share
+	used    map[*pool.Block]bool
 	scratch []pool.Region
-	freed   bool
+	turn    *semaphore.Weighted
+	freed   atomic.Bool
 }
 
 // NewStep prepares a step. It reads the messages now, with their values and host slices.
 // A message that writes a host slice, or that looks at its results between its own
 // launches, is refused with kernels.ErrMessage.
 func NewStep(ctx context.Context, ops ...Op) (*Step, error) {
-	p := &plan{ctx: ctx, recorders: make(map[*Device]*recorder)}
+	p := &plan{ctx: ctx, recorders: make(map[*Device]*recorder), used: make(map[*pool.Block]bool)}
 	for i, op := range ops {
 		if op.record == nil {
 			p.fail(fmt.Errorf("%w: it is the zero Op; make one with an array's methods", kernels.ErrMessage))
@@ -46,7 +50,7 @@ func NewStep(ctx context.Context, ops ...Op) (*Step, error) {
 			break
 		}
 	}
-	s := &Step{shares: p.shares}
+	s := &Step{shares: p.shares, used: p.used, turn: semaphore.NewWeighted(1)}
 	for _, r := range p.recorders {
 		s.scratch = append(s.scratch, r.owned...)
 	}
@@ -62,10 +66,20 @@ func (s *Step) Run(ctx context.Context, times int) error { return s.run(ctx, tim
 
 func (s *Step) run(ctx context.Context, times int, report func(steps int)) error {
 	switch {
-	case s.freed:
+	case s.freed.Load():
 		return fmt.Errorf("the step's %w", memory.ErrFreed)
 	case times < 0:
 		return fmt.Errorf("%w: a step cannot run %d times", memory.ErrRange, times)
+	}
+	if err := s.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.turn.Release(1)
+	for block := range s.used {
+		if _, err := block.Acquire(nil); err != nil {
+			return err
+		}
+		defer block.Release()
 	}
 	return repeat(ctx, s.shares, times, report)
 }
@@ -75,10 +89,12 @@ func (s *Step) Free() (err error) {
 	if s == nil {
 		return nil
 	}
+	if s.freed.Swap(true) {
+		return fmt.Errorf("the step's %w", memory.ErrFreed)
+	}
 	for _, region := range s.scratch {
 		err = errors.Join(err, region.Block.Free())
 	}
-	s.scratch, s.freed = nil, true
 	return err
 }
 
@@ -97,6 +113,7 @@ type plan struct {
 	recorders map[*Device]*recorder
 	shares    []*share // by rank
 	borrowed  []spot   // the scratch memory of this Op
+	used      map[*pool.Block]bool
 	err       error
 }
 
@@ -123,7 +140,7 @@ func (p *plan) refuse(format string, args ...any) {
 
 func (p *plan) on(d *Device) *recorder {
 	if p.recorders[d] == nil {
-		r := &recorder{sequence: &sequence{ctx: p.ctx, d: d}, share: &share{d: d}, rank: len(p.shares)}
+		r := &recorder{sequence: &sequence{ctx: p.ctx, d: d}, share: &share{d: d}, rank: len(p.shares), used: p.used}
 		if p.recorders[d], p.shares = r, append(p.shares, r.share); len(p.shares) > wire.MaxParticipants {
 			p.fail(fmt.Errorf("%w: a step has at most %d devices", messages.ErrTooLarge, wire.MaxParticipants))
 		}
@@ -151,12 +168,14 @@ func (p *plan) scratch(d *Device, bytes int) spot {
 // exchange records moves that go on at the same time, so none may write what another reads.
 func (p *plan) exchange(moves []move) {
 	swaps := make(map[*recorder][]*wire.Swap)
+	pairs := make(map[[2]*recorder]*wire.Swap)
 	between := func(own, peer *recorder) *wire.Swap {
-		i := slices.IndexFunc(swaps[own], func(w *wire.Swap) bool { return int(w.Peer) == peer.rank })
-		if i < 0 {
-			i, swaps[own] = len(swaps[own]), append(swaps[own], &wire.Swap{Peer: uint32(peer.rank)})
+		pair := [2]*recorder{own, peer}
+		if pairs[pair] == nil {
+			pairs[pair] = &wire.Swap{Peer: uint32(peer.rank)}
+			swaps[own] = append(swaps[own], pairs[pair])
 		}
-		return swaps[own][i]
+		return pairs[pair]
 	}
 	for _, m := range moves {
 		if p.err != nil || m.to.Bytes == 0 || m.to.Block == m.from.Block && m.to.Offset == m.from.Offset {
@@ -166,6 +185,9 @@ func (p *plan) exchange(moves []move) {
 		if sender == receiver {
 			p.fail(sender.Copy(m.to.Region, m.from.Region))
 			continue
+		}
+		if m.from.d.channel.Cluster() != m.to.d.channel.Cluster() {
+			p.fail(fmt.Errorf("%w: %v and %v are in different clusters, so they cannot exchange data", memory.ErrWrongDevice, m.from.d, m.to.d))
 		}
 		from, fromErr := sender.stretch(m.from.Region)
 		to, toErr := receiver.stretch(m.to.Region)

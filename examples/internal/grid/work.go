@@ -9,6 +9,7 @@ import (
 
 	"github.com/granary/granary/cluster"
 	"github.com/granary/granary/grains"
+	"github.com/granary/granary/grains/remote"
 )
 
 // A Place is where a grain did some work. A grain puts it in its reply.
@@ -16,6 +17,9 @@ type Place struct{ Node, Device string }
 
 // Here returns a grain's place.
 func Here(c grains.Context) Place { return Place{c.Node(), c.Device().Info().ID} }
+
+// PlaceOf returns a remote device's place.
+func PlaceOf(d *remote.Device) Place { return Place{d.Node(), d.Info().ID} }
 
 // Work counts what was done in each place. It is safe for concurrent use.
 type Work struct {

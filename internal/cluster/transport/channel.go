@@ -48,6 +48,9 @@ func Direct(address, cluster string, id *trust.Identity) (channel *Channel, hang
 // Address returns the node's address.
 func (l *Channel) Address() string { return l.peer.address }
 
+// Cluster returns the id of the node's cluster.
+func (l *Channel) Cluster() string { return l.peer.cluster }
+
 // Context ends when the node is lost: at once if its connection breaks or it
 // closes, and if it falls silent under a call or stream, when the cluster gives it up.
 func (l *Channel) Context() context.Context { return l.life }

@@ -113,7 +113,9 @@ type AttachResponse struct {
 	// A gpu.Info, in JSON.
 	Info []byte `protobuf:"bytes,3,opt,name=info,proto3" json:"info,omitempty"`
 	// The most bytes that the device's buffers may hold together.
-	Limit         int64 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	Limit int64 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Where the other members reach the node.
+	Address       string `protobuf:"bytes,5,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -174,6 +176,13 @@ func (x *AttachResponse) GetLimit() int64 {
 		return x.Limit
 	}
 	return 0
+}
+
+func (x *AttachResponse) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
 }
 
 // A ManageRequest frees some buffers, and then makes one.
@@ -1098,12 +1107,13 @@ const file_granary_v1_device_proto_rawDesc = "" +
 	"granary.v1\"\x06\n" +
 	"\x04Done\"'\n" +
 	"\rAttachRequest\x12\x16\n" +
-	"\x06device\x18\x01 \x01(\tR\x06device\"h\n" +
+	"\x06device\x18\x01 \x01(\tR\x06device\"\x82\x01\n" +
 	"\x0eAttachResponse\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x12\n" +
 	"\x04info\x18\x03 \x01(\fR\x04info\x12\x14\n" +
-	"\x05limit\x18\x04 \x01(\x03R\x05limit\"\x81\x01\n" +
+	"\x05limit\x18\x04 \x01(\x03R\x05limit\x12\x18\n" +
+	"\aaddress\x18\x05 \x01(\tR\aaddress\"\x81\x01\n" +
 	"\rManageRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x12\n" +
 	"\x04free\x18\x02 \x03(\x04R\x04free\x12\x16\n" +

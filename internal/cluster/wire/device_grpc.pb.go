@@ -401,7 +401,7 @@ const (
 //
 // Links carries a step's data between two nodes.
 type LinksClient interface {
-	// Link takes a LinkRequest. Then bytes go both ways, in messages that are not protobuf.
+	// Link takes a LinkRequest, and answers it. Then bytes go both ways, in messages that are not protobuf.
 	Link(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[LinkRequest, Done], error)
 }
 
@@ -432,7 +432,7 @@ type Links_LinkClient = grpc.BidiStreamingClient[LinkRequest, Done]
 //
 // Links carries a step's data between two nodes.
 type LinksServer interface {
-	// Link takes a LinkRequest. Then bytes go both ways, in messages that are not protobuf.
+	// Link takes a LinkRequest, and answers it. Then bytes go both ways, in messages that are not protobuf.
 	Link(grpc.BidiStreamingServer[LinkRequest, Done]) error
 	mustEmbedUnimplementedLinksServer()
 }

@@ -41,10 +41,12 @@ func (h Hold) between(ctx context.Context, dst, src Region) error {
 			}
 		} else if err := errors.Join(reader.call(reader.hooks.Transfer, pass), writer.call(writer.hooks.Transfer, pass)); err != nil {
 			return err
-		} else if Guard(direct) == nil {
+		} else if err := Guard(direct); err == nil {
 			return nil
+		} else if _, remote := writer.driver.(Remote); remote && !errors.Is(err, errors.ErrUnsupported) {
+			return err
 		}
-		// An error between two devices does not say which one failed, and the
+		// An error between two devices here does not say which one failed, and the
 		// sound one must not be restarted. Staging asks each by itself.
 	}
 	stage := make([]byte, min(dst.Bytes, stageBytes))

@@ -75,6 +75,23 @@ func (r *run) exchange(s *session, requests []*wire.Swap) (action, error) {
 	return func(ctx context.Context) error { return inTurn(ctx, tasks) }, nil
 }
 
+// meet waits for the run's peers on other nodes to come as far.
+func (r *run) meet() error {
+	for _, pass := range []func(distant) error{
+		func(d distant) error { return d.broken(d.stream.SendMsg(new(wire.Done))) },
+		func(d distant) error { return d.broken(d.stream.RecvMsg(new(wire.Done))) },
+	} {
+		for _, k := range r.links {
+			if d, far := k.carrier.(distant); far {
+				if err := pass(d); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
 func inTurn(ctx context.Context, actions []action) error {
 	for _, act := range actions {
 		if err := act(ctx); err != nil {

@@ -32,6 +32,7 @@ const (
 // A Node is what a Lender needs of the node that it serves.
 type Node interface {
 	Name() string
+	Address() string
 	Draining() bool
 }
 
@@ -46,7 +47,7 @@ type Lender struct {
 	mu       sync.RWMutex
 	sessions map[string]*session // by their secrets
 	callers  map[string]int      // the sessions of each connection
-	links    map[string]int      // that are open to each address
+	members  map[string]*member  // by their addresses
 }
 
 // New returns a lender. The devices stay the caller's to close.
@@ -54,7 +55,7 @@ func New(node Node, router *route.Router, devices []*actors.Device, catalogue *c
 	fold.Link()
 	return &Lender{
 		node: node, router: router, devices: devices, catalogue: catalogue,
-		sessions: make(map[string]*session), callers: make(map[string]int), links: make(map[string]int),
+		sessions: make(map[string]*session), callers: make(map[string]int), members: make(map[string]*member),
 	}
 }
 
@@ -113,7 +114,7 @@ func (l *Lender) Attach(stream wire.Devices_AttachServer) error {
 		return err
 	}
 	defer end()
-	if err = stream.Send(&wire.AttachResponse{Session: secret, Node: l.node.Name(), Info: info, Limit: device.Stats().Memory.Limit}); err == nil {
+	if err = stream.Send(&wire.AttachResponse{Session: secret, Node: l.node.Name(), Address: l.node.Address(), Info: info, Limit: device.Stats().Memory.Limit}); err == nil {
 		_, err = stream.Recv()
 	}
 	if errors.Is(err, io.EOF) {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/granary/granary/cluster"
 	"github.com/granary/granary/internal/base/wait"
@@ -20,32 +22,47 @@ const maxLinks = 96
 // A link joins two devices of a run. The one of lower rank makes it, and hands the other its end.
 type link struct {
 	peer    *wire.Participant
-	checked bool // the peer is on another node, which is a member
-	taken   bool // under the session's lock: arrived has had its one value
+	member  *member // the peer's node, if this one must dial it
+	taken   bool    // under the session's lock: somebody will give arrived its one value
 	arrived chan carrier
 	carrier
 }
 
+// A member is another node of the cluster, for as long as the connection to it lasts.
+type member struct {
+	channel *transport.Channel
+	links   atomic.Int64
+}
+
 var errNoRun = transport.Lost(errors.New("the step has ended on the other device"))
 
-// checkPeers refuses a run that would have the node dial anything but a member of its cluster.
-func (l *Lender) checkPeers(r *run) (err error) {
-	var members []cluster.Member
-	for _, k := range r.links {
-		if l.holds(k.peer.Session) != nil {
-			continue
-		}
-		if members == nil {
-			if members, err = l.router.Members(r.life); err != nil {
-				return err
-			}
-		}
-		if !slices.ContainsFunc(members, func(m cluster.Member) bool { return m.Address == k.peer.Address }) {
-			return transport.Lost(fmt.Errorf("%.80q is not the address of a member of node %s's cluster; open devices by their members' addresses", k.peer.Address, l.node.Name()))
-		}
-		k.checked = true
+// member keeps a caller from having the node dial anything outside its cluster.
+func (l *Lender) member(ctx context.Context, address string) (*member, error) {
+	l.mu.RLock()
+	m := l.members[address]
+	l.mu.RUnlock()
+	if m != nil && m.channel.Err() == nil {
+		return m, nil
 	}
-	return nil
+	members, err := l.router.Members(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(members, func(m cluster.Member) bool { return m.Address == address }) {
+		return nil, transport.Lost(fmt.Errorf("node %s knows no member at %.80q", l.node.Name(), address))
+	}
+	channel, err := l.router.Channel(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	maps.DeleteFunc(l.members, func(_ string, m *member) bool { return m.channel.Err() != nil })
+	if m = l.members[address]; m == nil {
+		m = &member{channel: channel}
+		l.members[address] = m
+	}
+	return m, nil
 }
 
 func (l *Lender) holds(secret string) *session {
@@ -57,16 +74,16 @@ func (l *Lender) holds(secret string) *session {
 // connect makes a run's links. All its peers are ready.
 func (l *Lender) connect(r *run) (err error) {
 	for rank, k := range r.links {
-		if rank < r.Rank {
-			continue
-		}
 		hello := &wire.LinkRequest{Session: k.peer.Session, Run: r.Run, Rank: r.Rank}
-		if k.checked {
-			k.carrier, err = l.dial(r.life, k.peer.Address, hello)
-		} else {
-			near, far := newNeighbours()
-			k.carrier = near
-			_, err = l.accept(hello, far)
+		if k.member != nil {
+			k.carrier, err = k.member.dial(r.life, hello)
+		} else if rank > r.Rank {
+			var other *link
+			if _, other, err = l.claim(hello); err == nil {
+				near, far := newNeighbours()
+				k.carrier = near
+				other.arrived <- far
+			}
 		}
 		if err != nil {
 			return err
@@ -83,55 +100,39 @@ func (l *Lender) connect(r *run) (err error) {
 }
 
 // dial opens a link that ends with life.
-func (l *Lender) dial(life context.Context, address string, hello *wire.LinkRequest) (carrier, error) {
-	l.mu.Lock()
-	l.links[address]++
-	full := l.links[address] > maxLinks
-	l.mu.Unlock()
-	context.AfterFunc(life, func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.links[address]--; l.links[address] == 0 {
-			delete(l.links, address)
-		}
-	})
-	if full {
+func (m *member) dial(life context.Context, hello *wire.LinkRequest) (carrier, error) {
+	if m.links.Add(1) > maxLinks {
+		m.links.Add(-1)
 		return nil, fmt.Errorf("%w: at most %d pairs of devices on two nodes exchange data at once; run fewer steps together", messages.ErrFull, maxLinks)
 	}
-	channel, err := l.router.Channel(life, address)
+	context.AfterFunc(life, func() { m.links.Add(-1) })
+	stream, err := wire.NewLinksClient(m.channel).Link(life)
 	if err != nil {
 		return nil, err
 	}
-	stream, err := wire.NewLinksClient(channel).Link(life)
-	if err != nil {
-		return nil, err
-	}
-	_ = stream.Send(hello) // a failure shows, with its cause, in Header
-	if header, _ := stream.Header(); header == nil {
-		_, err = stream.Recv()
-	}
-	return distant{stream, address}, err
+	_ = stream.Send(hello) // a failure shows, with its cause, in Recv
+	_, err = stream.Recv()
+	return distant{stream, m.channel.Address()}, err
 }
 
-// accept gives a run its end of a link. The session's secret is the caller's right to it.
-func (l *Lender) accept(hello *wire.LinkRequest, end carrier) (*run, error) {
+// claim returns the link that a caller may hand its end to. The session's secret is its right to that.
+func (l *Lender) claim(hello *wire.LinkRequest) (*run, *link, error) {
 	s := l.holds(hello.Session)
 	if s == nil {
-		return nil, errNoRun
+		return nil, nil, errNoRun
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := s.runs[hello.Run]
 	if r == nil {
-		return nil, errNoRun
+		return nil, nil, errNoRun
 	}
 	k := r.links[hello.Rank]
 	if k == nil || k.taken || hello.Rank > r.Rank {
-		return nil, fmt.Errorf("%w: the step expects no link from device %d", messages.ErrBadMessage, hello.Rank)
+		return nil, nil, fmt.Errorf("%w: the step expects no link from device %d", messages.ErrBadMessage, hello.Rank)
 	}
 	k.taken = true
-	k.arrived <- end
-	return r, nil
+	return r, k, nil
 }
 
 type linkServer struct {
@@ -145,11 +146,12 @@ func (s linkServer) Link(stream wire.Links_LinkServer) error {
 	if err != nil {
 		return err
 	}
-	r, err := s.lender.accept(hello, distant{stream, fmt.Sprint("device ", hello.Rank)})
+	r, k, err := s.lender.claim(hello)
 	if err != nil {
 		return err
 	}
-	_ = stream.SendHeader(nil) // the run's first chunk may have sent it
+	_ = stream.Send(new(wire.Done)) // the run finds a broken stream when it uses it
+	k.arrived <- distant{stream, k.peer.Address}
 	select {
 	case <-r.life.Done():
 	case <-stream.Context().Done():

@@ -16,6 +16,9 @@ import (
 const (
 	// maxRuns bounds the steps that one session runs at once.
 	maxRuns = 64
+	// maxLead bounds the steps by which a device that only sends gets ahead of its reader. A
+	// stream's window bounds their bytes, but small messages take far more memory than that.
+	maxLead = 256
 	// reportEvery is the least time between two reports of a run's progress.
 	reportEvery = 50 * time.Millisecond
 )
@@ -68,7 +71,12 @@ func (l *Lender) Repeat(stream wire.Devices_RepeatServer) error {
 			if err := inTurn(ctx, r.actions); err != nil {
 				return err
 			}
-			if steps++; steps < r.Times && time.Since(reported) >= reportEvery {
+			if steps++; steps%maxLead == 0 {
+				if err := r.meet(); err != nil {
+					return err
+				}
+			}
+			if steps < r.Times && time.Since(reported) >= reportEvery {
 				_, reported = stream.Send(&wire.RepeatResponse{Steps: steps}), time.Now() // a failure ends ctx
 			}
 		}
@@ -86,7 +94,7 @@ func (l *Lender) Repeat(stream wire.Devices_RepeatServer) error {
 }
 
 // prepare checks all that a run names, so that a mistake changes nothing.
-func (l *Lender) prepare(s *session, r *run) error {
+func (l *Lender) prepare(s *session, r *run) (err error) {
 	if n := len(r.Participants); n > wire.MaxParticipants || int(r.Rank) >= n {
 		return fmt.Errorf("%w: a step has 1 to %d devices, and this is number %d of %d", messages.ErrBadMessage, wire.MaxParticipants, r.Rank+1, n)
 	}
@@ -97,7 +105,14 @@ func (l *Lender) prepare(s *session, r *run) error {
 		}
 		r.actions = append(r.actions, act)
 	}
-	return l.checkPeers(r)
+	for rank, k := range r.links {
+		if rank > r.Rank && k.peer.Address != l.node.Address() {
+			if k.member, err = l.member(r.life, k.peer.Address); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (l *Lender) action(s *session, r *run, in *wire.Instruction) (action, error) {
