@@ -42,7 +42,7 @@ func Loss(t kernels.Thread, s Shape, weights, rows []float64, classes []int32, l
 	units := activate(s, weights, rows, t.X())
 	right, odds := score(s, weights, &units, int(classes[t.X()])), 0.0
 	for class := range s.Classes {
-		odds += kmath.Exp(min(score(s, weights, &units, class)-right, 600))
+		odds += kmath.Exp(min(score(s, weights, &units, class)-right, 600)) // so the sum stays finite
 	}
 	losses[t.X()] = kmath.Log(odds)
 }

@@ -23,6 +23,12 @@ var granarySpin = granaryPackage.Kernel("Spin", "kernel group=64x1x1", "n")
 
 var granaryShift = granaryPackage.Kernel("Shift", "kernel group=64x1x1", "from", "to")
 
+var granaryHeat = granaryPackage.Kernel("Heat", "kernel group=64x1x1", "u", "next")
+
+var granaryLevel = granaryPackage.Kernel("Level", "kernel group=64x1x1", "total", "u")
+
+var granaryCount = granaryPackage.Kernel("Count", "kernel group=64x1x1", "limit", "n")
+
 // SquareFunc is the handle of the element function Square.
 var SquareFunc = bind.Func(granaryPackage.Kernel("Square", "func group=64x1x1"), Square)
 
@@ -86,10 +92,73 @@ func (m ShiftMsg) BindLaunch(l *kernels.Launch) {
 	bind.Slice(l, "To", m.To)
 }
 
+// HeatMsg is a launch of the kernel Heat.
+type HeatMsg struct {
+	// Over is the range of work-items.
+	Over kernels.Extent
+	U    memory.Slice[float64]
+	Next memory.Slice[float64]
+}
+
+// BindLaunch makes HeatMsg a kernels.Message.
+func (m HeatMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, []float64, []float64) = Heat // if this does not compile, run go generate
+	bind.Start(l, granaryHeat, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.SliceAt[float64](args, 0)
+		p1 := bind.SliceAt[float64](args, 1)
+		return func(t kernels.Thread) { Heat(t, p0, p1) }
+	})
+	bind.Slice(l, "U", m.U)
+	bind.Slice(l, "Next", m.Next)
+}
+
+// LevelMsg is a launch of the kernel Level.
+type LevelMsg struct {
+	// Over is the range of work-items.
+	Over  kernels.Extent
+	Total memory.Slice[float64]
+	U     memory.Slice[float64]
+}
+
+// BindLaunch makes LevelMsg a kernels.Message.
+func (m LevelMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, []float64, []float64) = Level // if this does not compile, run go generate
+	bind.Start(l, granaryLevel, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.SliceAt[float64](args, 0)
+		p1 := bind.SliceAt[float64](args, 1)
+		return func(t kernels.Thread) { Level(t, p0, p1) }
+	})
+	bind.Slice(l, "Total", m.Total)
+	bind.Slice(l, "U", m.U)
+}
+
+// CountMsg is a launch of the kernel Count.
+type CountMsg struct {
+	// Over is the range of work-items.
+	Over  kernels.Extent
+	Limit float64
+	N     memory.Slice[float64]
+}
+
+// BindLaunch makes CountMsg a kernels.Message.
+func (m CountMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, float64, []float64) = Count // if this does not compile, run go generate
+	bind.Start(l, granaryCount, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.ValueAt[float64](args, 0)
+		p1 := bind.SliceAt[float64](args, 1)
+		return func(t kernels.Thread) { Count(t, p0, p1) }
+	})
+	bind.Value(l, m.Limit)
+	bind.Slice(l, "N", m.N)
+}
+
 func init() {
 	bind.Link(
 		SaxpyMsg{},
 		SpinMsg{},
 		ShiftMsg{},
+		HeatMsg{},
+		LevelMsg{},
+		CountMsg{},
 	)
 }
