@@ -14,7 +14,7 @@ import (
 
 // Kernels are compiled from these files when the program runs.
 //
-//go:embed cpu_kernels.go grad_kernels.go opencl_kernel.go pipeline_kernels.go ring_handler.go stream_handlers.go vulkan_kernel.go
+//go:embed cpu_kernels.go grad_kernels.go grid_kernels.go opencl_kernel.go pipeline_kernels.go ring_handler.go stream_handlers.go vulkan_kernel.go
 var granaryFiles embed.FS
 
 var granaryPackage = bind.NewPackage("github.com/granary/granary/bench", "go1.26", granaryFiles)
@@ -34,6 +34,8 @@ var granaryExponentiate = granaryPackage.Kernel("exponentiate", "kernel group=64
 var granaryLikelihood = granaryPackage.Kernel("likelihood", "kernel group=64x1x1", "mixture", "points", "out")
 
 var granaryDiffuse = granaryPackage.Kernel("diffuse", "kernel group=64x1x1", "u", "next")
+
+var granaryHeat = granaryPackage.Kernel("heat", "kernel group=64x1x1", "u", "next")
 
 var granaryCountLaunch = granaryPackage.Kernel("countLaunch", "kernel group=64x1x1", "count")
 
@@ -462,6 +464,26 @@ func (m diffuseTangentMsg) BindLaunch(l *kernels.Launch) {
 	derivative.Forward(l, m.Launch, m.Directions.fields(), m.Tangents.fields())
 }
 
+// heatMsg is a launch of the kernel heat.
+type heatMsg struct {
+	// Over is the range of work-items.
+	Over kernels.Extent
+	U    memory.Slice[float32]
+	Next memory.Slice[float32]
+}
+
+// BindLaunch makes heatMsg a kernels.Message.
+func (m heatMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, []float32, []float32) = heat // if this does not compile, run go generate
+	bind.Start(l, granaryHeat, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.SliceAt[float32](args, 0)
+		p1 := bind.SliceAt[float32](args, 1)
+		return func(t kernels.Thread) { heat(t, p0, p1) }
+	})
+	bind.Slice(l, "U", m.U)
+	bind.Slice(l, "Next", m.Next)
+}
+
 // countLaunchMsg is a launch of the kernel countLaunch.
 type countLaunchMsg struct {
 	// Over is the range of work-items.
@@ -520,6 +542,7 @@ func init() {
 		exponentiateMsg{},
 		likelihoodMsg{},
 		diffuseMsg{},
+		heatMsg{},
 		countLaunchMsg{},
 		roughBlackScholesMsg{},
 	)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/bind"
-	"github.com/granary/granary/kernels/bind/derivative"
 	"github.com/granary/granary/memory"
 )
 
@@ -18,108 +17,86 @@ var granaryFiles embed.FS
 
 var granaryPackage = bind.NewPackage("github.com/granary/granary/examples/train", "go1.26", granaryFiles)
 
-var granaryLoss = granaryPackage.Kernel("Loss", "kernel group=64x1x1", "s", "weights", "rows", "classes", "losses")
+var granaryActivate = granaryPackage.Kernel("Activate", "kernel group=64x1x1", "inputs", "weights", "rows", "units")
 
-var granaryClassify = granaryPackage.Kernel("Classify", "kernel group=64x1x1", "s", "weights", "rows", "classes")
+var granaryLoss = granaryPackage.Kernel("Loss", "kernel group=64x1x1", "weights", "units", "classes", "losses")
+
+var granaryClassify = granaryPackage.Kernel("Classify", "kernel group=64x1x1", "weights", "units", "classes")
 
 var granaryDescend = granaryPackage.Kernel("Descend", "kernel group=64x1x1", "s", "gradient", "moments", "weights")
+
+// ActivateMsg is a launch of the kernel Activate.
+type ActivateMsg struct {
+	// Over is the range of work-items.
+	Over    kernels.Extent
+	Inputs  int
+	Weights memory.Slice[float64]
+	Rows    memory.Slice[float64]
+	Units   memory.Slice[float64]
+}
+
+// BindLaunch makes ActivateMsg a kernels.Message.
+func (m ActivateMsg) BindLaunch(l *kernels.Launch) {
+	var _ func(kernels.Thread, int, []float64, []float64, []float64) = Activate // if this does not compile, run go generate
+	bind.Start(l, granaryActivate, m.Over, func(args bind.Args) func(kernels.Thread) {
+		p0 := bind.ValueAt[int](args, 0)
+		p1 := bind.SliceAt[float64](args, 1)
+		p2 := bind.SliceAt[float64](args, 2)
+		p3 := bind.SliceAt[float64](args, 3)
+		return func(t kernels.Thread) { Activate(t, p0, p1, p2, p3) }
+	})
+	bind.Value(l, m.Inputs)
+	bind.Slice(l, "Weights", m.Weights)
+	bind.Slice(l, "Rows", m.Rows)
+	bind.Slice(l, "Units", m.Units)
+}
 
 // LossMsg is a launch of the kernel Loss.
 type LossMsg struct {
 	// Over is the range of work-items.
 	Over    kernels.Extent
-	S       Shape
 	Weights memory.Slice[float64]
-	Rows    memory.Slice[float64]
+	Units   memory.Slice[float64]
 	Classes memory.Slice[int32]
 	Losses  memory.Slice[float64]
 }
 
 // BindLaunch makes LossMsg a kernels.Message.
 func (m LossMsg) BindLaunch(l *kernels.Launch) {
-	var _ func(kernels.Thread, Shape, []float64, []float64, []int32, []float64) = Loss // if this does not compile, run go generate
+	var _ func(kernels.Thread, []float64, []float64, []int32, []float64) = Loss // if this does not compile, run go generate
 	bind.Start(l, granaryLoss, m.Over, func(args bind.Args) func(kernels.Thread) {
-		p0 := bind.ValueAt[Shape](args, 0)
+		p0 := bind.SliceAt[float64](args, 0)
 		p1 := bind.SliceAt[float64](args, 1)
-		p2 := bind.SliceAt[float64](args, 2)
-		p3 := bind.SliceAt[int32](args, 3)
-		p4 := bind.SliceAt[float64](args, 4)
-		return func(t kernels.Thread) { Loss(t, p0, p1, p2, p3, p4) }
+		p2 := bind.SliceAt[int32](args, 2)
+		p3 := bind.SliceAt[float64](args, 3)
+		return func(t kernels.Thread) { Loss(t, p0, p1, p2, p3) }
 	})
-	bind.Value(l, m.S)
 	bind.Slice(l, "Weights", m.Weights)
-	bind.Slice(l, "Rows", m.Rows)
+	bind.Slice(l, "Units", m.Units)
 	bind.Slice(l, "Classes", m.Classes)
 	bind.Slice(l, "Losses", m.Losses)
-}
-
-// LossFloats has a slice for each parameter of Loss that holds floats, with its length. For one
-// that is not a slice it has one element. Any may be left out.
-type LossFloats struct {
-	Weights memory.Slice[float64]
-	Rows    memory.Slice[float64]
-	Losses  memory.Slice[float64]
-}
-
-func (m LossFloats) fields() []derivative.Field {
-	return []derivative.Field{
-		derivative.Of(1, "Weights", m.Weights),
-		derivative.Of(2, "Rows", m.Rows),
-		derivative.Of(4, "Losses", m.Losses),
-	}
-}
-
-// LossGradMsg is a launch of Loss that also finds the gradient of a weighted sum of its results.
-type LossGradMsg struct {
-	Launch LossMsg
-	// Weights are those of the slices' final contents. The rest weigh 0.
-	Weights LossFloats
-	// Gradients take the sum's derivatives by the floats as they were before the launch.
-	Gradients LossFloats
-}
-
-// BindLaunch makes LossGradMsg a kernels.Message.
-func (m LossGradMsg) BindLaunch(l *kernels.Launch) {
-	derivative.Reverse(l, m.Launch, m.Weights.fields(), m.Gradients.fields())
-}
-
-// LossTangentMsg is a launch of Loss that also finds the derivative of its results in one direction.
-type LossTangentMsg struct {
-	Launch LossMsg
-	// Directions say how fast the floats move that the launch starts with. The rest stand still.
-	Directions LossFloats
-	// Tangents take how fast the slices' final contents then move.
-	Tangents LossFloats
-}
-
-// BindLaunch makes LossTangentMsg a kernels.Message.
-func (m LossTangentMsg) BindLaunch(l *kernels.Launch) {
-	derivative.Forward(l, m.Launch, m.Directions.fields(), m.Tangents.fields())
 }
 
 // ClassifyMsg is a launch of the kernel Classify.
 type ClassifyMsg struct {
 	// Over is the range of work-items.
 	Over    kernels.Extent
-	S       Shape
 	Weights memory.Slice[float64]
-	Rows    memory.Slice[float64]
+	Units   memory.Slice[float64]
 	Classes memory.Slice[int32]
 }
 
 // BindLaunch makes ClassifyMsg a kernels.Message.
 func (m ClassifyMsg) BindLaunch(l *kernels.Launch) {
-	var _ func(kernels.Thread, Shape, []float64, []float64, []int32) = Classify // if this does not compile, run go generate
+	var _ func(kernels.Thread, []float64, []float64, []int32) = Classify // if this does not compile, run go generate
 	bind.Start(l, granaryClassify, m.Over, func(args bind.Args) func(kernels.Thread) {
-		p0 := bind.ValueAt[Shape](args, 0)
+		p0 := bind.SliceAt[float64](args, 0)
 		p1 := bind.SliceAt[float64](args, 1)
-		p2 := bind.SliceAt[float64](args, 2)
-		p3 := bind.SliceAt[int32](args, 3)
-		return func(t kernels.Thread) { Classify(t, p0, p1, p2, p3) }
+		p2 := bind.SliceAt[int32](args, 2)
+		return func(t kernels.Thread) { Classify(t, p0, p1, p2) }
 	})
-	bind.Value(l, m.S)
 	bind.Slice(l, "Weights", m.Weights)
-	bind.Slice(l, "Rows", m.Rows)
+	bind.Slice(l, "Units", m.Units)
 	bind.Slice(l, "Classes", m.Classes)
 }
 
@@ -151,6 +128,7 @@ func (m DescendMsg) BindLaunch(l *kernels.Launch) {
 
 func init() {
 	bind.Link(
+		ActivateMsg{},
 		LossMsg{},
 		ClassifyMsg{},
 		DescendMsg{},

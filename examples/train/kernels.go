@@ -10,39 +10,37 @@ import (
 // hidden is the number of units in the hidden layer.
 const hidden = 32
 
-// A Shape is that of the network. Its weights are a row of hidden numbers for each input, one for
-// the units' biases, and one for each class. The classes' biases come last.
-type Shape struct{ Inputs, Classes int }
-
-func (s Shape) weights() int { return (s.Inputs+1+s.Classes)*hidden + s.Classes }
-
-func activate(s Shape, weights, rows []float64, row int) (units [hidden]float64) {
-	for u := range hidden {
-		sum := weights[s.Inputs*hidden+u]
-		for i := range s.Inputs {
-			sum += weights[i*hidden+u] * rows[row*s.Inputs+i]
+// Activate works out one hidden unit for each row. The weights are a row of hidden numbers for each
+// input, and then the biases. So a work-item has a column of its own, which makes its gradient cheap.
+//
+//granary:kernel
+func Activate(t kernels.Thread, inputs int, weights, rows, units []float64) {
+	u := t.X()
+	for row := range len(units) / hidden {
+		sum := weights[inputs*hidden+u]
+		for i := range inputs {
+			sum += weights[i*hidden+u] * rows[row*inputs+i]
 		}
-		units[u] = kmath.Tanh(sum)
+		units[row*hidden+u] = kmath.Tanh(sum)
 	}
-	return units
 }
 
-func score(s Shape, weights []float64, units *[hidden]float64, class int) float64 {
-	sum := weights[(s.Inputs+1+s.Classes)*hidden+class]
+// score takes weights that have, for each class, one for each unit and then a bias.
+func score(weights, units []float64, row, class int) float64 {
+	sum := weights[class*(hidden+1)+hidden]
 	for u := range hidden {
-		sum += weights[(s.Inputs+1+class)*hidden+u] * units[u]
+		sum += weights[class*(hidden+1)+u] * units[row*hidden+u]
 	}
 	return sum
 }
 
-// Loss is the cross-entropy of one row. It has no backward pass: that is derived.
+// Loss is the cross-entropy of one row.
 //
-//granary:kernel grad
-func Loss(t kernels.Thread, s Shape, weights, rows []float64, classes []int32, losses []float64) {
-	units := activate(s, weights, rows, t.X())
-	right, odds := score(s, weights, &units, int(classes[t.X()])), 0.0
-	for class := range s.Classes {
-		odds += kmath.Exp(min(score(s, weights, &units, class)-right, 600)) // so the sum stays finite
+//granary:kernel
+func Loss(t kernels.Thread, weights, units []float64, classes []int32, losses []float64) {
+	right, odds := score(weights, units, t.X(), int(classes[t.X()])), 0.0
+	for class := range len(weights) / (hidden + 1) {
+		odds += kmath.Exp(min(score(weights, units, t.X(), class)-right, 600)) // so the sum stays finite
 	}
 	losses[t.X()] = kmath.Log(odds)
 }
@@ -50,11 +48,10 @@ func Loss(t kernels.Thread, s Shape, weights, rows []float64, classes []int32, l
 // Classify picks the class with the best score, or the first of several.
 //
 //granary:kernel
-func Classify(t kernels.Thread, s Shape, weights, rows []float64, classes []int32) {
-	units := activate(s, weights, rows, t.X())
-	best, most := 0, score(s, weights, &units, 0)
-	for class := 1; class < s.Classes; class++ {
-		if x := score(s, weights, &units, class); x > most {
+func Classify(t kernels.Thread, weights, units []float64, classes []int32) {
+	best, most := 0, score(weights, units, t.X(), 0)
+	for class := range len(weights) / (hidden + 1) {
+		if x := score(weights, units, t.X(), class); x > most {
 			best, most = class, x
 		}
 	}

@@ -1,5 +1,5 @@
 // Train fits a neural network with one hidden layer, with its rows spread over a cluster.
-// The network is a plain kernel, whose gradient is derived. The nodes add up their
+// The network is two plain kernels, whose gradient is derived. The nodes add up their
 // gradients among themselves, and repeat that step with no round trip to this process.
 //
 //	go run ./examples/train [--steps 300] [--rate 0.05] [--nodes 3] [--device auto] [--kill-one] [TRAIN TEST]

@@ -64,8 +64,15 @@ func TestItLearnsTheSameWeightsOnAnyNodesAndThroughAKill(t *testing.T) {
 		}
 		x = append(x, (value-got.Means[i])/max(got.Deviations[i], math.SmallestNonzeroFloat64))
 	}
-	shape := Shape{4, 3}
-	if units := activate(shape, got.Weights, x, 0); len(got.Weights) != shape.weights() || score(shape, got.Weights, &units, int(classes[0])) <= score(shape, got.Weights, &units, int(2-classes[0])) {
+	var units []float64
+	for u := range hidden {
+		sum := got.Weights[4*hidden+u]
+		for i := range x {
+			sum += got.Weights[i*hidden+u] * x[i]
+		}
+		units = append(units, math.Tanh(sum))
+	}
+	if upper := got.Weights[5*hidden:]; len(upper) != 3*(hidden+1) || score(upper, units, 0, int(classes[0])) <= score(upper, units, 0, int(2-classes[0])) {
 		t.Errorf("the %d weights do not classify the first row", len(got.Weights))
 	}
 	unlabelled := regexp.MustCompile(`,\d\n`).ReplaceAllString(test, "\n")

@@ -156,5 +156,5 @@ func (s linkServer) Link(stream wire.Links_LinkServer) error {
 	case <-r.life.Done():
 	case <-stream.Context().Done():
 	}
-	return errNoRun
+	return nil
 }
