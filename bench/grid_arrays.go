@@ -150,7 +150,7 @@ func newPlate(ctx context.Context, devices []*remote.Device, rows int) (p *plate
 	}
 	launch := func(from, to *remote.Array[float32]) remote.Op {
 		return from.Launch(func(part remote.Part[float32]) kernels.Message {
-			return heatMsg{Over: kernels.Range(plateWidth-2, part.Own.Len()/plateWidth), U: part.Buffer, Next: to.Part(part.Index).Buffer}
+			return heatMsg{Over: kernels.Range(plateWidth-2, part.Own().Len()/plateWidth), U: part.Buffer, Next: to.Part(part.Index).Buffer}
 		})
 	}
 	if p.exchanging, err = remote.NewStep(ctx, launch(p.u, p.v), p.v.ExchangeHalos(), launch(p.v, p.u), p.u.ExchangeHalos()); err == nil {

@@ -41,8 +41,8 @@ func pageRank(ctx context.Context, cluster grid.Cluster, g *graph, damping float
 		rank := make([]RankMsg, len(devices))
 		for i, d := range devices {
 			p := ranks.Part(i)
-			starts, sources := g.rows(p.From, p.Own.Len())
-			rank[i] = RankMsg{Over: kernels.Range(p.Own.Len()), Damping: damping, Shares: allShares.Part(i).Own, Stranded: allStranded.Part(i).Own, Ranks: p.Own}
+			starts, sources := g.rows(p.From, p.Own().Len())
+			rank[i] = RankMsg{Over: kernels.Range(p.Own().Len()), Damping: damping, Shares: allShares.Part(i).Own(), Stranded: allStranded.Part(i).Own(), Ranks: p.Own()}
 			rank[i].Starts, failures[0] = memory.From(ctx, d, starts)
 			rank[i].Sources, failures[1] = memory.From(ctx, d, sources)
 			if err := cmp.Or(failures[:]...); err != nil {
@@ -52,7 +52,7 @@ func pageRank(ctx context.Context, cluster grid.Cluster, g *graph, damping float
 		return remote.Body{
 			Step: []remote.Op{
 				ranks.Launch(func(p remote.Part[float64]) kernels.Message {
-					return ShareMsg{Over: kernels.Range(p.Own.Len()), Degrees: degrees.Part(p.Index).Own, Ranks: p.Own, Shares: shares.Part(p.Index).Own, Stranded: stranded.Part(p.Index).Own}
+					return ShareMsg{Over: kernels.Range(p.Own().Len()), Degrees: degrees.Part(p.Index).Own(), Ranks: p.Own(), Shares: shares.Part(p.Index).Own(), Stranded: stranded.Part(p.Index).Own()}
 				}),
 				shares.Gather(allShares),
 				remote.AllReduce(allStranded, stranded, remote.Sum),

@@ -18,7 +18,7 @@ import (
 const maxBlocks, minBlock = 24, 32
 
 // penalty is on half the square of each weight, beside the sum of the rows' losses.
-var penalty = 0.1
+const penalty = 1
 
 // A training is a network, what it learns from, and what it is then asked.
 type training struct {
@@ -76,7 +76,7 @@ func (t *training) setup(ctx context.Context, devices []*remote.Device) (remote.
 	}
 	t.rowsOn = make([]int, len(devices))
 	for i := range devices {
-		t.rowsOn[i] = losses.Part(i).Own.Len()
+		t.rowsOn[i] = losses.Part(i).Own().Len()
 	}
 
 	var step []remote.Op
@@ -99,7 +99,7 @@ func (t *training) setup(ctx context.Context, devices []*remote.Device) (remote.
 		}))
 	}
 	step = append(step, remote.AllReduce(gradient, gradients, remote.Sum), weights.Launch(func(p remote.Part[float64]) kernels.Message {
-		return DescendMsg{Over: kernels.Range(n), S: t.Schedule, Gradient: gradient.Part(p.Index).Own, Moments: moments.Part(p.Index).Own, Weights: p.Own}
+		return DescendMsg{Over: kernels.Range(n), S: t.Schedule, Gradient: gradient.Part(p.Index).Own(), Moments: moments.Part(p.Index).Own(), Weights: p.Own()}
 	}))
 	finish := func(ctx context.Context) error { return t.predict(ctx, devices, weights) }
 	return remote.Body{Step: step, State: []remote.State{weights, moments}, Finish: finish}, nil
@@ -120,9 +120,9 @@ func (t *training) predict(ctx context.Context, devices []*remote.Device, weight
 		return err
 	}
 	if err := remote.Do(ctx, weights.Launch(func(p remote.Part[float64]) kernels.Message {
-		return ActivateMsg{Over: kernels.Range(hidden), Inputs: t.test.inputs, Weights: cut(p, 0, t.lower), Rows: inputs.Part(p.Index).Own, Units: units.Part(p.Index).Own}
+		return ActivateMsg{Over: kernels.Range(hidden), Inputs: t.test.inputs, Weights: cut(p, 0, t.lower), Rows: inputs.Part(p.Index).Own(), Units: units.Part(p.Index).Own()}
 	}), classes.Launch(func(p remote.Part[int32]) kernels.Message {
-		return ClassifyMsg{Over: kernels.Range(p.Own.Len()), Weights: cut(weights.Part(p.Index), t.lower, t.size), Units: units.Part(p.Index).Own, Classes: p.Own}
+		return ClassifyMsg{Over: kernels.Range(p.Own().Len()), Weights: cut(weights.Part(p.Index), t.lower, t.size), Units: units.Part(p.Index).Own(), Classes: p.Own()}
 	})); err != nil {
 		return err
 	}

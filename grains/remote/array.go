@@ -25,12 +25,19 @@ type Array[T any] struct {
 // A Part is the elements of an Array that lie on one device.
 type Part[T any] struct {
 	Device *Device
-	// Buffer holds the part's elements, between its halos if it has any. Own is the elements alone.
+	// Buffer holds the part's elements, between its halos if it has any.
 	Buffer *memory.Buffer[T]
-	Own    memory.View[T]
 	// Index is the part's place among the parts, and From that of its first
 	// element in the array.
 	Index, From int
+
+	halo int
+}
+
+// Own returns the part's elements without its halos.
+func (p Part[T]) Own() memory.View[T] {
+	own, _ := p.Buffer.View(p.halo, p.Buffer.Len()-p.halo) // it lies within
+	return own
 }
 
 // NewArray returns an array of n zeroed elements, with a part on each device.
@@ -45,14 +52,11 @@ func NewArray[T any](ctx context.Context, devices []*Device, n int, options ...O
 	a := &Array[T]{n: n, layout: l}
 	for i, d := range devices {
 		from, _ := l.bounds(n, i, len(devices))
-		a.parts = append(a.parts, Part[T]{Device: d, Index: i, From: from})
+		a.parts = append(a.parts, Part[T]{Device: d, Index: i, From: from, halo: l.halo})
 	}
 	err = a.each(ctx, func(ctx context.Context, p Part[T]) (err error) {
 		from, to := l.bounds(n, p.Index, len(devices))
-		part := &a.parts[p.Index]
-		if part.Buffer, err = memory.New[T](ctx, p.Device, to-from+2*l.halo); err == nil {
-			part.Own, err = part.Buffer.View(l.halo, l.halo+to-from)
-		}
+		a.parts[p.Index].Buffer, err = memory.New[T](ctx, p.Device, to-from+2*l.halo)
 		return err
 	})
 	if err != nil {
@@ -107,7 +111,7 @@ func (a *Array[T]) transfer(ctx context.Context, s []T, move func(memory.View[T]
 		if a.replicated && p.Index > 0 {
 			return nil
 		}
-		return move(p.Own, ctx, s[p.From:][:p.Own.Len()])
+		return move(p.Own(), ctx, s[p.From:][:p.Own().Len()])
 	})
 }
 

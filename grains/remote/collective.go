@@ -94,7 +94,7 @@ func (a *Array[T]) elements(ends bool) []piece {
 		return pieces[:1]
 	}
 	for i, p := range a.parts {
-		from, to := p.From*size, (p.From+p.Own.Len())*size
+		from, to := p.From*size, (p.From+p.Own().Len())*size
 		if holds := from < to || a.n == 0 && i == 0; ends && holds {
 			if from == 0 {
 				from = math.MinInt

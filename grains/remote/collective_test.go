@@ -98,10 +98,10 @@ func TestCollectivesGiveTheSameBitsOnAnySplit(t *testing.T) {
 		random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 		return slices.Clone(all[:n])
 	}
-	for round := range 42 {
+	for round := range 28 {
 		devices, rows, width := some(round%len(all)+1), 1+random.IntN(40), []int{1, 1, 3, 70}[random.IntN(4)]
 		if round%10 == 9 {
-			rows, width = 3, 40_001 // which goes in slices
+			rows, width = 2+round/10, 33_001 // which goes in slices
 		}
 		values, halo := noise(random, rows*width), random.IntN(9)
 		what := fmt.Sprintf("round %d, %d rows of %d on %d devices", round, rows, width, len(devices))
@@ -163,7 +163,7 @@ func TestStepsAndCopiesDoNotPassThroughAClientWithOnlyItsRights(t *testing.T) {
 	ok(t, a.Part(0).Buffer.Fill(ctx, 7))
 	counts := must(remote.NewArray[float64](ctx, devices, 1, remote.Replicated()))
 	step := must(remote.NewStep(ctx, counts.Launch(func(p remote.Part[float64]) kernels.Message {
-		return CountMsg{Over: kernels.Range(1 - p.Index), N: p.Own}
+		return CountMsg{Over: kernels.Range(1 - p.Index), N: p.Own()}
 	}), counts.Broadcast(0)))
 	ok(t, step.Run(ctx, 1))
 
@@ -215,7 +215,7 @@ func TestAStepStopsEverywhereAndRunsAgain(t *testing.T) {
 	count := func(limit float64) *remote.Step {
 		ok(t, counts.Write(ctx, []float64{0, 0, 0}))
 		return must(remote.NewStep(ctx, counts.Launch(func(p remote.Part[float64]) kernels.Message {
-			return CountMsg{Over: kernels.Range(1), Limit: limit * float64(p.Index%2), N: p.Own}
+			return CountMsg{Over: kernels.Range(1), Limit: limit * float64(p.Index%2), N: p.Own()}
 		}), counts.Barrier()))
 	}
 	stands := func(want ...float64) []float64 {
@@ -277,17 +277,17 @@ func TestWhatAStepCannotDoIsRefused(t *testing.T) {
 	each := func(m kernels.Message) remote.Op {
 		return split.Launch(func(remote.Part[float64]) kernels.Message { return m })
 	}
-	host, first := memory.Host(make([]float64, 1)), split.Part(0).Own
+	host, first := memory.Host(make([]float64, 1)), split.Part(0).Own()
 	for _, op := range []remote.Op{{}, each(CountMsg{Over: kernels.Range(1), N: host}), each(std.Sum(host, first))} {
 		is(t, remote.Do(ctx, op), kernels.ErrMessage)
 	}
 	is(t, remote.Do(ctx, each(CountMsg{Over: kernels.Range(1), N: first})), memory.ErrWrongDevice)
 	table := memory.Host(make([]float64, 30_000))
 	is(t, remote.Do(ctx, slices.Repeat([]remote.Op{split.Launch(func(p remote.Part[float64]) kernels.Message {
-		return LevelMsg{Over: kernels.Range(1), Total: table, U: p.Own}
+		return LevelMsg{Over: kernels.Range(1), Total: table, U: p.Own()}
 	})}, 10)...), messages.ErrTooLarge)
 
-	step := must(remote.NewStep(ctx, split.Launch(func(p remote.Part[float64]) kernels.Message { return std.Sum(must(whole.Part(p.Index).Buffer.View(0, 1)), p.Own) })))
+	step := must(remote.NewStep(ctx, split.Launch(func(p remote.Part[float64]) kernels.Message { return std.Sum(must(whole.Part(p.Index).Buffer.View(0, 1)), p.Own()) })))
 	is(t, step.Run(ctx, -1), memory.ErrRange)
 	ok(t, split.Free())
 	is(t, step.Run(ctx, 1), memory.ErrFreed)

@@ -60,7 +60,7 @@ func newRod() *rod {
 		}
 		heat := func(from, to *remote.Array[float64]) remote.Op {
 			return from.Launch(func(p remote.Part[float64]) kernels.Message {
-				return HeatMsg{Over: kernels.Range(p.Own.Len()), U: p.Buffer, Next: to.Part(p.Index).Buffer}
+				return HeatMsg{Over: kernels.Range(p.Own().Len()), U: p.Buffer, Next: to.Part(p.Index).Buffer}
 			})
 		}
 		call(r.onSetup)
@@ -68,7 +68,7 @@ func newRod() *rod {
 			Step: []remote.Op{
 				heat(u, v), v.ExchangeHalos(), heat(v, u), remote.AllReduce(total, u, remote.Sum),
 				u.Launch(func(p remote.Part[float64]) kernels.Message {
-					return LevelMsg{Over: kernels.Range(p.Own.Len()), Total: total.Part(p.Index).Own, U: p.Own}
+					return LevelMsg{Over: kernels.Range(p.Own().Len()), Total: total.Part(p.Index).Own(), U: p.Own()}
 				}),
 				u.ExchangeHalos(),
 			},

@@ -91,7 +91,7 @@ func (l *Lender) Write(stream wire.Devices_WriteServer) error {
 		} else {
 			// gRPC may go on handing out chunks that arrived before a cancellation.
 			err = s.during(stream.Context(), func(context.Context) error {
-				return b.block.Moved(pool.In, n, b.overwrite(at, n, func(m gpu.Memory, at int) error { return store(m, at, &chunk) }))
+				return b.block.Moved(pool.In, n, b.overwrite(at, n, func(m gpu.Memory, at int) error { return land(m, at, &chunk) }))
 			})
 		}
 		if chunk.Free(); err != nil {
@@ -102,7 +102,7 @@ func (l *Lender) Write(stream wire.Devices_WriteServer) error {
 	return stream.SendAndClose(new(wire.Done))
 }
 
-func store(m gpu.Memory, at int, chunk *wire.Chunk) error {
+func land(m gpu.Memory, at int, chunk *wire.Chunk) error {
 	if bytes := m.Bytes(); bytes != nil {
 		chunk.CopyTo(bytes[at:])
 		return nil

@@ -165,7 +165,7 @@ func (d distant) receive(ctx context.Context, regions []pool.Region) error {
 			if chunk.Len() != n {
 				err = fmt.Errorf("%w: %s sent %d bytes where %d were due", messages.ErrBadMessage, d.name, chunk.Len(), n)
 			} else if err == nil {
-				err = region.Block.Moved(pool.In, n, region.Block.Copy(func(m gpu.Memory) error { return store(m, region.Offset+done, &chunk) }))
+				err = region.Block.Moved(pool.In, n, region.Block.Copy(func(m gpu.Memory) error { return land(m, region.Offset+done, &chunk) }))
 			}
 			if chunk.Free(); err != nil {
 				return err

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/granary/granary/actors"
+	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/wire"
@@ -34,6 +35,7 @@ type Node interface {
 	Name() string
 	Address() string
 	Draining() bool
+	View(context.Context) (store.View, error)
 }
 
 // A Lender serves a node's devices.

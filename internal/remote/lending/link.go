@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/granary/granary/cluster"
+	"github.com/granary/granary/cluster/store"
 	"github.com/granary/granary/internal/base/wait"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/wire"
@@ -44,11 +44,11 @@ func (l *Lender) member(ctx context.Context, address string) (*member, error) {
 	if m != nil && m.channel.Err() == nil {
 		return m, nil
 	}
-	members, err := l.router.Members(ctx)
+	view, err := l.node.View(ctx) // gossip would turn away one that is only busy
 	if err != nil {
 		return nil, err
 	}
-	if !slices.ContainsFunc(members, func(m cluster.Member) bool { return m.Address == address }) {
+	if !slices.ContainsFunc(view.Leases, func(l store.Lease) bool { return l.Node.Address == address }) {
 		return nil, transport.Lost(fmt.Errorf("node %s knows no member at %.80q", l.node.Name(), address))
 	}
 	channel, err := l.router.Channel(ctx, address)
