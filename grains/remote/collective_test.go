@@ -287,7 +287,9 @@ func TestWhatAStepCannotDoIsRefused(t *testing.T) {
 		return LevelMsg{Over: kernels.Range(1), Total: table, U: p.Own()}
 	})}, 10)...), messages.ErrTooLarge)
 
-	step := must(remote.NewStep(ctx, split.Launch(func(p remote.Part[float64]) kernels.Message { return std.Sum(must(whole.Part(p.Index).Buffer.View(0, 1)), p.Own()) })))
+	step := must(remote.NewStep(ctx, split.Launch(func(p remote.Part[float64]) kernels.Message {
+		return std.Sum(must(whole.Part(p.Index).Buffer.View(0, 1)), p.Own())
+	})))
 	is(t, step.Run(ctx, -1), memory.ErrRange)
 	ok(t, split.Free())
 	is(t, step.Run(ctx, 1), memory.ErrFreed)

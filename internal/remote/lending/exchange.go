@@ -69,7 +69,7 @@ func (r *run) exchange(s *session, requests []*wire.Swap) (action, error) {
 	}
 	for _, w := range swaps {
 		if len(w.sends) > 0 {
-			tasks = append(tasks, func(ctx context.Context) error { return w.settle(ctx) })
+			tasks = append(tasks, func(ctx context.Context) error { return w.settle(ctx) }) //nolint:gocritic // the link has no carrier yet
 		}
 	}
 	return func(ctx context.Context) error { return inTurn(ctx, tasks) }, nil
