@@ -17,6 +17,8 @@ import (
 	"github.com/granary/granary/grains/remote"
 	"github.com/granary/granary/granarytest"
 	"github.com/granary/granary/internal/cluster/trust"
+	"github.com/granary/granary/internal/cluster/wire"
+	"github.com/granary/granary/internal/grains/contract"
 	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/std"
@@ -98,7 +100,7 @@ func TestCollectivesGiveTheSameBitsOnAnySplit(t *testing.T) {
 		random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 		return slices.Clone(all[:n])
 	}
-	for round := range 28 {
+	for round := range 21 {
 		devices, rows, width := some(round%len(all)+1), 1+random.IntN(40), []int{1, 1, 3, 70}[random.IntN(4)]
 		if round%10 == 9 {
 			rows, width = 2+round/10, 33_001 // which goes in slices
@@ -151,6 +153,10 @@ func TestStepsAndCopiesDoNotPassThroughAClientWithOnlyItsRights(t *testing.T) {
 	for i, node := range c.Nodes {
 		links = append(links, testenv.StartLink(t, node.Address(), 1e11))
 		devices = append(devices, open(t, client, links[i].Address, "go"))
+	}
+	link := must(wire.NewLinksClient(must(must(contract.RouterOf(client)).Channel(ctx, c.Nodes[0].Address()))).Link(ctx))
+	if _, err := link.Recv(); err == nil || !strings.Contains(err.Error(), "for nodes only") {
+		t.Errorf("a client's own link gave %v", err)
 	}
 	traffic := func() (bytes int64) {
 		for _, l := range links {

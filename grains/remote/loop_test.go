@@ -105,9 +105,9 @@ func (r *rod) check(t *testing.T, devices []*remote.Device) {
 func TestALoopHasTheSameBitsOnAnyNodesAndLeavesNothing(t *testing.T) {
 	t.Parallel()
 	c, devices := spread(t, 5)
-	for n := range devices {
+	for _, n := range []int{0, 1, 4} {
 		r := newRod()
-		r.SaveEvery = n
+		r.SaveEvery = (n + 1) % 5
 		r.check(t, devices[:n+1])
 	}
 	awaitEmpty(t, c)

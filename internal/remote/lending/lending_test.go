@@ -65,10 +65,27 @@ func TestBadRequestsAreRefused(t *testing.T) {
 			Session: mine, Hash: kernel.Hash[:], Over: over, Args: []*wire.Argument{{Stretch: s, Length: length}}, Inline: make([]byte, 8),
 		}))
 	}
+	stranger := granarytest.Start(t, 0).Add(granary.Config{Devices: []string{"go"}})
+	step := func(peer string, rank uint32, swaps ...*wire.Swap) error {
+		stream := must(stub.Repeat(ctx))
+		_ = stream.Send(&wire.RepeatRequest{
+			Session: mine, Rank: rank, Instructions: []*wire.Instruction{{Swaps: swaps}},
+			Participants: []*wire.Participant{{Address: node.Address(), Session: mine}, {Address: peer, Session: other}},
+		})
+		return failure(stream.Recv())
+	}
+	link := must(wire.NewLinksClient(line).Link(ctx))
+	_ = link.Send(&wire.LinkRequest{Session: mine, Run: 7})
 	for name, test := range map[string]struct{ got, want error }{
 		"a sound read":              {read(mine, at(1, 0, 64)), nil},
 		"a sound write":             {write(at(1, 8, 8), 8), nil},
 		"a sound launch":            {launch(at(1, 8, 56), 7, 7), nil},
+		"a sound step":              {step(node.Address(), 0, &wire.Swap{Peer: 1}), nil},
+		"a peer that is no member":  {step(stranger.Address(), 0, &wire.Swap{Peer: 1}), messages.ErrNodeLost},
+		"a swap with nobody":        {step(node.Address(), 0, &wire.Swap{Peer: 2}), messages.ErrBadMessage},
+		"a swap past the end":       {step(node.Address(), 0, &wire.Swap{Peer: 1, Sends: []*wire.Stretch{at(1, 1, 64)}}), memory.ErrRange},
+		"a rank past the last":      {step(node.Address(), 2), messages.ErrBadMessage},
+		"a link to no step":         {failure(link.Recv()), messages.ErrNodeLost},
 		"another session's buffer":  {read(other, at(1, 0, 64)), memory.ErrFreed},
 		"no session":                {read("", at(1, 0, 64)), messages.ErrNodeLost},
 		"no stretch":                {read(mine, nil), memory.ErrFreed},
