@@ -3,6 +3,7 @@ package lending
 import (
 	"context"
 	"fmt"
+	"runtime"
 
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/base/wait"
@@ -175,7 +176,12 @@ func (d distant) receive(ctx context.Context, regions []pool.Region) error {
 	return nil
 }
 
-func (distant) settle(context.Context) error { return nil }
+// settle lets gRPC's writer run before the next kernel takes every core. With little to write, that yields once itself.
+func (distant) settle(context.Context) error {
+	runtime.Gosched()
+	runtime.Gosched()
+	return nil
+}
 
 // A neighbour is a carrier to a device of this node. The receiver copies from the
 // sender's memory, which goes from card to card if they have peer access.
