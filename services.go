@@ -1,6 +1,8 @@
 package granary
 
 import (
+	"slices"
+
 	"github.com/granary/granary/internal/cluster/mesh"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/node/gateway"
@@ -15,8 +17,5 @@ func (n *Node) services(m *mesh.Node, catalogue *code.Catalogue) []transport.Reg
 	reporter := status.NewReporter(status.Parts{Mesh: m, Host: n.host, Devices: n.devices, RingHost: n.rings, StreamHost: n.streams})
 	public, end := gateway.Services(m.Router, n.host, n.devices, catalogue)
 	n.undo = append(n.undo, end)
-	return append(append(public, reporter.Services()...),
-		catalogue.Registration(),
-		lending.New(m, n.devices, catalogue).Registration(),
-	)
+	return slices.Concat(public, reporter.Services(), []transport.Registration{catalogue.Registration()}, lending.New(m, m.Router, n.devices, catalogue).Services())
 }

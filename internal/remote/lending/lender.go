@@ -15,9 +15,12 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/granary/granary/actors"
+	"github.com/granary/granary/cluster/store"
+	"github.com/granary/granary/internal/cluster/route"
 	"github.com/granary/granary/internal/cluster/transport"
 	"github.com/granary/granary/internal/cluster/wire"
 	"github.com/granary/granary/internal/remote/code"
+	"github.com/granary/granary/internal/remote/fold"
 	"github.com/granary/granary/messages"
 )
 
@@ -30,29 +33,40 @@ const (
 // A Node is what a Lender needs of the node that it serves.
 type Node interface {
 	Name() string
+	Address() string
 	Draining() bool
+	View(context.Context) (store.View, error)
 }
 
 // A Lender serves a node's devices.
 type Lender struct {
 	wire.UnimplementedDevicesServer
 	node      Node
+	router    *route.Router
 	devices   []*actors.Device
 	catalogue *code.Catalogue
 
 	mu       sync.RWMutex
 	sessions map[string]*session // by their secrets
 	callers  map[string]int      // the sessions of each connection
+	members  map[string]*member  // by their addresses
 }
 
 // New returns a lender. The devices stay the caller's to close.
-func New(node Node, devices []*actors.Device, catalogue *code.Catalogue) *Lender {
-	return &Lender{node: node, devices: devices, catalogue: catalogue, sessions: make(map[string]*session), callers: make(map[string]int)}
+func New(node Node, router *route.Router, devices []*actors.Device, catalogue *code.Catalogue) *Lender {
+	fold.Link()
+	return &Lender{
+		node: node, router: router, devices: devices, catalogue: catalogue,
+		sessions: make(map[string]*session), callers: make(map[string]int), members: make(map[string]*member),
+	}
 }
 
-// Registration returns the service.
-func (l *Lender) Registration() transport.Registration {
-	return transport.Registration{Service: &wire.Devices_ServiceDesc, Server: l, Access: transport.Clients}
+// Services returns the service for callers, and the one for other nodes.
+func (l *Lender) Services() []transport.Registration {
+	return []transport.Registration{
+		{Service: &wire.Devices_ServiceDesc, Server: l, Access: transport.Clients},
+		{Service: &wire.Links_ServiceDesc, Server: linkServer{lender: l}, Access: transport.Nodes},
+	}
 }
 
 // Named returns those of a node's devices that an id, a back end's name or "auto"
@@ -102,7 +116,7 @@ func (l *Lender) Attach(stream wire.Devices_AttachServer) error {
 		return err
 	}
 	defer end()
-	if err = stream.Send(&wire.AttachResponse{Session: secret, Node: l.node.Name(), Info: info, Limit: device.Stats().Memory.Limit}); err == nil {
+	if err = stream.Send(&wire.AttachResponse{Session: secret, Node: l.node.Name(), Address: l.node.Address(), Info: info, Limit: device.Stats().Memory.Limit}); err == nil {
 		_, err = stream.Recv()
 	}
 	if errors.Is(err, io.EOF) {

@@ -1,0 +1,160 @@
+package lending
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/granary/granary/cluster/store"
+	"github.com/granary/granary/internal/base/wait"
+	"github.com/granary/granary/internal/cluster/transport"
+	"github.com/granary/granary/internal/cluster/wire"
+	"github.com/granary/granary/messages"
+)
+
+// maxLinks bounds the links that a node opens to another. Each takes one of the
+// connection's 256 streams, and runs that waited for one might wait for each other.
+const maxLinks = 96
+
+// A link joins two devices of a run. The one of lower rank makes it, and hands the other its end.
+type link struct {
+	peer    *wire.Participant
+	member  *member // the peer's node, if this one must dial it
+	taken   bool    // under the session's lock: somebody will give arrived its one value
+	arrived chan carrier
+	carrier
+}
+
+// A member is another node of the cluster, for as long as the connection to it lasts.
+type member struct {
+	channel *transport.Channel
+	links   atomic.Int64
+}
+
+var errNoRun = transport.Lost(errors.New("the step has ended on the other device"))
+
+// member keeps a caller from having the node dial anything outside its cluster.
+func (l *Lender) member(ctx context.Context, address string) (*member, error) {
+	l.mu.RLock()
+	m := l.members[address]
+	l.mu.RUnlock()
+	if m != nil && m.channel.Err() == nil {
+		return m, nil
+	}
+	view, err := l.node.View(ctx) // gossip would turn away one that is only busy
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(view.Leases, func(l store.Lease) bool { return l.Node.Address == address }) {
+		return nil, transport.Lost(fmt.Errorf("node %s knows no member at %.80q", l.node.Name(), address))
+	}
+	channel, err := l.router.Channel(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	maps.DeleteFunc(l.members, func(_ string, m *member) bool { return m.channel.Err() != nil })
+	if m = l.members[address]; m == nil {
+		m = &member{channel: channel}
+		l.members[address] = m
+	}
+	return m, nil
+}
+
+func (l *Lender) holds(secret string) *session {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.sessions[secret]
+}
+
+// connect makes a run's links. All its peers are ready.
+func (l *Lender) connect(r *run) (err error) {
+	for rank, k := range r.links {
+		hello := &wire.LinkRequest{Session: k.peer.Session, Run: r.Run, Rank: r.Rank}
+		if k.member != nil {
+			k.carrier, err = k.member.dial(r.life, hello)
+		} else if rank > r.Rank {
+			var other *link
+			if _, other, err = l.claim(hello); err == nil {
+				near, far := newNeighbours()
+				k.carrier = near
+				other.arrived <- far
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for rank, k := range r.links {
+		if rank < r.Rank {
+			if k.carrier, err = wait.For(r.life, k.arrived); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// dial opens a link that ends with life.
+func (m *member) dial(life context.Context, hello *wire.LinkRequest) (carrier, error) {
+	if m.links.Add(1) > maxLinks {
+		m.links.Add(-1)
+		return nil, fmt.Errorf("%w: at most %d pairs of devices on two nodes exchange data at once; run fewer steps together", messages.ErrFull, maxLinks)
+	}
+	context.AfterFunc(life, func() { m.links.Add(-1) })
+	stream, err := wire.NewLinksClient(m.channel).Link(life)
+	if err != nil {
+		return nil, err
+	}
+	_ = stream.Send(hello) // a failure shows, with its cause, in Recv
+	_, err = stream.Recv()
+	return distant{stream, m.channel.Address()}, err
+}
+
+// claim returns the link that a caller may hand its end to. The session's secret is its right to that.
+func (l *Lender) claim(hello *wire.LinkRequest) (*run, *link, error) {
+	s := l.holds(hello.Session)
+	if s == nil {
+		return nil, nil, errNoRun
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.runs[hello.Run]
+	if r == nil {
+		return nil, nil, errNoRun
+	}
+	k := r.links[hello.Rank]
+	if k == nil || k.taken || hello.Rank > r.Rank {
+		return nil, nil, fmt.Errorf("%w: the step expects no link from device %d", messages.ErrBadMessage, hello.Rank)
+	}
+	k.taken = true
+	return r, k, nil
+}
+
+type linkServer struct {
+	wire.UnimplementedLinksServer
+	lender *Lender
+}
+
+// Link implements wire.LinksServer.
+func (s linkServer) Link(stream wire.Links_LinkServer) error {
+	hello, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	r, k, err := s.lender.claim(hello)
+	if err != nil {
+		return err
+	}
+	_ = stream.Send(new(wire.Done)) // the run finds a broken stream when it uses it
+	k.arrived <- distant{stream, k.peer.Address}
+	select {
+	case <-r.life.Done():
+	case <-stream.Context().Done():
+	}
+	return nil
+}
