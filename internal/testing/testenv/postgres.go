@@ -218,13 +218,6 @@ func (p *Postgres) Stop() {
 	}
 }
 
-// Restart is Stop and then Start.
-func (p *Postgres) Restart() {
-	p.t.Helper()
-	p.Stop()
-	p.Start()
-}
-
 func (p *Postgres) command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, filepath.Join(p.bin, program), args...)
 	cmd.Dir, cmd.SysProcAttr = p.dir, &syscall.SysProcAttr{Credential: p.as}

@@ -85,6 +85,9 @@ func TestStreamsGoOnThroughChangesAndEndWithTheirRing(t *testing.T) {
 		if first := t.await(b, "again", m.good)[0]; !strings.Contains(first.value, `"N":1,`) {
 			t.Errorf("a new ring of the name starts with %+v", first)
 		}
+		if t.must(streams.Remove(t.ctx, t.client, "r")); len(t.tasks()) > 0 {
+			t.Errorf("after Remove the ring has the tasks %+v", t.tasks())
+		}
 		if t.log.Count("ring=r") > 0 {
 			t.Errorf("the nodes complained:\n%s", t.log)
 		}
