@@ -60,6 +60,9 @@ def test_failures(client: granary.Client) -> None:
         client.run(SOURCE, "Saxpy", 2, a=1, x=[1], y=[1, 2])
     fault = pickle.loads(pickle.dumps(caught.value))
     assert (fault.line, fault.item, fault.kind) == (7, (1, 0, 0), "index")
+    with pytest.raises(granary.KernelFault, match=r"\(kernels.go:7\)") as caught:
+        client.run(DATA / "kernels.go", "Saxpy", 2, a=1, x=[1], y=[1, 2])
+    assert caught.value.file == "kernels.go"
     with pytest.raises(granary.InvalidArgument, match=r"kernel.go:7:\d+.*undefined: b"):
         client.run(SOURCE.replace("a * x", "b * x"), "Saxpy", 1)
     with pytest.raises(granary.InvalidArgument, match="pathlib"):

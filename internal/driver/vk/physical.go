@@ -11,7 +11,7 @@ import (
 )
 
 // InstallDriver completes a sentence that starts with "install".
-const InstallDriver = "your GPU's Vulkan driver (on Debian, mesa-vulkan-drivers; on macOS, MoltenVK)"
+const InstallDriver = "your GPU's Vulkan driver (mesa-vulkan-drivers on Debian, or MoltenVK on macOS)"
 
 // maxListed bounds the devices, and the queue families of each.
 const maxListed = 64

@@ -51,6 +51,8 @@ func (d *Departure) settle(rings []Outline) {
 			if d.Held[kind] = known; known == 0 {
 				delete(d.Held, kind)
 			}
+		case kind == rings[i].kind && rings[i].Unmet != "": // those who were given its shards have turned them down
+			d.Moves = slices.DeleteFunc(slices.Clone(d.Moves), func(m events.Move) bool { return m.Kind == kind })
 		case kind == rings[i].kind && rings[i].placed == rings[i].Shards && known < d.Held[kind]:
 			d.Moves = append(d.Moves, events.Move{Kind: kind, Shards: d.Held[kind] - known})
 		}

@@ -146,7 +146,7 @@ func (d *Departure) problem(now time.Time) Problem {
 	switch gone := min(moved(d.Moves, ""), held); {
 	case held == 0:
 	case gone == 0:
-		p.Detail = fmt.Sprintf("Its %s will move when next used.", counted(held, "shard"))
+		p.Detail = fmt.Sprintf("Its %s will move when next used, if a node can take them.", counted(held, "shard"))
 	case gone == held:
 		p.Detail = fmt.Sprintf("Its %s moved to other nodes.", counted(held, "shard"))
 	default:

@@ -83,6 +83,14 @@ func TestProblemsNameTheCause(t *testing.T) {
 	}
 }
 
+func TestAShardThatNoDeviceTakesHasNotMoved(t *testing.T) {
+	d := Departure{Held: map[string]int{"(ring) r ID": 2}, Moves: []events.Move{{Kind: "(ring) r ID", To: "a", Shards: 2}}}
+	d.settle([]Outline{{ID: "ID", Shards: 4, kind: "(ring) r ID", placed: 2, Unmet: "no exact device"}})
+	if got := d.problem(d.Time).Detail; !strings.HasPrefix(got, "Its 2 shards will move") {
+		t.Error(got)
+	}
+}
+
 func TestNoShardWaitsForARingThatIsPlacedOrGone(t *testing.T) {
 	d := Departure{Held: map[string]int{"(ring) r ID": 2, "(ring) deleted OLD": 3, "(streams) deleted OLD": 1, "book": 4}, Moves: []events.Move{{Kind: "(ring) r ID", To: "a", Shards: 1}}}
 	d.settle([]Outline{{ID: "ID", Shards: 4, kind: "(ring) r ID", placed: 4}})

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ._connection import Connection
-from ._errors import Error, InvalidArgument, Unavailable
+from ._errors import Error, InvalidArgument, KernelFault, Unavailable
 from ._kernels import Parameters, encode
 from ._ring import Ring
 from ._values import convert
@@ -150,8 +150,15 @@ class Client:
         timeout: float | None,
     ) -> Gradient:
         if not isinstance(source, str):
-            source = Path(source).read_text("utf-8-sig")
-        elif source.endswith(".go") and "\n" not in source:
+            path = Path(source)
+            try:
+                return self._launch(path.read_text("utf-8-sig"), name, over, given, adjoints, device, timeout)
+            except Error as error:  # the node has only the text, which it calls kernel.go
+                error.args = (str(error).replace("kernel.go:", f"{path.name}:"),)
+                if isinstance(error, KernelFault) and error.file == "kernel.go":
+                    error.file = path.name
+                raise
+        if source.endswith(".go") and "\n" not in source:
             raise InvalidArgument(f"the source is the text of a file; to read one, give pathlib.Path({source!r})")
         deadline, request = self._connection.deadline(timeout), dict[str, Any](source=source, name=name)
         if (parameters := self._kernels.get((source, name))) is None:
