@@ -203,6 +203,24 @@ func TestMoreCopiesAtOnceThanThereAreStreams(t *testing.T) {
 	holds(t, "the other", to.Part(1).Buffer, want)
 }
 
+func TestEachRunHasAllTheLinksBetweenTwoNodes(t *testing.T) {
+	t.Parallel()
+	c, _ := spread(t, 2)
+	ctx, client, want := t.Context(), c.Client(), noise(rand.New(rand.NewPCG(4, 4)), 12)
+	borrow := func(node, times int) (devices []*remote.Device) {
+		for range times {
+			devices = append(devices, open(t, client, c.Nodes[node].Address(), "go"))
+		}
+		return devices
+	}
+	from, there := must(remote.ArrayFrom(ctx, borrow(0, 12), want)), borrow(1, 8)
+	whole := must(remote.NewArray[float64](ctx, there, len(want), remote.Replicated()))
+	for range 10 {
+		ok(t, remote.Do(ctx, from.Gather(whole)))
+	}
+	holds(t, "the gather", whole.Part(7).Buffer, want)
+}
+
 func TestOnlyAPlainCopyCrossesClusters(t *testing.T) {
 	t.Parallel()
 	_, here := spread(t, 1)

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// maxSetbacks bounds the failures in a row that lose no node and follow no new save.
+	// maxSetbacks bounds the failures in a row that lose no device and get no further than before.
 	// The pause after each grows by setbackPause, so that together they outlast a lease.
 	maxSetbacks, setbackPause = 5, 500 * time.Millisecond
 	// Unless told, a Loop saves about every savePeriod, and spends at most one part in saveShare on that.
@@ -72,21 +72,18 @@ func (l Loop) Run(ctx context.Context, devices []*Device) (err error) {
 	}
 	c := &course{Loop: l, Progress: Progress{Devices: devices}}
 	defer func() { err = errors.Join(err, c.saved.Free()) }()
-	for setbacks := 0; ; setbacks++ {
-		before := c.Progress
+	for setbacks, furthest := 0, 0; ; setbacks++ {
+		before := len(c.Devices)
 		err := c.attempt(ctx)
 		if !lost(err) || ctx.Err() != nil || len(c.Devices) == 0 {
 			return err
 		}
-		if c.Saved > before.Saved || len(c.Devices) < len(before.Devices) {
-			setbacks = 0
+		// A step that fails its devices each time takes the save with it, so a new save alone is no progress.
+		if c.Saved > furthest || len(c.Devices) < before {
+			setbacks, furthest = 0, max(furthest, c.Saved)
 		}
 		if setbacks == maxSetbacks {
 			return fmt.Errorf("the loop failed %d times in a row after step %d: %w", setbacks+1, c.Saved, err)
-		}
-		if errors.Is(err, ErrSaveLost) {
-			_ = c.saved.Free() // this is the first time
-			c.saved, c.Saved = nil, 0
 		}
 		c.Repeated, c.Done = c.Repeated+c.Done-c.Saved, c.Saved
 		if err := wait.Sleep(ctx, time.Duration(setbacks)*setbackPause); err != nil {
@@ -118,9 +115,7 @@ func (c *course) attempt(ctx context.Context) (err error) {
 	}
 	body, err := c.Setup(ctx, slices.Clone(devices))
 	if err == nil && c.saved != nil {
-		if err = c.saved.Restore(ctx, body.State...); err == nil {
-			err = c.save(ctx, devices, body) // some parts have only one copy now
-		}
+		err = c.restore(ctx, devices, body)
 	}
 	if err == nil {
 		err = c.advance(ctx, devices, body)
@@ -129,6 +124,19 @@ func (c *course) attempt(ctx context.Context) (err error) {
 		err = body.Finish(ctx)
 	}
 	return err
+}
+
+// restore leaves the arrays as Setup made them if the save is lost.
+func (c *course) restore(ctx context.Context, devices []*Device, body Body) error {
+	switch err := c.saved.Restore(ctx, body.State...); {
+	case errors.Is(err, ErrSaveLost):
+		gone := c.saved
+		c.saved, c.Repeated, c.Done, c.Saved = nil, c.Repeated+c.Done, 0, 0
+		return gone.Free()
+	case err != nil:
+		return err
+	}
+	return c.save(ctx, devices, body) // some parts have only one copy now
 }
 
 // twin borrows the same device again, if that still works.

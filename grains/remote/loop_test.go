@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/grains/remote"
 	"github.com/granary/granary/granarytest"
+	"github.com/granary/granary/internal/testing/standin"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
 	"github.com/granary/granary/messages"
@@ -158,6 +160,36 @@ func TestALoopOutlivesItsDevicesFailures(t *testing.T) {
 	}
 	if r.check(t, devices); r.last.Repeated > rodSaves || len(r.last.Devices) != 2 {
 		t.Errorf("it ended with %+v", r.last)
+	}
+}
+
+func TestALoopThatAlwaysFailsAtOnePlaceEnds(t *testing.T) {
+	t.Parallel()
+	c, devices := spread(t, 1)
+	r, local := newRod(), c.Nodes[0].Devices()[0]
+	r.Steps, r.onFinish = rodSaves+1, func() { // a restart, which loses the save
+		local.Inject(actors.Injection{On: actors.OnAlloc})
+		_, _ = memory.New[byte](t.Context(), local, 1<<20)
+	}
+	if err := r.Run(t.Context(), devices); err == nil || !strings.Contains(err.Error(), "6 times in a row") || r.setups != 6 {
+		t.Errorf("got %v after %d attempts", err, r.setups)
+	}
+}
+
+func TestTwoCardsOfOneNodeExchangeDirectly(t *testing.T) {
+	machine, c, ctx := standin.Install(t, standin.TwoCards, standin.PeerAccess), granarytest.Start(t, 0), t.Context()
+	node, client := c.Add(granary.Config{Devices: []string{"cuda:0", "cuda:1"}}), c.Client()
+	devices := []*remote.Device{open(t, client, node.Address(), "cuda:0"), open(t, client, node.Address(), "cuda:1")}
+	newRod().check(t, devices)
+
+	values := noise(rand.New(rand.NewPCG(3, 3)), 300_000) // each card sends while it receives
+	whole := must(remote.NewArray[float64](ctx, devices, len(values), remote.Replicated()))
+	split, before := must(remote.ArrayFrom(ctx, devices, values)), machine.Count("cuMemcpyPeerAsync")
+	if ok(t, remote.Do(ctx, split.Gather(whole))); machine.Count("cuMemcpyPeerAsync") != before+2 {
+		t.Errorf("%d copies went from card to card", machine.Count("cuMemcpyPeerAsync")-before)
+	}
+	for i := range devices {
+		holds(t, "the gather", whole.Part(i).Buffer, values)
 	}
 }
 

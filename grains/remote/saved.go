@@ -109,7 +109,7 @@ func keepersOf(devices []*Device, at int) []*Device {
 }
 
 // Restore overwrites arrays, which may lie on other devices than those that were saved. They
-// come in the same order, and have the same element types, lengths and halos.
+// come in the same order, and have the same element types, lengths and halos. With ErrSaveLost none has changed.
 func (s *Saved) Restore(ctx context.Context, arrays ...State) error {
 	if len(arrays) != len(s.shapes) {
 		return fmt.Errorf("%w: cannot restore %d arrays from a save of %d", memory.ErrRange, len(arrays), len(s.shapes))

@@ -35,7 +35,8 @@ type Node interface {
 	Name() string
 	Address() string
 	Draining() bool
-	View(context.Context) (store.View, error)
+	Store() store.Store
+	LastView() (store.View, error)
 }
 
 // A Lender serves a node's devices.

@@ -23,7 +23,8 @@ const maxLinks = 96
 type link struct {
 	peer    *wire.Participant
 	member  *member // the peer's node, if this one must dial it
-	taken   bool    // under the session's lock: somebody will give arrived its one value
+	dialled bool
+	taken   bool // under the session's lock: somebody will give arrived its one value
 	arrived chan carrier
 	carrier
 }
@@ -44,12 +45,8 @@ func (l *Lender) member(ctx context.Context, address string) (*member, error) {
 	if m != nil && m.channel.Err() == nil {
 		return m, nil
 	}
-	view, err := l.node.View(ctx) // gossip would turn away one that is only busy
-	if err != nil {
+	if err := l.vouch(ctx, address); err != nil {
 		return nil, err
-	}
-	if !slices.ContainsFunc(view.Leases, func(l store.Lease) bool { return l.Node.Address == address }) {
-		return nil, transport.Lost(fmt.Errorf("node %s knows no member at %.80q", l.node.Name(), address))
 	}
 	channel, err := l.router.Channel(ctx, address)
 	if err != nil {
@@ -65,6 +62,20 @@ func (l *Lender) member(ctx context.Context, address string) (*member, error) {
 	return m, nil
 }
 
+// vouch goes by the leases, since gossip would turn away a node that is only busy. Those last
+// seen will do while the store is away, but only a reading that begins now can refuse.
+func (l *Lender) vouch(ctx context.Context, address string) error {
+	there := func(l store.Lease) bool { return l.Node.Address == address }
+	if view, _ := l.node.LastView(); slices.ContainsFunc(view.Leases, there) {
+		return nil
+	}
+	view, err := l.node.Store().Read(ctx, store.ShardID{})
+	if err == nil && !slices.ContainsFunc(view.Leases, there) {
+		err = transport.Lost(fmt.Errorf("node %s knows no member at %.80q", l.node.Name(), address))
+	}
+	return err
+}
+
 func (l *Lender) holds(secret string) *session {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
@@ -76,7 +87,7 @@ func (l *Lender) connect(r *run) (err error) {
 	for rank, k := range r.links {
 		hello := &wire.LinkRequest{Session: k.peer.Session, Run: r.Run, Rank: r.Rank}
 		if k.member != nil {
-			k.carrier, err = k.member.dial(r.life, hello)
+			err = k.dial(r.life, hello)
 		} else if rank > r.Rank {
 			var other *link
 			if _, other, err = l.claim(hello); err == nil {
@@ -99,20 +110,31 @@ func (l *Lender) connect(r *run) (err error) {
 	return nil
 }
 
-// dial opens a link that ends with life.
-func (m *member) dial(life context.Context, hello *wire.LinkRequest) (carrier, error) {
-	if m.links.Add(1) > maxLinks {
-		m.links.Add(-1)
-		return nil, fmt.Errorf("%w: at most %d pairs of devices on two nodes exchange data at once; run fewer steps together", messages.ErrFull, maxLinks)
+// dial opens a link that ends with life. It counts against its member until hangUp.
+func (k *link) dial(life context.Context, hello *wire.LinkRequest) error {
+	if k.member.links.Add(1) > maxLinks {
+		k.member.links.Add(-1)
+		return fmt.Errorf("%w: at most %d pairs of devices on two nodes exchange data at once; run fewer steps together", messages.ErrFull, maxLinks)
 	}
-	context.AfterFunc(life, func() { m.links.Add(-1) })
-	stream, err := wire.NewLinksClient(m.channel).Link(life)
+	k.dialled = true
+	stream, err := wire.NewLinksClient(k.member.channel).Link(life)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	k.carrier = distant{stream, k.member.channel.Address()}
 	_ = stream.Send(hello) // a failure shows, with its cause, in Recv
 	_, err = stream.Recv()
-	return distant{stream, m.channel.Address()}, err
+	return err
+}
+
+// hangUp ends a run before its caller hears so, and the caller's next finds room for its links.
+func (r *run) hangUp() {
+	r.end()
+	for _, k := range r.links {
+		if k.dialled {
+			k.member.links.Add(-1)
+		}
+	}
 }
 
 // claim returns the link that a caller may hand its end to. The session's secret is its right to that.

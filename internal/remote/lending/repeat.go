@@ -45,8 +45,8 @@ func (l *Lender) Repeat(stream wire.Devices_RepeatServer) error {
 		return err
 	}
 	life, end := context.WithCancel(stream.Context())
-	defer end()
 	r := &run{RepeatRequest: request, life: life, end: end, links: make(map[uint32]*link)}
+	defer r.hangUp()
 	if err := l.prepare(s, r); err != nil {
 		return err
 	}
