@@ -43,7 +43,7 @@ type Node interface {
 type Lender struct {
 	wire.UnimplementedDevicesServer
 	node      Node
-	router    *route.Router
+	dial      func(ctx context.Context, address string) (*transport.Channel, error)
 	devices   []*actors.Device
 	catalogue *code.Catalogue
 
@@ -57,7 +57,7 @@ type Lender struct {
 func New(node Node, router *route.Router, devices []*actors.Device, catalogue *code.Catalogue) *Lender {
 	fold.Link()
 	return &Lender{
-		node: node, router: router, devices: devices, catalogue: catalogue,
+		node: node, dial: router.Channel, devices: devices, catalogue: catalogue,
 		sessions: make(map[string]*session), callers: make(map[string]int), members: make(map[string]*member),
 	}
 }

@@ -19,6 +19,9 @@ import (
 // connection's 256 streams, and runs that waited for one might wait for each other.
 const maxLinks = 96
 
+// maxDials bounds the tries at a member that is too busy to answer a new connection in time.
+const maxDials = 5
+
 // A link joins two devices of a run. The one of lower rank makes it, and hands the other its end.
 type link struct {
 	peer    *wire.Participant
@@ -45,10 +48,7 @@ func (l *Lender) member(ctx context.Context, address string) (*member, error) {
 	if m != nil && m.channel.Err() == nil {
 		return m, nil
 	}
-	if err := l.vouch(ctx, address); err != nil {
-		return nil, err
-	}
-	channel, err := l.router.Channel(ctx, address)
+	channel, err := l.reach(ctx, address)
 	if err != nil {
 		return nil, err
 	}
@@ -60,6 +60,19 @@ func (l *Lender) member(ctx context.Context, address string) (*member, error) {
 		l.members[address] = m
 	}
 	return m, nil
+}
+
+// reach tries a silent node again while that has a lease, as a connection that was open would wait for it.
+func (l *Lender) reach(ctx context.Context, address string) (*transport.Channel, error) {
+	for dials := 1; ; dials++ {
+		if err := l.vouch(ctx, address); err != nil {
+			return nil, err
+		}
+		channel, err := l.dial(ctx, address)
+		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil || dials == maxDials {
+			return channel, err
+		}
+	}
 }
 
 // vouch goes by the leases, since gossip would turn away a node that is only busy. Those last
