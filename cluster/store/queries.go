@@ -14,7 +14,7 @@ var (
 		ORDER BY class, name`)
 	listKeys      = define(`SELECT DISTINCT key FROM records WHERE kind = $1 AND class = $2 AND key >= $3 ORDER BY key LIMIT $4`)
 	listInboxes   = define(`SELECT DISTINCT key FROM records WHERE kind = $1 AND class = $2 AND due = 0 AND key >= $3 ORDER BY key LIMIT $4`)
-	selectDue     = defineEach(dueBy+`CAST(round(1000 * unixepoch('subsec')) AS INTEGER)`+dueInOrder, dueBy+`floor(1000 * extract(epoch FROM now()))::bigint`+dueInOrder)
+	selectDue     = defineEach(dueBy+`CAST(1000 * unixepoch('subsec') AS INTEGER)`+dueInOrder, dueBy+`(1000 * extract(epoch FROM now()))::bigint`+dueInOrder)
 	expireRecords = defineEach(
 		`DELETE FROM records WHERE rowid IN (SELECT rowid FROM records WHERE class = $1 AND kind = $2 AND due <= $3 LIMIT $4)`,
 		`DELETE FROM records WHERE ctid = ANY (ARRAY (SELECT ctid FROM records WHERE class = $1 AND kind = $2 AND due <= $3 LIMIT $4

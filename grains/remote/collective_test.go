@@ -2,10 +2,12 @@ package remote_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"math/bits"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -276,6 +278,24 @@ func TestAStepStopsEverywhereAndRunsAgain(t *testing.T) {
 	eventually(t, "it ran", func() bool { return local.Stats().Launches > launches })
 	ok(t, devices[1].Close(ctx))
 	is(t, <-stopped, actors.ErrClosed)
+}
+
+func TestAFailureInALargeExchangeIsNotBlamedOnItsPeer(t *testing.T) {
+	t.Parallel()
+	c, devices := spread(t, 2)
+	const n = 300_000 // each sends while it receives
+	ctx := t.Context()
+	split, whole := must(remote.NewArray[float64](ctx, devices, n)), must(remote.NewArray[float64](ctx, devices, n, remote.Replicated()))
+	for _, node := range c.Nodes {
+		ok(t, remote.Do(ctx, split.Gather(whole))) // which outlasts what is left of the last
+		// After its own part, one way is held up while the other fails.
+		node.Devices()[0].Inject(actors.Injection{On: actors.OnTransfer, Skip: 1, Delay: 200 * time.Millisecond})
+		node.Devices()[0].Inject(actors.Injection{On: actors.OnTransfer, Skip: 2, Err: os.ErrInvalid})
+		err := remote.Do(ctx, split.Gather(whole))
+		if err == nil || errors.Is(err, messages.ErrNodeLost) || !strings.Contains(err.Error(), "of node "+node.Name()) {
+			t.Errorf("a failure on %s gave %v", node.Name(), err)
+		}
+	}
 }
 
 func TestWhatAStepCannotDoIsRefused(t *testing.T) {

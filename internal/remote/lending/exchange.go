@@ -112,7 +112,7 @@ func (r *run) together(actions []action) action {
 		}
 		for range actions {
 			if err := <-results; err != nil && first == nil {
-				first = err
+				first, _ = err, r.finish(true) // the failure is the run's outcome
 				r.end()
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/granary/granary/internal/cluster/wire"
@@ -28,6 +29,7 @@ type run struct {
 	*wire.RepeatRequest
 	life    context.Context
 	end     context.CancelFunc
+	finish  func(failed bool) error // tells the caller, once, and waits until that hangs up
 	actions []action
 	links   map[uint32]*link // by the peer's rank; steady once the session has the run
 }
@@ -62,6 +64,17 @@ func (l *Lender) Repeat(stream wire.Devices_RepeatServer) error {
 		return err
 	}
 	var steps uint64
+	var once sync.Once
+	// The links stay meanwhile: peers may not have read all yet, and the caller must hear
+	// of a failure here before it hears of their broken links.
+	r.finish = func(failed bool) error {
+		once.Do(func() {
+			if err = stream.Send(&wire.RepeatResponse{Steps: steps, Failed: failed}); err == nil {
+				_, err = stream.Recv()
+			}
+		})
+		return err
+	}
 	failure := s.during(life, func(ctx context.Context) error {
 		defer context.AfterFunc(ctx, end)() // nothing else ends a wait for a link
 		if err := l.connect(r); err != nil {
@@ -82,12 +95,7 @@ func (l *Lender) Repeat(stream wire.Devices_RepeatServer) error {
 		}
 		return nil
 	})
-	// The links stay: peers may not have read all yet, and the caller must hear of a
-	// failure here before it hears of their broken links.
-	if err = stream.Send(&wire.RepeatResponse{Steps: steps, Failed: failure != nil}); err == nil {
-		_, err = stream.Recv()
-	}
-	if failure != nil || errors.Is(err, io.EOF) {
+	if err = r.finish(failure != nil); failure != nil || errors.Is(err, io.EOF) {
 		return failure
 	}
 	return err
