@@ -168,3 +168,9 @@ def test_a_killed_node_with_certificates(tmp_path: Path) -> None:
         assert plain.ask([1], [100]).tolist() == [3] and idle.ask([2], [100]).tolist() == [2]
         named.tell(keys, [100] * 32, positions=keys + 32)
         assert named.position() == 164 and {total(near, key) for key in keys.tolist()} == {2}
+
+
+def test_a_reset_at_the_deadline_is_no_lost_connection() -> None:
+    reset = SimpleNamespace(code=lambda: grpc.StatusCode.CANCELLED, details=lambda: "RST_STREAM", trailing_metadata=tuple)
+    assert isinstance(_connection.Failure(reset, "a", 0).error(), granary.DeadlineExceeded)
+    assert isinstance(_connection.Failure(reset, "a", 5).error(), granary.Unavailable)

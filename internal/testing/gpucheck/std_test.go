@@ -3,6 +3,7 @@ package gpucheck_test
 import (
 	"testing"
 
+	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/testing/standin"
 	"github.com/granary/granary/internal/testing/stdcheck"
 )
@@ -16,7 +17,8 @@ func TestStd(t *testing.T) {
 		return
 	}
 	t.Run("types", func(t *testing.T) {
-		stdcheck.Run(t, stdcheck.Plan{Runner: d, Types: []string{"uint8", "int16", "uint32", "int64", "float32", "float64"}, Lengths: stdcheck.Lengths})
+		stdcheck.Run(t, stdcheck.Plan{Runner: d, Types: []string{"uint8", "int16", "uint32", "int64", "float32", "float64"}, Lengths: stdcheck.Lengths,
+			Flushes: !d.Info().Features.Has(gpu.Exact)})
 	})
 	t.Run("long", func(t *testing.T) { stdcheck.Long(t, d, 1<<24+12345) })
 }

@@ -22,6 +22,8 @@ type Plan struct {
 	Lengths []int
 	// Brief tries only the data with the most special values, for a slow runner.
 	Brief bool
+	// Flushes keeps finite floats far from the denormals, for a runner that takes those for zero.
+	Flushes bool
 }
 
 // Lengths lie on both sides of each size at which an algorithm changes its ways.
@@ -66,7 +68,7 @@ func each(t *testing.T, p Plan, name string, check func(*trial)) {
 	t.Run(name, func(t *testing.T) {
 		t.Parallel()
 		for _, n := range p.Lengths {
-			check(&trial{T: t, runner: p.Runner, n: n, kind: wild, random: rand.New(rand.NewPCG(8, uint64(n)))})
+			check(&trial{T: t, runner: p.Runner, flushes: p.Flushes, n: n, kind: wild, random: rand.New(rand.NewPCG(8, uint64(n)))})
 		}
 	})
 }
@@ -74,10 +76,11 @@ func each(t *testing.T, p Plan, name string, check func(*trial)) {
 // A trial is one input of one length.
 type trial struct {
 	*testing.T
-	runner kernels.Runner
-	random *rand.Rand
-	n      int
-	kind   kind
+	runner  kernels.Runner
+	random  *rand.Rand
+	n       int
+	kind    kind
+	flushes bool
 }
 
 type kind string
@@ -111,6 +114,10 @@ func draw[T kernels.Number](c *trial, n int) []T {
 			x[i] = special[c.random.IntN(len(special))]
 		default:
 			copy(pool.Bytes(x[i:i+1]), pool.Bytes([]uint64{c.random.Uint64()}))
+			if c.flushes && isFloat[T]() {
+				fraction, exponent := math.Frexp(float64(x[i]))
+				x[i] = T(math.Ldexp(fraction, exponent%30))
+			}
 		}
 	}
 	return x

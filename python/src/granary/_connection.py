@@ -53,9 +53,12 @@ _CLASSES: dict[str, type[errors.Error]] = {
 class Failure:
     """A gRPC error, with what its details say."""
 
-    def __init__(self, error: Any, address: str) -> None:
+    def __init__(self, error: Any, address: str, seconds_left: float | None) -> None:
         self.code: str = error.code().name
         self.text: str = error.details() or self.code
+        # At the deadline the node resets the stream, which may come before gRPC's own timer here.
+        if self.code == "CANCELLED" and seconds_left is not None and seconds_left < 0.01:
+            self.code, self.text = "DEADLINE_EXCEEDED", "Deadline Exceeded"
         self.details: dict[str, bytes] = {}
         status = dict(error.trailing_metadata() or ()).get("grpc-status-details-bin", b"")
         fields: Any = unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(status))
@@ -149,7 +152,7 @@ class Connection:
             try:
                 return self._start(name, request, deadline)
             except grpc.RpcError as error:
-                failure = Failure(error, self.address)
+                failure = Failure(error, self.address, deadline - time.monotonic())
             if not failure.unsent:  # the connection was up meanwhile
                 give_up += time.monotonic() - began
             give_up = min(give_up, deadline, time.monotonic() + patience)
@@ -168,4 +171,4 @@ class Connection:
             for response in call:  # noqa: UP028 - "yield from" would pass on a close
                 yield response
         except grpc.RpcError as error:
-            raise Failure(error, self.address).error() from None
+            raise Failure(error, self.address, call.time_remaining()).error() from None

@@ -77,6 +77,9 @@ func products[T kernels.Number](c check, large bool) {
 func oddProducts(c check) {
 	inf := float32(math.Inf(1))
 	odd := []float32{0, float32(math.Copysign(0, -1)), 1e-30, -1e-30, 1e-20, 3e38, inf, -inf, inf - inf}
+	if !c.device.Info().Features.Has(gpu.Exact) {
+		odd[4] = 1 // its square is subnormal
+	}
 	for _, kinds := range []int{4, 5, len(odd)} {
 		s := shape{67, 70, 3}
 		a, b := make([]float32, s.m*s.k), make([]float32, s.k*s.n)
