@@ -171,6 +171,8 @@ def test_a_killed_node_with_certificates(tmp_path: Path) -> None:
 
 
 def test_a_reset_at_the_deadline_is_no_lost_connection() -> None:
-    reset = SimpleNamespace(code=lambda: grpc.StatusCode.CANCELLED, details=lambda: "RST_STREAM", trailing_metadata=tuple)
+    reset = SimpleNamespace(
+        code=lambda: grpc.StatusCode.CANCELLED, details=lambda: "RST_STREAM", trailing_metadata=tuple
+    )
     assert isinstance(_connection.Failure(reset, "a", 0).error(), granary.DeadlineExceeded)
     assert isinstance(_connection.Failure(reset, "a", 5).error(), granary.Unavailable)

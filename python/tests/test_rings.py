@@ -104,7 +104,7 @@ def test_a_consumer(client: granary.Client) -> None:
         cards.consume("small", "pager")
 
 
-def test_a_gap_is_raised_before_the_cursor_passes_it(client: granary.Client, node: Node, monkeypatch: pytest.MonkeyPatch) -> None:
+def test_a_gap_is_raised_before_its_table(client: granary.Client, node: Node, monkeypatch: pytest.MonkeyPatch) -> None:
     node.start_ring("Pay", "gaps")
     ring = client.ring("gaps")
     with ring.consume("large", "gaps") as consumer:
