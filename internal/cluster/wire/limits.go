@@ -17,7 +17,9 @@ func (*LaunchRequest) MaxBytes() int { return 2 * MaxInline }
 
 const (
 	// MaxParticipants bounds the devices of a step, and MaxStepBytes what one of them is sent of it.
-	MaxParticipants, MaxStepBytes = 1024, 2 << 20
+	MaxParticipants = 1024
+	// MaxStepBytes bounds what one device is told to do in a step.
+	MaxStepBytes = 2 << 20
 )
 
 // MaxBytes leaves room beside the instructions for the participants.
