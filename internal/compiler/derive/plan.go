@@ -1,6 +1,7 @@
 package derive
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/granary/granary/internal/compiler/ir"
@@ -13,6 +14,8 @@ const (
 	maxPartialBytes, cachedBytes = 64 << 20, 2 << 20
 	// minStrands is the fewest work-items that are worth running at a time. Each takes up to maxRounds, if memory allows.
 	minStrands, maxRounds = 256, 256
+	// maxPlans bounds those that a Kernel remembers.
+	maxPlans = 32
 )
 
 // A Plan is the derivatives that serve one launch. It follows from the kernel, the range, the slices' lengths and
@@ -38,7 +41,31 @@ type Gathering struct {
 type Box struct{ First, Size [3]int }
 
 // Plan chooses the ways to add. roles has In and Out for each parameter, and Fresh if its shadow is yet to be zeroed.
+// Launches that differ only in floats and in memory share a Plan, so it must not be changed.
 func (k *Kernel) Plan(mode Mode, roles []Role, l Launch) (Plan, error) {
+	key := Spec{Mode: mode, Roles: roles}.Encode()
+	for _, n := range l.Size {
+		key = binary.AppendVarint(key, int64(n))
+	}
+	for _, p := range k.params {
+		if p.Region != nil {
+			key = binary.AppendVarint(key, l.bytes(p))
+		}
+	}
+	for _, x := range k.integers {
+		key = binary.AppendUvarint(key, x.Type.Read(l.Block[x.Bits:]))
+	}
+	if p, ok := k.plans.Get(string(key)); ok {
+		return p, nil
+	}
+	p, err := k.plan(mode, roles, l)
+	if err == nil {
+		k.plans.Add(string(key), p)
+	}
+	return p, err
+}
+
+func (k *Kernel) plan(mode Mode, roles []Role, l Launch) (Plan, error) {
 	p := Plan{Spec: Spec{Mode: mode, Roles: append(slices.Clone(roles), 0)}, Flows: make([]bool, len(k.params))}
 	a, f := k.activityOf(p.Roles), footprint{l, map[*ir.Instr]*span{}}
 	if a.err != nil {

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/granary/granary/internal/compiler/ir"
 	"github.com/granary/granary/internal/compiler/opt"
 	"github.com/granary/granary/internal/compiler/source"
@@ -29,6 +31,9 @@ type Kernel struct {
 	accesses     map[*ir.Region][]*ir.Instr
 	activities   sync.Map // by roles, as a string
 	analysed     atomic.Int64
+	// plans has the latest. integers are all that they depend on in the argument block, but for the slices' lengths.
+	plans    *lru.Cache[string, Plan]
+	integers []*ir.Instr
 }
 
 // A Param is a parameter of a Kernel.
@@ -48,7 +53,14 @@ func New(p *ir.Program, params []Param, argBytes int64, pos token.Position, fast
 		program: p, params: append(slices.Clip(params), block), site: &ir.Site{Pos: pos}, fast: fast, groups: groups,
 		all: slices.Collect(ir.All(p.Body)), accesses: map[*ir.Region][]*ir.Instr{},
 	}
+	k.plans, _ = lru.New[string, Plan](maxPlans) // the size is positive
+	seen := map[*ir.Instr]bool{}
 	for _, in := range k.all {
+		for _, x := range in.Args {
+			if x.Op == ir.Arg && !x.Type.IsFloat() && !seen[x] {
+				seen[x], k.integers = true, append(k.integers, x)
+			}
+		}
 		if in.Op.IsAccess() {
 			k.accesses[in.Region] = append(k.accesses[in.Region], in)
 		}

@@ -217,7 +217,7 @@ func (w *writer) length(r *ir.Region) *ir.Instr {
 
 // finish puts first the checks that the Extras are long enough. A node runs the kernel on what a client sends.
 func (w *writer) finish() *Derivative {
-	p := opt.DropIdle(w.Program())
+	p := opt.Sink(opt.DropIdle(w.Program()))
 	c := ir.NewCopier(p)
 	w.Builder = c.Builder
 	require := func(ok *ir.Instr) {
