@@ -153,11 +153,11 @@ const maxScale = 9
 // Strands returns how many work-items have partial sums. As a constant it makes their places cheap to find.
 func (s Spec) Strands() int { return 1 << (2 * s.Scale) }
 
-// Stride returns the length of a row of partial sums. A long one is an odd number of cache lines,
-// so that rows fall in different sets.
+// Stride returns the length of a row of partial sums. A long one is an odd multiple of 16, so that rows fall
+// in different sets of the cache, and two threads do not share a line, nor a pair that is fetched together.
 func (s Spec) Stride() int64 {
 	if s.Strands() > 64 {
-		return int64(s.Strands()) + 8
+		return int64(s.Strands()) + 16
 	}
 	return max(2, int64(s.Strands()))
 }

@@ -22,6 +22,8 @@ type vectorPrinter struct {
 	values    map[*ir.Instr][]string
 	wide      map[*ir.Instr]bool
 	wideMasks bool
+	// turn is the only part that is being printed, or allParts.
+	turn int
 
 	records
 	rows []*rowCache
@@ -46,7 +48,7 @@ func (v Vectors) Lanes() int { return v.Width * v.Parts }
 
 func newVectorPrinter(scalars *printer, program *ir.Program, v Vectors) *vectorPrinter {
 	p := &vectorPrinter{
-		printer: scalars, Vectors: v, unused: opt.Unused(program), written: map[*ir.Region]bool{}, wideMasks: scalars.variance.MostlyWide(program),
+		printer: scalars, Vectors: v, turn: allParts, unused: opt.Unused(program), written: map[*ir.Region]bool{}, wideMasks: scalars.variance.MostlyWide(program),
 		values: map[*ir.Instr][]string{}, wide: map[*ir.Instr]bool{}, loops: map[*ir.Instr]*ir.Instr{}, changes: map[*ir.Instr]bool{},
 	}
 	for in := range ir.All(program.Body) {
@@ -99,7 +101,9 @@ func commas(n int, item func(i int) string) string { return strings.Join(list(n,
 func (p *vectorPrinter) named(t ir.Type, parts []string) []string {
 	name := p.fresh("v")
 	return list(len(parts), func(i int) string {
-		p.line("const v%s %s_%d = %s;", lane(t), name, i, parts[i])
+		if p.prints(i) {
+			p.line("const v%s %s_%d = %s;", lane(t), name, i, parts[i])
+		}
 		return fmt.Sprintf("%s_%d", name, i)
 	})
 }
@@ -155,7 +159,22 @@ func (p *vectorPrinter) held(in *ir.Instr) []string {
 
 func (p *vectorPrinter) body(body []*ir.Instr) {
 	outer := p.enter()
-	for i, in := range body {
+	for len(body) > 0 {
+		n := max(1, p.separable(body))
+		if n > 1 && p.crowded(body[:n]) {
+			p.inTurns(body[:n])
+		} else {
+			for i, in := range body[:n] {
+				p.instruction(in, body[i+1:])
+			}
+		}
+		body = body[n:]
+	}
+	p.leave(outer)
+}
+
+// instruction prints one. rest is what follows it in its body.
+func (p *vectorPrinter) instruction(in *ir.Instr, rest []*ir.Instr) {
 		p.loops[in] = p.loop
 		p.settle(in)
 		switch {
@@ -166,16 +185,14 @@ func (p *vectorPrinter) body(body []*ir.Instr) {
 			p.define(ir.Bool, name, "bits_of((vi32)("+strings.Join(p.values[in.Args[0]], " | ")+")) != 0")
 		case in.Op == ir.Check && in.Bits == ir.Rerun && p.variance.Varies(in):
 			p.line("if (UNLIKELY(!ALL_SET(%s))) RERUN;", strings.Join(p.values[in.Args[0]], " & "))
-		case !p.variance.Varies(in) || p.variance.Affine(in):
+		case !p.inParts(in):
 			p.printer.statement(in, p.body)
 		default:
-			p.statement(in, body[i+1:])
+			p.statement(in, rest)
 		}
-	}
-	p.leave(outer)
 }
 
-// statement prints an instruction that varies. rest is what follows it in its body.
+// statement prints an instruction that varies.
 func (p *vectorPrinter) statement(in *ir.Instr, rest []*ir.Instr) {
 	t := in.Type
 	var parts []string

@@ -228,7 +228,9 @@ func (p *vectorPrinter) storeLanes(in *ir.Instr) {
 		if in.Masked && in.Region.Space != ir.Private {
 			all = fmt.Sprintf("store_some_%s(%s, %s, (v%s)%s);", t.Unsigned(), at, v, word, masks[i])
 		}
-		p.line("%s", all)
+		if p.prints(i) {
+			p.line("%s", all)
+		}
 	}
 }
 

@@ -16,9 +16,9 @@ const (
 // Parts returns how many vectors of a width should run together. Each instruction waits for the one
 // before, and other vectors can use that time, as long as all stay in registers.
 func Parts(p *ir.Program, width int) int {
-	v, registers, parts := AnalyseVariance(p, InLanes), 16, 4
+	v, registers, parts := AnalyseVariance(p, InLanes), Registers(width), 4
 	if width == 16 {
-		registers, parts = 32, 2
+		parts = 2
 	}
 	hot, heat := p.Body, 0
 	var find func(body []*ir.Instr, depth int)
@@ -47,11 +47,14 @@ func Parts(p *ir.Program, width int) int {
 			seen[r], arrays = true, arrays+int(r.Size)*width
 		}
 	}
-	for live := v.pressure(hot); parts > 1 && (live*parts > registers*3/2 || size*parts > maxVectorCode || arrays*parts > maxLaneArrays); {
+	for live := v.Pressure(hot); parts > 1 && (live*parts > registers*3/2 || size*parts > maxVectorCode || arrays*parts > maxLaneArrays); {
 		parts /= 2
 	}
 	return parts
 }
+
+// Registers returns how many vectors of a width a processor is taken to hold.
+func Registers(width int) int { return max(16, 2*width) }
 
 // vectors returns how many vectors a result needs for each part.
 func (v *Variance) vectors(in *ir.Instr) int {
@@ -61,8 +64,8 @@ func (v *Variance) vectors(in *ir.Instr) int {
 	return int(1 + in.Type.Size()/8)
 }
 
-// pressure returns the most vectors that a loop's body holds at once.
-func (v *Variance) pressure(body []*ir.Instr) (most int) {
+// Pressure returns the most vectors that a body holds at once, for each part.
+func (v *Variance) Pressure(body []*ir.Instr) (most int) {
 	all, live, held := slices.Collect(ir.All(body)), map[*ir.Instr]bool{}, 0
 	for _, in := range slices.Backward(all) {
 		if live[in] {
