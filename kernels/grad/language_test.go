@@ -68,7 +68,7 @@ func TestTheWholeLanguageHasDerivatives(t *testing.T) {
 }
 
 func TestDerivativesHaveTheSameBitsOnEveryDevice(t *testing.T) {
-	few, unordered := []string{"Gather", "Stencil"}, []string{"Compact", "SharedSum"}
+	few, unordered := []string{"Gather", "Stencil", "Triangles"}, []string{"Compact", "SharedSum"}
 	devices := exact[:1]
 	if *everyKernel {
 		devices = append([]string{"vulkan"}, exact...) // which has the same bits where there are no denormals

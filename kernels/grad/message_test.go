@@ -135,6 +135,22 @@ func K(t kernels.Thread, table, y []float64, at []int) { y[t.X()] = table[at[0]]
 	}
 }
 
+// A plan that suits one stride loses terms with another.
+func TestEachLaunchHasThePlanOfItsOwnIntegers(t *testing.T) {
+	k, err := compile(open("k.go", `package p
+import "github.com/granary/granary/kernels"
+//granary:kernel
+func K(t kernels.Thread, x, y []float64, stride int) { y[t.X()] = x[t.X()*stride] * x[t.X()*stride] }`), "K")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, launch := range [][2]int{{400, 1}, {400, 0}, {75, 1}, {75, 2}, {400, 1}} {
+		l := newTrial(k, kernels.Range(launch[0]), 1)
+		l.args[2][0] = byte(launch[1])
+		l.check(t, kerneltest.Runner{})
+	}
+}
+
 func floats(memory []byte) []float64 {
 	return unsafe.Slice((*float64)(unsafe.Pointer(&memory[0])), len(memory)/8)
 }

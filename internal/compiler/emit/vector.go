@@ -31,6 +31,9 @@ type vectorPrinter struct {
 	loop    *ir.Instr
 	loops   map[*ir.Instr]*ir.Instr
 	changes map[*ir.Instr]bool
+	// long has the answers of isLong, and ahead the loads that prefetch.
+	long  map[*ir.Instr]bool
+	ahead []*ir.Instr
 	// serial has the accesses that have been printed a lane at a time.
 	serial []*ir.Instr
 	// stackBytes counts the lanes' arrays.
@@ -49,7 +52,7 @@ func (v Vectors) Lanes() int { return v.Width * v.Parts }
 func newVectorPrinter(scalars *printer, program *ir.Program, v Vectors) *vectorPrinter {
 	p := &vectorPrinter{
 		printer: scalars, Vectors: v, turn: allParts, unused: opt.Unused(program), written: map[*ir.Region]bool{}, wideMasks: scalars.variance.MostlyWide(program),
-		values: map[*ir.Instr][]string{}, wide: map[*ir.Instr]bool{}, loops: map[*ir.Instr]*ir.Instr{}, changes: map[*ir.Instr]bool{},
+		values: map[*ir.Instr][]string{}, wide: map[*ir.Instr]bool{}, loops: map[*ir.Instr]*ir.Instr{}, changes: map[*ir.Instr]bool{}, long: map[*ir.Instr]bool{},
 	}
 	for in := range ir.All(program.Body) {
 		if in.Op == ir.Store || in.Op == ir.Atomic {
@@ -175,21 +178,21 @@ func (p *vectorPrinter) body(body []*ir.Instr) {
 
 // instruction prints one. rest is what follows it in its body.
 func (p *vectorPrinter) instruction(in *ir.Instr, rest []*ir.Instr) {
-		p.loops[in] = p.loop
-		p.settle(in)
-		switch {
-		case in.Op == ir.Loop:
-			p.loopWithRows(in)
-		case in.Op == ir.Any && p.variance.Varies(in.Args[0]):
-			name, _ := p.name(in, "v")
-			p.define(ir.Bool, name, "bits_of((vi32)("+strings.Join(p.values[in.Args[0]], " | ")+")) != 0")
-		case in.Op == ir.Check && in.Bits == ir.Rerun && p.variance.Varies(in):
-			p.line("if (UNLIKELY(!ALL_SET(%s))) RERUN;", strings.Join(p.values[in.Args[0]], " & "))
-		case !p.inParts(in):
-			p.printer.statement(in, p.body)
-		default:
-			p.statement(in, rest)
-		}
+	p.loops[in] = p.loop
+	p.settle(in)
+	switch {
+	case in.Op == ir.Loop:
+		p.loopWithRows(in)
+	case in.Op == ir.Any && p.variance.Varies(in.Args[0]):
+		name, _ := p.name(in, "v")
+		p.define(ir.Bool, name, "bits_of((vi32)("+strings.Join(p.values[in.Args[0]], " | ")+")) != 0")
+	case in.Op == ir.Check && in.Bits == ir.Rerun && p.variance.Varies(in):
+		p.line("if (UNLIKELY(!ALL_SET(%s))) RERUN;", strings.Join(p.values[in.Args[0]], " & "))
+	case !p.inParts(in):
+		p.printer.statement(in, p.body)
+	default:
+		p.statement(in, rest)
+	}
 }
 
 // statement prints an instruction that varies.
@@ -199,7 +202,9 @@ func (p *vectorPrinter) statement(in *ir.Instr, rest []*ir.Instr) {
 	switch in.Op {
 	case ir.Set:
 		for i, x := range p.held(in.Args[0]) {
-			p.line("%s = %s;", p.vectorVariable(in.Var)[i], x)
+			if p.prints(i) {
+				p.line("%s = %s;", p.vectorVariable(in.Var)[i], x)
+			}
 		}
 		return
 	case ir.Store:
@@ -211,6 +216,7 @@ func (p *vectorPrinter) statement(in *ir.Instr, rest []*ir.Instr) {
 	case ir.Get:
 		parts, p.wide[in] = p.vectorVariable(in.Var), t == ir.Bool && p.wideMasks
 	case ir.Load:
+		p.lookAhead(in)
 		if parts = p.loadLanes(in, rest); t == ir.Bool {
 			parts = p.each(t, func(i int) string { return parts[i] + " != 0" })
 		}

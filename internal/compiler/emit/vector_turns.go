@@ -20,13 +20,13 @@ func (p *vectorPrinter) separable(body []*ir.Instr) int {
 	n := slices.IndexFunc(body, func(in *ir.Instr) bool {
 		switch {
 		case !p.inParts(in):
-			return !in.Op.IsArithmetic() && in.Op != ir.Get && (in.Op != ir.Load || p.written[in.Region])
+			return !in.Op.IsArithmetic() && in.Var == nil && (in.Op != ir.Load || p.written[in.Region])
 		case in.Op == ir.Load || in.Op == ir.Store:
 			return in.Masked || opt.Accessed(in) != ir.F64 || p.variance.PatternOf(in) != opt.Adjacent
 		case in.Op.IsArithmetic():
 			return in.Args[len(in.Args)-1].Type != ir.F64 || in.Op == ir.Convert
 		}
-		return in.Op != ir.Get || in.Type != ir.F64
+		return in.Var == nil || in.Var.Type != ir.F64
 	})
 	if n < 0 {
 		return len(body)
@@ -39,7 +39,7 @@ func (p *vectorPrinter) inParts(in *ir.Instr) bool {
 }
 
 func (p *vectorPrinter) crowded(code []*ir.Instr) bool {
-	return p.variance.Pressure(code)*p.Parts > 2*opt.Registers(p.Width)
+	return p.variance.Pressure(code)*p.Parts > opt.Registers(p.Width)*3/2
 }
 
 // inTurns prints separable code.

@@ -335,3 +335,23 @@ func OwnRule(t kernels.Thread, x, y []float64) {
 	a, b := scramble([2]float64{x[t.X()], y[t.X()]}, 3)
 	y[t.X()] = a*b + kmath.Normal[float64](1, uint64(t.X()))*a
 }
+
+// Triangles has trips whose way back holds more floats than there are registers.
+//
+//granary:kernel
+func Triangles(t kernels.Thread, points [][10]float64, w, y []float64, n int) {
+	x, sum := points[t.X()], 0.0
+	for k := range n / 7 {
+		c := w[65*k:][:65]
+		var centred [10]float64
+		for i := range 10 {
+			centred[i] = x[i] - c[55+i]
+			row := 0.0
+			for j := range i + 1 {
+				row += c[i*(i+1)/2+j] * centred[j]
+			}
+			sum += row * row
+		}
+	}
+	y[t.X()] = sum
+}

@@ -21,6 +21,9 @@ typedef piece loose_piece __attribute__((aligned(1)));
 #define MASK_REGISTERS
 #endif
 
+#define LOOK_AHEAD(last, address, step) \
+	for (u64 l = 0; l < LANES * step; l += 64) __builtin_prefetch((char *)(2 * (u64)(address) - last + l)); \
+	last = (u64)(address)
 #define SPLAT(type, x) ((type)(x) - (v##type){0})
 #define BLEND(type, mask, a, b) (v##type)(((vi32)(mask) & (vi32)(a)) | (~(vi32)(mask) & (vi32)(b)))
 #define WIDEN(type, x, half) ((union { whole_##type all; v##type part[2]; }){__builtin_convertvector(x, whole_##type)}).part[half]
