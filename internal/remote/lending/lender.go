@@ -35,14 +35,15 @@ type Node interface {
 	Name() string
 	Address() string
 	Draining() bool
-	View(context.Context) (store.View, error)
+	Store() store.Store
+	LastView() (store.View, error)
 }
 
 // A Lender serves a node's devices.
 type Lender struct {
 	wire.UnimplementedDevicesServer
 	node      Node
-	router    *route.Router
+	dial      func(ctx context.Context, address string) (*transport.Channel, error)
 	devices   []*actors.Device
 	catalogue *code.Catalogue
 
@@ -56,7 +57,7 @@ type Lender struct {
 func New(node Node, router *route.Router, devices []*actors.Device, catalogue *code.Catalogue) *Lender {
 	fold.Link()
 	return &Lender{
-		node: node, router: router, devices: devices, catalogue: catalogue,
+		node: node, dial: router.Channel, devices: devices, catalogue: catalogue,
 		sessions: make(map[string]*session), callers: make(map[string]int), members: make(map[string]*member),
 	}
 }
