@@ -25,6 +25,8 @@ type smooth struct {
 	groups   bool
 	counters []string
 	labels   int
+	// inStep is set if the innermost loop may have barriers, so that no work-item may leave a trip alone.
+	inStep bool
 }
 
 func (g *smooth) pick(choices ...string) string { return choices[g.IntN(len(choices))] }
@@ -65,7 +67,7 @@ func (g *smooth) statement(depth int, together bool) string {
 		return fmt.Sprintf("if %s %s else %s", g.condition(), g.block(depth-1, false), g.block(depth-1, false))
 	case choice < 5 && depth > 0:
 		return g.loop(depth, together)
-	case choice == 5 && len(g.counters) > 0 && !together:
+	case choice == 5 && len(g.counters) > 0 && !g.inStep:
 		return fmt.Sprintf("if %s { %s }", g.condition(), g.pick("break", "continue"))
 	case choice == 5 && !g.groups:
 		return fmt.Sprintf("if %s == 0 { y[i] += a; return }", g.index())
@@ -83,8 +85,9 @@ func (g *smooth) loop(depth int, together bool) string {
 	j := fmt.Sprint("j", g.labels)
 	bound := g.pick("2", "9", "n[0]%3+1", "n[i]%4", "i%3")
 	together = together && !strings.Contains(bound, "i") && g.IntN(2) == 0
-	g.counters = append(g.counters, j)
-	defer func() { g.counters = g.counters[:len(g.counters)-1] }()
+	outer := g.inStep
+	g.counters, g.inStep = append(g.counters, j), together
+	defer func() { g.counters, g.inStep = g.counters[:len(g.counters)-1], outer }()
 	head := g.pick("for J := range N", "for J := N; J > 0; J--", "for J := 1; J <= N; J *= 2")
 	return strings.NewReplacer("J", j, "N", bound).Replace(head+" { _ = J\n") + g.block(depth-1, together) + "\n}"
 }
