@@ -22,6 +22,8 @@ type vectorPrinter struct {
 	values    map[*ir.Instr][]string
 	wide      map[*ir.Instr]bool
 	wideMasks bool
+	// turn is the only part that is being printed, or allParts.
+	turn int
 
 	records
 	rows []*rowCache
@@ -29,6 +31,9 @@ type vectorPrinter struct {
 	loop    *ir.Instr
 	loops   map[*ir.Instr]*ir.Instr
 	changes map[*ir.Instr]bool
+	// long has the answers of isLong, and ahead the loads that prefetch.
+	long  map[*ir.Instr]bool
+	ahead []*ir.Instr
 	// serial has the accesses that have been printed a lane at a time.
 	serial []*ir.Instr
 	// stackBytes counts the lanes' arrays.
@@ -46,8 +51,8 @@ func (v Vectors) Lanes() int { return v.Width * v.Parts }
 
 func newVectorPrinter(scalars *printer, program *ir.Program, v Vectors) *vectorPrinter {
 	p := &vectorPrinter{
-		printer: scalars, Vectors: v, unused: opt.Unused(program), written: map[*ir.Region]bool{}, wideMasks: scalars.variance.MostlyWide(program),
-		values: map[*ir.Instr][]string{}, wide: map[*ir.Instr]bool{}, loops: map[*ir.Instr]*ir.Instr{}, changes: map[*ir.Instr]bool{},
+		printer: scalars, Vectors: v, turn: allParts, unused: opt.Unused(program), written: map[*ir.Region]bool{}, wideMasks: scalars.variance.MostlyWide(program),
+		values: map[*ir.Instr][]string{}, wide: map[*ir.Instr]bool{}, loops: map[*ir.Instr]*ir.Instr{}, changes: map[*ir.Instr]bool{}, long: map[*ir.Instr]bool{},
 	}
 	for in := range ir.All(program.Body) {
 		if in.Op == ir.Store || in.Op == ir.Atomic {
@@ -99,7 +104,9 @@ func commas(n int, item func(i int) string) string { return strings.Join(list(n,
 func (p *vectorPrinter) named(t ir.Type, parts []string) []string {
 	name := p.fresh("v")
 	return list(len(parts), func(i int) string {
-		p.line("const v%s %s_%d = %s;", lane(t), name, i, parts[i])
+		if p.prints(i) {
+			p.line("const v%s %s_%d = %s;", lane(t), name, i, parts[i])
+		}
 		return fmt.Sprintf("%s_%d", name, i)
 	})
 }
@@ -155,34 +162,49 @@ func (p *vectorPrinter) held(in *ir.Instr) []string {
 
 func (p *vectorPrinter) body(body []*ir.Instr) {
 	outer := p.enter()
-	for i, in := range body {
-		p.loops[in] = p.loop
-		p.settle(in)
-		switch {
-		case in.Op == ir.Loop:
-			p.loopWithRows(in)
-		case in.Op == ir.Any && p.variance.Varies(in.Args[0]):
-			name, _ := p.name(in, "v")
-			p.define(ir.Bool, name, "bits_of((vi32)("+strings.Join(p.values[in.Args[0]], " | ")+")) != 0")
-		case in.Op == ir.Check && in.Bits == ir.Rerun && p.variance.Varies(in):
-			p.line("if (UNLIKELY(!ALL_SET(%s))) RERUN;", strings.Join(p.values[in.Args[0]], " & "))
-		case !p.variance.Varies(in) || p.variance.Affine(in):
-			p.printer.statement(in, p.body)
-		default:
-			p.statement(in, body[i+1:])
+	for len(body) > 0 {
+		n := max(1, p.separable(body))
+		if n > 1 && p.crowded(body[:n]) {
+			p.inTurns(body[:n])
+		} else {
+			for i, in := range body[:n] {
+				p.instruction(in, body[i+1:])
+			}
 		}
+		body = body[n:]
 	}
 	p.leave(outer)
 }
 
-// statement prints an instruction that varies. rest is what follows it in its body.
+// instruction prints one. rest is what follows it in its body.
+func (p *vectorPrinter) instruction(in *ir.Instr, rest []*ir.Instr) {
+	p.loops[in] = p.loop
+	p.settle(in)
+	switch {
+	case in.Op == ir.Loop:
+		p.loopWithRows(in)
+	case in.Op == ir.Any && p.variance.Varies(in.Args[0]):
+		name, _ := p.name(in, "v")
+		p.define(ir.Bool, name, "bits_of((vi32)("+strings.Join(p.values[in.Args[0]], " | ")+")) != 0")
+	case in.Op == ir.Check && in.Bits == ir.Rerun && p.variance.Varies(in):
+		p.line("if (UNLIKELY(!ALL_SET(%s))) RERUN;", strings.Join(p.values[in.Args[0]], " & "))
+	case !p.inParts(in):
+		p.printer.statement(in, p.body)
+	default:
+		p.statement(in, rest)
+	}
+}
+
+// statement prints an instruction that varies.
 func (p *vectorPrinter) statement(in *ir.Instr, rest []*ir.Instr) {
 	t := in.Type
 	var parts []string
 	switch in.Op {
 	case ir.Set:
 		for i, x := range p.held(in.Args[0]) {
-			p.line("%s = %s;", p.vectorVariable(in.Var)[i], x)
+			if p.prints(i) {
+				p.line("%s = %s;", p.vectorVariable(in.Var)[i], x)
+			}
 		}
 		return
 	case ir.Store:
@@ -194,6 +216,7 @@ func (p *vectorPrinter) statement(in *ir.Instr, rest []*ir.Instr) {
 	case ir.Get:
 		parts, p.wide[in] = p.vectorVariable(in.Var), t == ir.Bool && p.wideMasks
 	case ir.Load:
+		p.lookAhead(in)
 		if parts = p.loadLanes(in, rest); t == ir.Bool {
 			parts = p.each(t, func(i int) string { return parts[i] + " != 0" })
 		}
