@@ -16,7 +16,7 @@ func (*ManageRequest) MaxBytes() int { return 10*MaxFrees + 1<<10 }
 func (*LaunchRequest) MaxBytes() int { return 2 * MaxInline }
 
 const (
-	// MaxParticipants bounds the devices of a step, and MaxStepBytes what one of them is sent of it.
+	// MaxParticipants bounds the devices of a step.
 	MaxParticipants = 1024
 	// MaxStepBytes bounds what one device is told to do in a step.
 	MaxStepBytes = 2 << 20
