@@ -85,7 +85,11 @@ func (f *flink) job(name string, events, keys int, want digest) sample {
 		var checkpoints int
 		_, err := fmt.Fprintln(f.orders, name, events, keys)
 		if err == nil {
-			_, err = fmt.Fscanln(f.answers, &got.rows, &got.sum, &took, &checkpoints)
+			line, _ := f.answers.ReadString('\n') // the scan fails too
+			if _, err = fmt.Sscanln(line, &got.rows, &got.sum, &took, &checkpoints); err != nil {
+				rest, _ := f.answers.Peek(f.answers.Buffered()) // it has those
+				err = fmt.Errorf("the JVM answered %.500q: %w", line+string(rest), err)
+			}
 		}
 		if err = cmp.Or(err, got.is(want)); err != nil {
 			return 0, fmt.Errorf("job %s of Flink: %w", name, err)
