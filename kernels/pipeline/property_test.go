@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/granary/granary/actors"
+	"github.com/granary/granary/gpu"
 	"github.com/granary/granary/internal/testing/testdevice"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/kernels/kerneltest"
@@ -154,12 +155,19 @@ func checkRandom(t *testing.T, device kernels.Runner, seed, n, runs int) {
 	if err != nil {
 		t.Fatalf("seed %d, length %d: %v", seed, n, err)
 	}
+	opened, ok := device.(*actors.Device)
+	flushes := ok && opened.Info().Features&(gpu.Compiles|gpu.Exact) == gpu.Compiles // it may take denormals for zero
 	for run := range 2 * runs {
 		var got [][]float32
 		var args []pipeline.Arg
 		for i := range d.model {
 			if clear(d.model[i]); i < params {
 				got = append(got, numbers(d.random, n))
+				for j, v := range got[i] {
+					if flushes && v == math.SmallestNonzeroFloat32 {
+						got[i][j] = 0
+					}
+				}
 				copy(d.model[i], got[i])
 				args = append(args, given[i].Is(memory.Host(got[i])))
 			}
