@@ -6,9 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
-	"os"
-	"os/exec"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -77,19 +74,6 @@ func must(t *testing.T, errs ...error) {
 	}
 }
 
-// rerun runs the tests that match in a process of their own, since a loader reads
-// its environment once. It fails unless at least that many pass.
-func rerun(t *testing.T, pattern string, least int, env ...string) (output string) {
-	t.Helper()
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "-child", "-test.v", "-test.timeout=5m", "-test.run", pattern)
-	cmd.Env = append(os.Environ(), env...)
-	out, err := cmd.CombinedOutput()
-	if passed := strings.Count(string(out), "--- PASS"); err != nil || passed < least {
-		t.Fatalf("%s: %d passed, want %d: %v\n%.8000s", pattern, passed, least, err, out)
-	}
-	return string(out)
-}
-
 // onlyAsChild leaves a test out of a run that no other test started. That is no
 // skip, as its parent runs it.
 func onlyAsChild(test func()) {
@@ -128,17 +112,15 @@ func TestAsADiscreteCard(t *testing.T) {
 		devicetest.Run(t, "discrete")
 		return
 	}
-	rerun(t, "TestAsADiscreteCard/(memory|rings)", 10)
+	testenv.Rerun(t, "TestAsADiscreteCard/(memory|rings)", 10)
 }
-
-var testsOwnLine = regexp.MustCompile(`(?m)^\s*(=== |--- |PASS$|coverage: |\w+\.go:\d+: ).*\n`)
 
 // Oclgrind exits with 0 whatever it finds, so its output is the verdict.
 func TestOclgrindFindsNothing(t *testing.T) {
 	env := testenv.Oclgrind(t)
 	t.Parallel()
 	findings := func(pattern string, least int) string {
-		return strings.TrimSpace(testsOwnLine.ReplaceAllString(rerun(t, pattern, least, env...), ""))
+		return testenv.Findings(testenv.Rerun(t, pattern, least, env...))
 	}
 	if found := findings("TestCarelessKernel", 1); !strings.Contains(found, "Invalid write") || !strings.Contains(found, "data race") {
 		t.Fatalf("Oclgrind missed a careless kernel's faults:\n%s", found)
@@ -167,7 +149,7 @@ func TestCarelessKernel(t *testing.T) {
 func TestAMissingDriverIsExplained(t *testing.T) {
 	if !*child {
 		need(t)
-		rerun(t, t.Name(), 1, "OCL_ICD_VENDORS="+t.TempDir())
+		testenv.Rerun(t, t.Name(), 1, "OCL_ICD_VENDORS="+t.TempDir())
 		return
 	}
 	_, missing := actors.Discover(t.Context())
@@ -180,7 +162,7 @@ func TestAMissingDriverIsExplained(t *testing.T) {
 func TestPoCLWithNoLinkerIsPassedOver(t *testing.T) {
 	if !*child {
 		need(t)
-		rerun(t, t.Name(), 1, "PATH="+t.TempDir(), "CC=")
+		testenv.Rerun(t, t.Name(), 1, "PATH="+t.TempDir(), "CC=")
 		return
 	}
 	d, err := actors.Open(t.Context(), "auto", actors.Options{Logger: slog.New(slog.DiscardHandler)})

@@ -13,6 +13,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/granary/granary/internal/testing/testenv"
 	"github.com/granary/granary/kernels"
 	"github.com/granary/granary/memory"
 )
@@ -42,7 +43,7 @@ func TestGoKeepsItsSignalsAndALaunchCompilesNothing(t *testing.T) {
 	if !*child {
 		need(t)
 		t.Parallel()
-		rerun(t, t.Name(), 1, "POCL_WORK_GROUP_SPECIALIZATION=1", "POCL_CACHE_DIR="+t.TempDir(), "GRANARY_CACHE_DIR="+t.TempDir())
+		testenv.Rerun(t, t.Name(), 1, "POCL_WORK_GROUP_SPECIALIZATION=1", "POCL_CACHE_DIR="+t.TempDir(), "GRANARY_CACHE_DIR="+t.TempDir())
 		return
 	}
 	interrupts := make(chan os.Signal, 1)

@@ -6,10 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
-	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -58,28 +55,19 @@ func must(t *testing.T, errs ...error) {
 	}
 }
 
-// rerun runs the tests that match in a process of their own, since a loader reads
-// its environment once. It fails unless at least that many pass.
+// rerun is testenv.Rerun on lavapipe.
 func rerun(t *testing.T, pattern string, least int, env ...string) (output string) {
 	t.Helper()
 	testenv.Lavapipe(t)
 	testenv.Backend(t, vulkan.Backend())
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "-child", "-test.v", "-test.timeout=10m", "-test.run", pattern)
-	cmd.Env = append(os.Environ(), env...)
-	out, err := cmd.CombinedOutput()
-	if passed := strings.Count(string(out), "--- PASS"); err != nil || passed < least {
-		t.Fatalf("%s: %d passed, want %d: %v\n%.8000s", pattern, passed, least, err, out)
-	}
-	return string(out)
+	return testenv.Rerun(t, pattern, least, env...)
 }
-
-var testsOwnLine = regexp.MustCompile(`(?m)^\s*(=== |--- |PASS$|coverage: |\w+\.go:\d+: ).*\n`)
 
 // validated reruns tests under Khronos's layer, which only prints what it finds. It runs spirv-val on each module too.
 func validated(t *testing.T, pattern string, least int) (findings, output string) {
 	t.Helper()
 	output = rerun(t, pattern, least, testenv.VulkanValidation(t)...)
-	return strings.TrimSpace(testsOwnLine.ReplaceAllString(output, "")), output
+	return testenv.Findings(output), output
 }
 
 func TestConformance(t *testing.T) {
